@@ -1,0 +1,3 @@
+"""Linux desktops on Kubernetes."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,67 @@
+"""What every test cluster offers."""
+
+import enum
+import socket
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import ClassVar, Self
+
+
+class ClusterError(Exception):
+    """A cluster cannot start here. The message says why, and what to do."""
+
+
+class Feature(enum.StrEnum):
+    """What a test may need from its cluster. The value completes "needs a cluster with ..."."""
+
+    REAL_PODS = "a real kubelet"
+    STAND_IN_KUBELET = "the stand-in kubelet"
+    OWN_CONTROL_PLANE = "a control plane that the kit runs"
+    HOST_NETWORK = "an API server that reaches this machine's loopback"
+
+
+class Cluster(ABC):
+    """A running Kubernetes cluster, for the length of a `with` block."""
+
+    name: ClassVar[str]
+    features: ClassVar[frozenset[Feature]]
+
+    kubeconfig: Path
+    """An administrator's kubeconfig, of this cluster alone. It works from any process on this machine."""
+
+    kubectl: Path
+
+    @abstractmethod
+    def start(self) -> None:
+        """Return once the cluster serves, or raise ClusterError and leave nothing behind."""
+
+    @abstractmethod
+    def stop(self) -> None:
+        """Remove everything that `start` made. Safe to call twice."""
+
+    def log_files(self) -> list[Path]:
+        """The logs of the cluster's own components."""
+        return []
+
+    def audit_log(self) -> Path:
+        """JSON lines, one for each finished write by a service account outside kube-system."""
+        raise NotImplementedError(Feature.OWN_CONTROL_PLANE)
+
+    def restart_api_server(self) -> None:
+        """Kill the API server and return once its successor serves, at the same address."""
+        raise NotImplementedError(Feature.OWN_CONTROL_PLANE)
+
+    def dial(self, address: str, port: int, timeout: float = 5) -> socket.socket:
+        """Connect to a Pod's IP address."""
+        raise NotImplementedError(Feature.REAL_PODS)
+
+    def load_image(self, archive: Path) -> None:
+        """Make the images in a `docker save` archive available to every node."""
+        raise NotImplementedError(Feature.REAL_PODS)
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
