@@ -1,0 +1,78 @@
+"""Programs that come from the machine's own package manager."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from vdi_testkit.cache import cache_lock
+
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+class SystemPackageError(Exception):
+    """A program is missing and could not be installed. The message names its package."""
+
+
+def find_program(program: str) -> Path | None:
+    """Look a name up on PATH and in the sbin directories. An absolute path only has to exist."""
+    if Path(program).is_absolute():
+        return Path(program) if Path(program).exists() else None
+    found = shutil.which(program, path=_search_path())
+    return Path(found) if found else None
+
+
+def missing_packages(programs: Mapping[str, str]) -> list[str]:
+    return sorted({package for program, package in programs.items() if not find_program(program)})
+
+
+def installation_obstacle(programs: Mapping[str, str]) -> str | None:
+    """Why `ensure_programs` would refuse, or None."""
+    missing = " ".join(missing_packages(programs))
+    if not missing:
+        return None
+    if not find_program("apt-get"):
+        return f"these Debian packages, or this system's equivalents, are missing: {missing}"
+    if os.geteuid() != 0:
+        return f"packages are missing; run: sudo apt-get install --no-install-recommends {missing}"
+    return None
+
+
+def ensure_programs(programs: Mapping[str, str]) -> None:
+    """Make sure that each program (a name or an absolute path) exists, given the Debian package that has it."""
+    if obstacle := installation_obstacle(programs):
+        raise SystemPackageError(obstacle)
+    if not missing_packages(programs):
+        return
+    with cache_lock("apt"):
+        if missing := missing_packages(programs):
+            _install(missing)
+    if missing := missing_packages(programs):
+        raise SystemPackageError(f"these packages lack a program that was expected: {' '.join(missing)}")
+
+
+def _install(packages: list[str]) -> None:
+    print(f"Installing system packages: {' '.join(packages)}", file=sys.stderr, flush=True)
+    # One unreachable third-party source fails the update, yet the packages may still install.
+    update = _apt_get("update")
+    install = _apt_get("install", "--yes", "--no-install-recommends", *packages)
+    if install.returncode != 0:
+        complaints = (update.stderr + install.stderr).strip()
+        raise SystemPackageError(f"apt-get could not install {' '.join(packages)}:\n{complaints}")
+
+
+def _apt_get(*arguments: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        ["apt-get", "-o", "DPkg::Lock::Timeout=600", *arguments],
+        env=os.environ | {"DEBIAN_FRONTEND": "noninteractive", "PATH": _search_path()},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+
+
+def _search_path() -> str:
+    return os.pathsep.join(filter(None, [os.environ.get("PATH"), SYSTEM_PATH]))
