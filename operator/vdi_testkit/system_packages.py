@@ -41,7 +41,7 @@ def installation_obstacle(programs: Mapping[str, str]) -> str | None:
 
 
 def ensure_programs(programs: Mapping[str, str]) -> None:
-    """Make sure that each program (a name or an absolute path) exists, given the Debian package that has it."""
+    """Install what is missing. Keys are names or absolute paths; values are their Debian packages."""
     if obstacle := installation_obstacle(programs):
         raise SystemPackageError(obstacle)
     if not missing_packages(programs):

@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import ClassVar, Self
 
+from vdi_testkit.binaries import DEFAULT_KUBERNETES_VERSION
+
 
 class ClusterError(Exception):
     """A cluster cannot start here. The message says why, and what to do."""
@@ -31,6 +33,14 @@ class Cluster(ABC):
 
     kubectl: Path
 
+    def __init__(self, kubernetes_version: str = DEFAULT_KUBERNETES_VERSION) -> None:
+        self.kubernetes_version = kubernetes_version
+
+    @classmethod
+    def obstacle(cls) -> str | None:
+        """Why this kind of cluster cannot run on this machine, or None if it can."""
+        return None
+
     @abstractmethod
     def start(self) -> None:
         """Return once the cluster serves, or raise ClusterError and leave nothing behind."""
@@ -50,6 +60,10 @@ class Cluster(ABC):
     def restart_api_server(self) -> None:
         """Kill the API server and return once its successor serves, at the same address."""
         raise NotImplementedError(Feature.OWN_CONTROL_PLANE)
+
+    def discover_new_kinds(self) -> None:
+        """Call after installing CRDs. Left alone, garbage collection and quota notice them in up to 30 s."""
+        return
 
     def dial(self, address: str, port: int, timeout: float = 5) -> socket.socket:
         """Connect to a Pod's IP address."""

@@ -1,0 +1,99 @@
+"""Programs from conda-forge, at pinned versions, with no conda on the machine."""
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from vdi_testkit.cache import cache_dir, cache_lock
+
+DEFAULT_KUBERNETES_VERSION = "1.34.3"
+KUBERNETES_VERSIONS = ("1.30.3", "1.31.4", "1.32.3", "1.33.4", "1.34.3")
+ETCD_VERSION = "3.4.16"
+CHANNEL_VARIABLE = "VDI_TESTKIT_CONDA_CHANNEL"
+
+
+class BinaryError(Exception):
+    """A program cannot be had. The message says why, and what to do."""
+
+
+@dataclass(frozen=True)
+class CondaPackage:
+    """For example, `CondaPackage("coredns", "1.8.4").program("coredns")`."""
+
+    name: str
+    version: str
+
+    def __post_init__(self) -> None:
+        # Both become part of a path and of a conda match expression.
+        if not re.fullmatch(r"\w[\w.-]*", self.name) or not re.fullmatch(r"\d[\w.]*", self.version):
+            raise BinaryError(f'"{self.name} {self.version}" is not a package name and an exact version.')
+
+    def program(self, name: str) -> Path:
+        """The path of one of the package's programs. The first call downloads the package."""
+        prefix = cache_dir() / "conda" / f"{self.name}-{self.version}"
+        if not (prefix / ".complete").exists():
+            with cache_lock(prefix.name):
+                if not (prefix / ".complete").exists():
+                    self._install(prefix)
+        path = prefix / "bin" / name
+        if not path.exists():
+            raise BinaryError(f'{self.name} {self.version} has no program "{name}" in {path.parent}.')
+        return path
+
+    def _install(self, prefix: Path) -> None:
+        print(f"Downloading {self.name} {self.version} from conda-forge", file=sys.stderr, flush=True)
+        shutil.rmtree(prefix, ignore_errors=True)
+        channel = os.environ.get(CHANNEL_VARIABLE) or "conda-forge"
+        # py-rattler can abort the interpreter at exit, so it gets an interpreter of its own.
+        command = [sys.executable, "-m", "vdi_testkit.conda_install", channel, self.name, self.version]
+        child = subprocess.run([*command, prefix], stdout=subprocess.PIPE, text=True, check=False)
+        if child.returncode != 0:
+            raise BinaryError(
+                f"Could not download {self.name} {self.version} from conda-forge: {child.stdout.strip()}\n"
+                f"Check the version and the network, or set {CHANNEL_VARIABLE} to the URL of a mirror."
+            )
+        (prefix / ".complete").touch()
+
+
+def kubernetes_program(name: str, version: str = DEFAULT_KUBERNETES_VERSION) -> Path:
+    """etcd, kubectl, kubelet or a kube-* server: from KUBEBUILDER_ASSETS if it is there, else conda-forge."""
+    if obstacle := kubernetes_obstacle(name):
+        raise BinaryError(obstacle)
+    if override := from_assets(name):
+        return override
+    if name == "etcd":
+        return CondaPackage("etcd", ETCD_VERSION).program(name)
+    package = "kubernetes-client" if name == "kubectl" else "kubernetes-server"
+    return CondaPackage(package, _version_to_suit_assets() or version.removeprefix("v")).program(name)
+
+
+def kubernetes_obstacle(*names: str) -> str | None:
+    """Why these programs cannot be had on this machine, or None."""
+    assets = os.environ.get("KUBEBUILDER_ASSETS")
+    if assets and not Path(assets).is_dir():
+        return f"KUBEBUILDER_ASSETS is {assets}, which is not a directory"
+    missing = [name for name in names if not from_assets(name)]
+    if missing and (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+        return (
+            f"conda-forge has Kubernetes for Linux on x86-64 only, and this is {platform.system()} on "
+            f"{platform.machine()}; set KUBEBUILDER_ASSETS to a directory that holds {', '.join(missing)}"
+        )
+    return None
+
+
+def from_assets(name: str) -> Path | None:
+    assets = os.environ.get("KUBEBUILDER_ASSETS")
+    return Path(assets, name).absolute() if assets and Path(assets, name).is_file() else None
+
+
+def _version_to_suit_assets() -> str | None:
+    """setup-envtest ships no controller manager, and one of another minor version may not start."""
+    if not (api_server := from_assets("kube-apiserver")):
+        return None
+    banner = subprocess.run([api_server, "--version"], capture_output=True, text=True, check=False).stdout
+    return next((known for known in KUBERNETES_VERSIONS if f"v{known.rpartition('.')[0]}." in banner), None)

@@ -1,0 +1,38 @@
+"""A real control plane with no node: no root, no containers, and ready in seconds."""
+
+from vdi_testkit.binaries import kubernetes_obstacle
+from vdi_testkit.clusters.base import Feature
+from vdi_testkit.clusters.control_plane import PROGRAMS, Placement
+from vdi_testkit.clusters.local import LocalCluster, free_ports
+
+
+class EnvtestCluster(LocalCluster):
+    """etcd, kube-apiserver and kube-controller-manager on loopback. Claims bind, but nothing runs Pods."""
+
+    name = "envtest"
+    features = frozenset({Feature.STAND_IN_KUBELET, Feature.OWN_CONTROL_PLANE, Feature.HOST_NETWORK})
+
+    @classmethod
+    def obstacle(cls) -> str | None:
+        return kubernetes_obstacle(*PROGRAMS)
+
+    def _boot(self, unique_name: str) -> None:
+        self._open_workspace(unique_name)
+        api_port, etcd_port, etcd_peer_port = free_ports(3)
+        placement = Placement(
+            api_port,
+            etcd_port,
+            etcd_peer_port,
+            api_server_flags=[
+                "--bind-address=127.0.0.1",
+                "--advertise-address=127.0.0.1",
+                # An endpoint may not be a loopback address.
+                "--endpoint-reconciler-type=none",
+                # Only the node lifecycle controller would lift this plugin's taint.
+                "--disable-admission-plugins=TaintNodesByCondition",
+            ],
+            # Nodes here are stand-ins that send no heartbeat.
+            controller_flags=["--controllers=*,-node-lifecycle-controller"],
+        )
+        self._start_control_plane(placement)
+        self._control_plane.wait_for_controllers()

@@ -1,0 +1,80 @@
+"""What the clusters that run as processes on this machine have in common."""
+
+import random
+import secrets
+import socket
+from abc import abstractmethod
+from contextlib import ExitStack
+from pathlib import Path
+
+from vdi_testkit.binaries import DEFAULT_KUBERNETES_VERSION, BinaryError, kubernetes_program
+from vdi_testkit.clusters.base import Cluster, ClusterError
+from vdi_testkit.clusters.control_plane import ControlPlane, Placement
+from vdi_testkit.clusters.workspace import Workspace
+from vdi_testkit.system_packages import SystemPackageError
+
+
+class LocalCluster(Cluster):
+    _workspace: Workspace
+    _control_plane: ControlPlane
+
+    def __init__(self, kubernetes_version: str = DEFAULT_KUBERNETES_VERSION) -> None:
+        super().__init__(kubernetes_version)
+        self._teardown = ExitStack()
+
+    def start(self) -> None:
+        if obstacle := self.obstacle():
+            raise ClusterError(f"The {self.name} cluster cannot run here: {obstacle}.")
+        try:
+            self.kubectl = kubernetes_program("kubectl", self.kubernetes_version)
+            self._boot(f"vdi-testkit-{self.name}-{secrets.token_hex(4)}")
+        except BaseException as error:
+            self.stop()
+            if isinstance(error, BinaryError | SystemPackageError | OSError):
+                raise ClusterError(f"The {self.name} cluster did not start: {error}") from error
+            raise
+
+    def stop(self) -> None:
+        self._teardown.close()
+
+    def log_files(self) -> list[Path]:
+        return self._workspace.log_files()
+
+    def audit_log(self) -> Path:
+        return self._control_plane.audit_log
+
+    def restart_api_server(self) -> None:
+        self._control_plane.restart_api_server()
+
+    def discover_new_kinds(self) -> None:
+        self._control_plane.restart_controllers()
+
+    @abstractmethod
+    def _boot(self, unique_name: str) -> None:
+        """Start everything, and register with `_teardown` what undoes it."""
+
+    def _open_workspace(self, name: str, *cgroups: Path) -> None:
+        self._workspace = Workspace(name, cgroups)
+        self._teardown.callback(self._workspace.close)
+
+    def _start_control_plane(self, placement: Placement) -> None:
+        self._control_plane = ControlPlane(self._workspace, self.kubernetes_version, placement)
+        self._teardown.callback(self._control_plane.api.close)
+        self.kubeconfig = self._control_plane.kubeconfig
+        self._control_plane.start()
+
+
+def free_ports(count: int) -> list[int]:
+    """Ports below the ephemeral range, where no outgoing connection can take one while its server is down."""
+    ports: list[int] = []
+    # Test runners seed the global generator, which would give parallel runs the same ports.
+    for port in random.SystemRandom().sample(range(20000, 32768), 200):
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+        ports.append(port)
+        if len(ports) == count:
+            return ports
+    raise ClusterError("No port between 20000 and 32767 is free on 127.0.0.1.")
