@@ -1,0 +1,16 @@
+apiVersion: vdi-operator.dev/v1alpha1
+kind: VDITemplate
+metadata:
+  name: xfce
+spec:
+  image: localhost/vdi-desktop:dev # built from images/desktop
+  displayName: Linux desktop
+  description: Debian with XFCE, a terminal, a file manager and Firefox.
+  resources:
+    default: {cpu: 2, memory: 2Gi}
+    max: {cpu: 4, memory: 16Gi, gpu: 0}
+  persistence:
+    defaultSize: 10Gi
+    maxSize: 100Gi
+  lifecycle:
+    startTimeout: 10m

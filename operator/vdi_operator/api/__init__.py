@@ -1,0 +1,1 @@
+"""The public API: models, names and labels, and the CRDs generated from them."""

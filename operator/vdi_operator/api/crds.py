@@ -1,0 +1,118 @@
+"""The CustomResourceDefinitions."""
+
+import yaml
+
+from vdi_operator.api.fields import checked, rule
+from vdi_operator.api.meta import Json, Resource
+from vdi_operator.api.resources import SESSIONS, TEMPLATES
+from vdi_operator.api.schema import structural_schema
+from vdi_operator.api.session import SessionSpec
+from vdi_operator.api.status import SessionStatus
+from vdi_operator.api.template import TemplateSpec
+
+_AGE = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
+
+
+def definitions() -> list[Json]:
+    return [_session(), _template()]
+
+
+def to_yaml(*documents: Json) -> str:
+    class WithoutAnchors(yaml.SafeDumper):
+        def ignore_aliases(self, data: object) -> bool:
+            return True
+
+    return yaml.dump_all(documents, Dumper=WithoutAnchors, sort_keys=False, width=110, explicit_start=True)
+
+
+def _session() -> Json:
+    return _definition(
+        SESSIONS,
+        "One person's Linux desktop, and its home.",
+        short_name="vdi",
+        fields={
+            "spec": structural_schema(SessionSpec) | {"description": "What is asked for."},
+            # Without a default of its own, the default of its observedGeneration would never apply.
+            "status": structural_schema(SessionStatus) | {"description": "What is so.", "default": {}},
+        },
+        columns=[
+            _column("User", ".spec.user"),
+            _column("Template", ".spec.template"),
+            _column("Phase", ".status.phase"),
+            _column("Reason", ".status.reason"),
+            _AGE,
+            _column("Pod", ".status.podName", wide=True),
+            _column("Message", ".status.message", wide=True),
+        ],
+        subresources={"status": {}},
+    )
+
+
+def _template() -> Json:
+    return _definition(
+        TEMPLATES,
+        "A kind of desktop that sessions can ask for.",
+        short_name="vdit",
+        fields={"spec": structural_schema(TemplateSpec) | {"description": "What the desktop is made of."}},
+        columns=[
+            _column("Title", ".spec.displayName"),
+            _column("Image", ".spec.image"),
+            _column("Protocol", ".spec.display.protocol"),
+            _AGE,
+            _column("Description", ".spec.description", wide=True),
+        ],
+    )
+
+
+def _column(name: str, path: str, *, wide: bool = False) -> Json:
+    return {"name": name, "type": "string", "jsonPath": path} | ({"priority": 1} if wide else {})
+
+
+def _definition(
+    resource: Resource,
+    description: str,
+    *,
+    short_name: str,
+    fields: Json,
+    columns: list[Json],
+    subresources: Json | None = None,
+) -> Json:
+    schema = {
+        "description": description,
+        "type": "object",
+        "required": ["spec"],
+        "properties": {
+            "apiVersion": {"type": "string"},
+            "kind": {"type": "string"},
+            "metadata": {"type": "object"},
+            **fields,
+        },
+        # The name becomes a label's value.
+        **checked(rule("self.metadata.name.size() <= 63", "metadata.name may have at most 63 characters")),
+    }
+    version = {
+        "name": resource.version,
+        "served": True,
+        "storage": True,
+        "additionalPrinterColumns": columns,
+        **({"subresources": subresources} if subresources else {}),
+        "schema": {"openAPIV3Schema": schema},
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{resource.plural}.{resource.group}"},
+        "spec": {
+            "group": resource.group,
+            "scope": "Namespaced" if resource.namespaced else "Cluster",
+            "names": {
+                "kind": resource.kind,
+                "listKind": f"{resource.kind}List",
+                "plural": resource.plural,
+                "singular": resource.kind.lower(),
+                "shortNames": [short_name],
+                "categories": ["desktops"],
+            },
+            "versions": [version],
+        },
+    }

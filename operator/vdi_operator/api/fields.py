@@ -1,0 +1,143 @@
+"""The base model, and the field types that the kinds share.
+
+Each type states its rule twice: as schema or CEL, which refuses a bad value at `kubectl apply`, and as a
+validator, which keeps a value that was stored under another schema away from the logic.
+"""
+
+import re
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from typing import Annotated, Any
+
+from kubernetes.utils.quantity import parse_quantity
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    WithJsonSchema,
+)
+from pydantic.alias_generators import to_camel
+
+from vdi_operator.api.meta import Json
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True, frozen=True
+    )
+
+    def to_json(self) -> Json:
+        return self.model_dump(mode="json", exclude_none=True)
+
+
+def rule(expression: str, message: str, field_path: str | None = None) -> Json:
+    return {"rule": expression, "message": message} | ({"fieldPath": field_path} if field_path else {})
+
+
+def checked(*rules: Json) -> Json:
+    """CEL rules, as the `json_schema_extra` of a field or a model."""
+    return {"x-kubernetes-validations": list(rules)}
+
+
+def describe_error(error: ValidationError, root: str) -> str:
+    first = error.errors()[0]
+    return f"{'.'.join([root, *map(str, first['loc'])])}: {first['msg'].removeprefix('Value error, ')}"
+
+
+def amount(quantity: str) -> Decimal:
+    """A Kubernetes quantity in cores or bytes."""
+    return Decimal(parse_quantity(quantity))
+
+
+_CPU = r"^([1-9][0-9]{0,6}m|[1-9][0-9]{0,3}(\.[0-9]{1,3})?|0?\.([1-9][0-9]{0,2}|0[1-9][0-9]?|00[1-9]))$"
+_BYTES = r"^[0-9]{1,18}([.][0-9]{1,6})?(Ki|Mi|Gi|Ti|Pi|k|M|G|T|P)?$"
+_DURATION = r"^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$"
+
+
+def _positive_quantity(value: Any) -> str:
+    text = str(value)
+    if len(text) > 32 or not re.fullmatch(r"[0-9]*\.?[0-9]+[a-zA-Z]{0,2}", text) or amount(text) <= 0:
+        raise ValueError("not a positive quantity")
+    return text
+
+
+def length_of(duration: str) -> timedelta:
+    parts = re.fullmatch(_DURATION, duration)
+    if not parts or not re.search("[1-9]", duration):
+        raise ValueError("not a duration such as 90s, 1h30m or 30d")
+    days, hours, minutes, seconds = (int(part[:-1]) if part else 0 for part in parts.groups())
+    return timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds)
+
+
+def _duration(text: str) -> str:
+    length_of(text)
+    return text
+
+
+Cpu = Annotated[
+    str,
+    BeforeValidator(_positive_quantity),
+    # int-or-string would refuse 0.5, so there is no type. Only a list, a map or a boolean passes both
+    # impossible ranges, and `not` refuses those.
+    WithJsonSchema(
+        {
+            "x-kubernetes-preserve-unknown-fields": True,
+            "pattern": _CPU,
+            "minimum": 0.001,
+            "maximum": 9999,
+            "not": {"allOf": [{"minimum": 1, "maximum": 0}, {"minLength": 1, "maxLength": 0}]},
+        }
+    ),
+]
+
+Bytes = Annotated[
+    str,
+    BeforeValidator(_positive_quantity),
+    WithJsonSchema(
+        {"x-kubernetes-int-or-string": True, "maxLength": 32}
+        | checked(
+            rule(
+                f"type(self) == int ? self >= 1048576 : (self.matches('{_BYTES}')"
+                " && !quantity(self).isLessThan(quantity('1Mi')))",
+                "must be at least 1Mi, in a Kubernetes unit: such as 512Mi, 4Gi or 4G (not 4GB or 512m)",
+            )
+        )
+    ),
+]
+
+Duration = Annotated[
+    str,
+    AfterValidator(_duration),
+    WithJsonSchema(
+        {"x-kubernetes-int-or-string": True, "maxLength": 32}
+        | checked(
+            rule(
+                f"type(self) == string && self.matches('{_DURATION}') && self.matches('[1-9]')",
+                "must be a duration above zero, such as 90s, 1h30m or 30d",
+            )
+        )
+    ),
+]
+
+Time = Annotated[datetime, AwareDatetime, AfterValidator(lambda time: time.astimezone(UTC))]
+
+Gpus = Annotated[int, Field(ge=0, le=1024)]
+
+_DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+OBJECT_NAME_PATTERN = rf"^{_DNS_LABEL}(\.{_DNS_LABEL})*$"
+
+Subject = Annotated[
+    str,
+    Field(
+        min_length=1,
+        max_length=254,
+        json_schema_extra=checked(
+            rule(r"!self.matches(r'\p{Cc}')", "must not contain control characters"),
+            rule(r"!self.matches(r'^\p{Z}|\p{Z}$')", "must not start or end with white space"),
+        ),
+    ),
+]

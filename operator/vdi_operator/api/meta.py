@@ -1,0 +1,74 @@
+"""What every Kubernetes object has: a kind with an address, and metadata."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple, Self
+
+Json = dict[str, Any]
+
+# kubectl's copy of the whole object would double what a cache holds.
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+class Key(NamedTuple):
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Resource:
+    group: str
+    version: str
+    plural: str
+    kind: str
+    namespaced: bool = True
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+
+@dataclass(frozen=True, slots=True)
+class Meta:
+    key: Key
+    uid: str
+    version: int
+    generation: int
+    created: datetime
+    deleting: datetime | None
+    """When the grace period of a deletion ends."""
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+    owners: tuple[str, ...]
+    """The UIDs of its owners."""
+
+    @classmethod
+    def read(cls, body: Mapping[str, Any]) -> Self:
+        metadata = body["metadata"]
+        return cls(
+            key=Key(metadata.get("namespace", ""), metadata["name"]),
+            uid=metadata["uid"],
+            version=int(metadata["resourceVersion"]),
+            generation=metadata.get("generation", 0),
+            created=datetime.fromisoformat(metadata["creationTimestamp"]),
+            deleting=read_time(metadata.get("deletionTimestamp")),
+            labels=metadata.get("labels", {}),
+            annotations={k: v for k, v in metadata.get("annotations", {}).items() if k != _LAST_APPLIED},
+            owners=tuple(owner["uid"] for owner in metadata.get("ownerReferences", ())),
+        )
+
+    @property
+    def namespace(self) -> str:
+        return self.key.namespace
+
+    @property
+    def name(self) -> str:
+        return self.key.name
+
+
+def read_time(text: str | None) -> datetime | None:
+    return datetime.fromisoformat(text) if text else None

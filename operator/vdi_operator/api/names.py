@@ -1,0 +1,43 @@
+"""Labels, annotations and object names. Stored objects depend on these: they never change."""
+
+import hashlib
+
+from vdi_operator.api.resources import GROUP
+
+PRODUCT = "vdi-operator"
+
+MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
+MANAGED_SELECTOR = f"{MANAGED_BY_LABEL}={PRODUCT}"
+SESSION_LABEL = f"{GROUP}/session"
+SESSION_UID_LABEL = f"{GROUP}/session-uid"
+TEMPLATE_LABEL = f"{GROUP}/template"
+
+# On a session.
+WAKE_ANNOTATION = f"{GROUP}/wake"
+
+# On a claim: whose home it is.
+SESSION_ANNOTATION = f"{GROUP}/session"
+USER_ANNOTATION = f"{GROUP}/user"
+
+# On a Pod: a digest of what was built. On a Pod and its Secret: the key behind the password.
+BUILD_ANNOTATION = f"{GROUP}/build"
+KEY_ANNOTATION = f"{GROUP}/password-key"
+
+DESKTOP_CONTAINER = "desktop"
+DISPLAY_PORT = "display"
+HOME_VOLUME = "home"
+PASSWORD_ENTRY = "password"
+
+
+def digest(text: str, length: int = 16) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:length]
+
+
+def host_name(session: str) -> str:
+    return session.replace(".", "-")
+
+
+def child_name(session: str, user: str) -> str:
+    """The name of all of a session's children. It is a valid Service name, the strictest kind."""
+    # A session's name holds no "/", so no two pairs give the same text.
+    return f"vdi-{host_name(session)[:46].rstrip('-')}-{digest(f'{session}/{user}', 12)}"

@@ -1,0 +1,20 @@
+"""The kinds of object that the product reads or writes."""
+
+from vdi_operator.api.meta import Resource
+
+GROUP = "vdi-operator.dev"
+VERSION = "v1alpha1"
+
+SESSIONS = Resource(GROUP, VERSION, "vdisessions", "VDISession")
+TEMPLATES = Resource(GROUP, VERSION, "vditemplates", "VDITemplate", namespaced=False)
+
+CLAIMS = Resource("", "v1", "persistentvolumeclaims", "PersistentVolumeClaim")
+EVENTS = Resource("", "v1", "events", "Event")
+PODS = Resource("", "v1", "pods", "Pod")
+SECRETS = Resource("", "v1", "secrets", "Secret")
+SERVICES = Resource("", "v1", "services", "Service")
+POLICIES = Resource("networking.k8s.io", "v1", "networkpolicies", "NetworkPolicy")
+LEASES = Resource("coordination.k8s.io", "v1", "leases", "Lease")
+OWN_ACCESS_REVIEWS = Resource(
+    "authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview", namespaced=False
+)

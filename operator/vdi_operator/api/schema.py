@@ -1,0 +1,36 @@
+"""Turns a model's JSON Schema into the structural schema that a CRD needs."""
+
+from pydantic import BaseModel
+
+from vdi_operator.api.meta import Json
+
+
+def structural_schema(model: type[BaseModel]) -> Json:
+    schema = model.model_json_schema()
+    return _convert(schema, schema.pop("$defs", {}))
+
+
+def _convert(node: Json, definitions: Json) -> Json:
+    node = dict(node)
+    if "anyOf" in node:  # `X | None`. In Kubernetes an optional field is absent, not null.
+        (choice,) = (option for option in node.pop("anyOf") if option != {"type": "null"})
+        node = choice | node
+    if "$ref" in node:
+        node = definitions[node.pop("$ref").rpartition("/")[2]] | node
+    node.pop("title", None)
+
+    if node.get("default") in (None, []):
+        node.pop("default", None)
+    elif "properties" in node:
+        node["default"] = {}  # The API server fills in the defaults of its fields.
+    if "exclusiveMinimum" in node:  # OpenAPI 3.0 spells it as a flag.
+        node |= {"minimum": node["exclusiveMinimum"], "exclusiveMinimum": True}
+
+    if "properties" in node:
+        node["properties"] = {
+            name: _convert(field, definitions) for name, field in node["properties"].items()
+        }
+    for keyword in ("items", "additionalProperties"):
+        if keyword in node:
+            node[keyword] = _convert(node[keyword], definitions)
+    return node

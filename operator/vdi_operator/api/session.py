@@ -1,0 +1,124 @@
+"""VDISession: one person's desktop."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from pydantic import ConfigDict, Field, ValidationError
+
+from vdi_operator.api.fields import (
+    OBJECT_NAME_PATTERN,
+    Bytes,
+    Cpu,
+    Gpus,
+    Model,
+    Subject,
+    checked,
+    describe_error,
+    rule,
+)
+from vdi_operator.api.meta import Meta
+from vdi_operator.api.status import SessionStatus
+
+
+class State(StrEnum):
+    RUNNING = "Running"
+    SUSPENDED = "Suspended"
+
+
+class ReclaimPolicy(StrEnum):
+    RETAIN = "Retain"
+    DELETE = "Delete"
+
+
+class Resources(Model):
+    cpu: Cpu | None = Field(None, description='Cores, from 0.001 to 9999: 2, 0.5, "2" or 500m.')
+    memory: Bytes | None = Field(None, description="Memory, such as 4Gi.")
+    gpu: Gpus | None = Field(None, description="Whole GPUs.")
+
+
+class Persistence(Model):
+    model_config = ConfigDict(
+        json_schema_extra=checked(
+            rule("self.enabled == oldSelf.enabled", "is immutable", ".enabled"),
+            rule(
+                "self.reclaimPolicy == oldSelf.reclaimPolicy",
+                "is immutable; to keep a home, delete the session with --cascade=orphan",
+                ".reclaimPolicy",
+            ),
+            rule("!has(oldSelf.size) || has(self.size)", "cannot be removed once set", ".size"),
+            rule(
+                "!has(oldSelf.size) || !has(self.size) || !isQuantity(string(self.size))"
+                " || !quantity(string(self.size)).isLessThan(quantity(string(oldSelf.size)))",
+                "can grow, but never shrink",
+                ".size",
+            ),
+        )
+    )
+
+    enabled: bool = Field(
+        True, description="False gives a home that is emptied whenever the desktop stops. Immutable."
+    )
+    size: Bytes | None = Field(
+        None, description="The size of the home, if not the template's default. It grows, and never shrinks."
+    )
+    reclaim_policy: ReclaimPolicy = Field(
+        ReclaimPolicy.RETAIN,
+        description="What deleting the session does to a home that it created. A retained home returns to"
+        " the next session with the same name and user. Immutable.",
+    )
+
+
+class SessionSpec(Model):
+    model_config = ConfigDict(
+        json_schema_extra=checked(
+            rule(
+                "self.user == oldSelf.user", "is immutable; create another session for another user", ".user"
+            )
+        )
+    )
+
+    user: Subject = Field(description="The owner's exact Kubernetes user name. Immutable.")
+    template: str = Field(
+        max_length=63,
+        pattern=OBJECT_NAME_PATTERN,
+        description="The name of a VDITemplate. A change applies at the next start.",
+    )
+    state: State = Field(State.RUNNING, description="Suspended removes the Pod and keeps the home.")
+    resources: Resources | None = Field(
+        None, description="Limits, if not the template's defaults. A change applies at the next start."
+    )
+    persistence: Persistence = Field(Persistence(), description="The home folder.")
+    time_zone: str | None = Field(
+        None,
+        min_length=1,
+        max_length=64,
+        description="The desktop's time zone, such as Europe/Berlin.",
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    meta: Meta
+    spec: SessionSpec
+    status: SessionStatus
+
+
+@dataclass(frozen=True, slots=True)
+class UnreadableSession:
+    meta: Meta
+    problem: str
+    status: SessionStatus
+
+
+def read_session(body: Mapping[str, Any]) -> Session | UnreadableSession:
+    meta = Meta.read(body)
+    try:
+        status = SessionStatus.model_validate(body.get("status", {}))
+    except ValidationError:
+        status = SessionStatus()  # The next reconcile writes a good one.
+    try:
+        return Session(meta, SessionSpec.model_validate(body.get("spec")), status)
+    except ValidationError as error:
+        return UnreadableSession(meta, describe_error(error, "spec"), status)

@@ -1,0 +1,68 @@
+"""The status of a VDISession."""
+
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import Field
+
+from vdi_operator.api.fields import Model, Time
+
+MAX_MESSAGE = 1024
+
+
+class Phase(StrEnum):
+    PENDING = "Pending"
+    CREATING = "Creating"
+    RUNNING = "Running"
+    SUSPENDED = "Suspended"
+    TERMINATING = "Terminating"
+    FAILED = "Failed"
+
+
+class Condition(Model):
+    type: str = Field(max_length=64, description="Ready, Reconciling, Stalled or RestartRequired.")
+    status: Literal["True", "False", "Unknown"] = Field(description="Whether the condition holds.")
+    reason: str = Field(max_length=64, description="Why, as a stable CamelCase word.")
+    message: str = Field(max_length=MAX_MESSAGE, description="Why, for a person.")
+    observed_generation: int = Field(description="The generation of the spec that this describes.")
+    last_transition_time: Time = Field(description="When `status` last changed.")
+
+
+class Exit(Model):
+    code: int | None = Field(None, description="The exit code, if the desktop's program had started.")
+    reason: str = Field(max_length=64, description="LoggedOut, Error, OOMKilled or Evicted.")
+    time: Time = Field(description="When it ended.")
+    pod_uid: str | None = Field(None, max_length=64, description="The UID of the Pod that it ran in.")
+
+
+class SessionStatus(Model):
+    observed_generation: int = Field(
+        -1, description="The generation of the spec that this describes, or -1 before the operator saw it."
+    )
+    phase: Phase | None = Field(None, description="A summary for people. Failed is not final.")
+    reason: str | None = Field(None, max_length=64, description="Why, as a stable CamelCase word.")
+    message: str | None = Field(
+        None, max_length=MAX_MESSAGE, description="What is wrong or awaited, and what to do about it."
+    )
+    conditions: tuple[Condition, ...] = Field(
+        (),
+        max_length=16,
+        description="Ready is always there. The others are there only while they hold.",
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
+    )
+    pod_name: str | None = Field(None, max_length=63, description="The desktop's Pod, while it has one.")
+    service_name: str | None = Field(None, max_length=63, description="The desktop's headless Service.")
+    claim_name: str | None = Field(None, max_length=63, description="The claim that holds the home.")
+    start_time: Time | None = Field(None, description="When the desktop's Pod first became ready.")
+    last_exit: Exit | None = Field(None, description="How the desktop last ended without being asked to.")
+    stopped_by: str | None = Field(
+        None,
+        max_length=64,
+        description="What keeps the desktop stopped although `state` is Running. A wake clears it.",
+    )
+    observed_wake: str | None = Field(
+        None, max_length=64, description="A digest of the last wake annotation that the operator saw."
+    )
+
+    def condition(self, kind: str) -> Condition | None:
+        return next((condition for condition in self.conditions if condition.type == kind), None)
