@@ -12,12 +12,13 @@ from vdi_testkit.clusters.workspace import Command, Workspace, python_command
 
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl")
 SERVICE_RANGE = "10.96.0.0/16"
+API_SERVICE_ADDRESS = "10.96.0.1"
 UNTHROTTLED = ("--kube-api-qps=1000", "--kube-api-burst=2000")
 
 _API_HOSTS = (
     "127.0.0.1",
     "localhost",
-    "10.96.0.1",
+    API_SERVICE_ADDRESS,
     "kubernetes",
     "kubernetes.default",
     "kubernetes.default.svc",

@@ -1,0 +1,166 @@
+"""Boots the embedded cluster.
+
+Everything runs in the node's network namespace, so the API server reaches Pods and the kubelet as it
+would in production. The one way in from the host is a relay to the API server, on a loopback port.
+"""
+
+import os
+import socket
+import subprocess
+from pathlib import Path
+
+from vdi_testkit.binaries import CondaPackage, from_assets, kubernetes_obstacle, kubernetes_program
+from vdi_testkit.cache import cache_dir
+from vdi_testkit.clusters import control_plane, relay
+from vdi_testkit.clusters.api import ApiError
+from vdi_testkit.clusters.base import ClusterError, Feature
+from vdi_testkit.clusters.embedded import cgroups, settings
+from vdi_testkit.clusters.embedded.node import Node
+from vdi_testkit.clusters.embedded.pause import pause_archive
+from vdi_testkit.clusters.embedded.settings import NODE_ADDRESS, NODE_NAME
+from vdi_testkit.clusters.local import LocalCluster, free_ports
+from vdi_testkit.clusters.workspace import python_command
+from vdi_testkit.system_packages import ensure_programs, find_program, installation_obstacle
+
+_KUBERNETES_PROGRAMS = (*control_plane.PROGRAMS, "kube-scheduler", "kubelet", "kube-proxy")
+_COREDNS = CondaPackage("coredns", "1.8.4")
+_CATATONIT = "/usr/bin/catatonit"
+_SYSTEM_PROGRAMS = {
+    "containerd": "containerd",
+    "ctr": "containerd",
+    "runc": "runc",
+    f"{settings.CNI_PLUGINS}/ptp": "containernetworking-plugins",
+    _CATATONIT: "catatonit",
+    "ip": "iproute2",
+    "nft": "nftables",
+    "conntrack": "conntrack",
+    "nsenter": "util-linux",
+    "mount": "mount",
+}
+
+
+class EmbeddedCluster(LocalCluster):
+    """The control plane, a scheduler, and one node with kubelet, containerd, kube-proxy and CoreDNS."""
+
+    name = "embedded"
+    features = frozenset({Feature.REAL_PODS, Feature.OWN_CONTROL_PLANE})
+
+    _node: Node
+
+    @classmethod
+    def obstacle(cls) -> str | None:
+        if obstacle := kubernetes_obstacle(*_KUBERNETES_PROGRAMS, "coredns"):
+            return obstacle
+        if os.geteuid() != 0:
+            return "it needs root, to run containers"
+        return _namespace_obstacle() or cgroups.obstacle() or installation_obstacle(_SYSTEM_PROGRAMS)
+
+    def dial(self, address: str, port: int, timeout: float = 5) -> socket.socket:
+        return self._node.dial(address, port, timeout)
+
+    def load_image(self, archive: Path) -> None:
+        if not archive.is_file():
+            raise ClusterError(f"There is no image archive at {archive}.")
+        self._node.import_images(archive)
+
+    def _boot(self, unique_name: str) -> None:
+        ensure_programs(_SYSTEM_PROGRAMS)
+        programs = {name: kubernetes_program(name, self.kubernetes_version) for name in _KUBERNETES_PROGRAMS}
+        programs["coredns"] = from_assets("coredns") or _COREDNS.program("coredns")
+        programs = {name: path.resolve() for name, path in programs.items()}
+
+        self._open_workspace(unique_name, *(parent / unique_name for parent in cgroups.parents()))
+        visible = [cache_dir().resolve(), *{path.parent for path in programs.values()}]
+        self._node = Node(self._workspace, unique_name, visible)
+        self._teardown.callback(self._node.stop)
+        self._start_runtime()
+        self._start_control_plane(
+            control_plane.Placement(
+                api_port=self._start_relay(),
+                etcd_port=2379,
+                etcd_peer_port=2380,
+                launcher=self._node.network_launcher,
+                api_server_flags=[f"--advertise-address={NODE_ADDRESS}"],
+            )
+        )
+        self._start_kubelet(programs["kubelet"])
+        self._start_scheduler()
+        self._load_pause_image()
+        self._wait_for_node()
+        self._start_service_network(programs["kube-proxy"], programs["coredns"])
+        self._control_plane.wait_for_controllers()
+
+    def _start_relay(self) -> int:
+        [port] = free_ports(1)
+        with socket.create_server(("127.0.0.1", port), backlog=1024) as listener:
+            command = [*self._node.network_launcher, *python_command(relay.__name__, str(listener.fileno()))]
+            self._workspace.spawn("relay", command, pass_fds=[listener.fileno()])
+        return port
+
+    def _start_runtime(self) -> None:
+        network = self._workspace.write("cni/pods.conflist", settings.pod_network())
+        config = self._workspace.write("containerd.toml", settings.containerd(network.parent))
+        self._node.spawn("containerd", ["containerd", f"--config={config}"])
+
+    def _load_pause_image(self) -> None:
+        archive = self._workspace.directory / "pause.tar"
+        archive.write_bytes(pause_archive(Path(_CATATONIT)))
+        self.load_image(archive)
+
+    def _start_kubelet(self, program: Path) -> None:
+        self._workspace.wait_until(self._node.runtime_listens, "containerd", log="containerd")
+        serving = self._control_plane.authority.issue("kubelet", hosts=[NODE_ADDRESS])
+        flags = [
+            f"--config={self._workspace.write('kubelet.json', settings.kubelet(serving))}",
+            f"--kubeconfig={self._control_plane.kubeconfig_for(f'system:node:{NODE_NAME}', 'system:nodes')}",
+            f"--node-ip={NODE_ADDRESS}",
+        ]
+        self._node.spawn("kubelet", [program, *flags])
+
+    def _start_scheduler(self) -> None:
+        self._control_plane.spawn(
+            "kube-scheduler",
+            f"--kubeconfig={self._control_plane.kubeconfig_for('system:kube-scheduler')}",
+            "--leader-elect=false",
+            "--secure-port=0",
+            *control_plane.UNTHROTTLED,
+        )
+
+    def _wait_for_node(self) -> None:
+        def takes_pods() -> bool:
+            try:
+                node = self._control_plane.api.request("GET", f"/api/v1/nodes/{NODE_NAME}")
+            except ApiError:
+                return False
+            # A node is born with the not-ready taint, and loses it once it is Ready.
+            return not node["spec"].get("taints")
+
+        self._workspace.wait_until(takes_pods, "the node to be ready", log="kubelet")
+
+    def _start_service_network(self, kube_proxy: Path, coredns: Path) -> None:
+        kubeconfig = self._control_plane.kubeconfig_for("system:kube-proxy")
+        flags = settings.kube_proxy_flags(self.kubernetes_version)
+        self._node.spawn("kube-proxy", [kube_proxy, f"--kubeconfig={kubeconfig}", *flags])
+        corefile = self._workspace.write("Corefile", settings.coredns(self.kubeconfig))
+        self._node.spawn("coredns", [coredns, "-conf", corefile])
+        self._workspace.wait_until(lambda: self._accepts(NODE_ADDRESS, 53), "DNS", log="coredns")
+        self._workspace.wait_until(
+            lambda: self._accepts(control_plane.API_SERVICE_ADDRESS, 443), "Services", log="kube-proxy"
+        )
+
+    def _accepts(self, address: str, port: int) -> bool:
+        try:
+            self.dial(address, port, timeout=0.2).close()
+        except OSError:
+            return False
+        return True
+
+
+def _namespace_obstacle() -> str | None:
+    if not (unshare := find_program("unshare")):
+        return "it needs unshare, from util-linux"
+    namespaces = ["--net", "--mount", "--pid", "--uts", "--ipc", "--cgroup", "--fork", "--mount-proc"]
+    probe = subprocess.run([unshare, *namespaces, "true"], capture_output=True, text=True, check=False)
+    if probe.returncode != 0:
+        return f"root may not make namespaces ({probe.stderr.strip()}); in a container, use --privileged"
+    return None

@@ -1,0 +1,97 @@
+"""The configuration of the node's components."""
+
+import json
+import resource
+from pathlib import Path
+
+from vdi_testkit.clusters.embedded.pause import PAUSE_IMAGE
+from vdi_testkit.clusters.pki import Identity
+
+NODE_NAME = "node"
+NODE_ADDRESS = "10.200.0.1"
+POD_RANGE = "10.244.0.0/24"
+CNI_PLUGINS = "/usr/lib/cni"
+CONTAINERD_SOCKET = "/run/containerd/containerd.sock"
+
+
+def containerd(network_directory: Path) -> str:
+    return f"""
+version = 2
+# The first would write to the host's /opt.
+disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.snapshotter.v1.aufs"]
+
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "{PAUSE_IMAGE}"
+# Lowering the score takes CAP_SYS_RESOURCE, which root in a sandbox may lack.
+restrict_oom_score_adj = true
+# A profile would be loaded into the host's kernel, and stay there.
+disable_apparmor = true
+
+[plugins."io.containerd.grpc.v1.cri".cni]
+bin_dir = "{CNI_PLUGINS}"
+conf_dir = {json.dumps(str(network_directory), ensure_ascii=False)}
+"""
+
+
+def pod_network() -> str:
+    """Routed, not bridged: Services then work without br_netfilter, which would affect the host's bridges."""
+    addresses = {"type": "host-local", "subnet": POD_RANGE, "routes": [{"dst": "0.0.0.0/0"}]}
+    return json.dumps(
+        {"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "ptp", "ipam": addresses}]}
+    )
+
+
+def kubelet(serving: Identity) -> str:
+    config = {
+        "apiVersion": "kubelet.config.k8s.io/v1beta1",
+        "kind": "KubeletConfiguration",
+        "containerRuntimeEndpoint": f"unix://{CONTAINERD_SOCKET}",
+        "cgroupDriver": "cgroupfs",
+        "oomScoreAdj": _own_oom_score(),
+        "maxOpenFiles": resource.getrlimit(resource.RLIMIT_NOFILE)[1],
+        "failSwapOn": False,
+        "authentication": {"x509": {"clientCAFile": str(serving.authority)}},
+        "tlsCertFile": str(serving.certificate),
+        "tlsPrivateKeyFile": str(serving.key),
+        "clusterDNS": [NODE_ADDRESS],
+        "clusterDomain": "cluster.local",
+        "resolvConf": "",
+        "volumePluginDir": "/var/lib/kubelet/volume-plugins",
+        "kubeAPIQPS": 1000,
+        "kubeAPIBurst": 2000,
+        # However full the host's disk is, an image must stay: it cannot be pulled again.
+        "imageGCHighThresholdPercent": 100,
+        "evictionHard": {"memory.available": "100Mi", "nodefs.available": "0%", "imagefs.available": "0%"},
+    }
+    return json.dumps(config)
+
+
+def kube_proxy_flags(kubernetes_version: str) -> list[str]:
+    nftables_is_alpha = kubernetes_version.removeprefix("v").startswith("1.30.")
+    return [
+        "--proxy-mode=nftables",
+        *(["--feature-gates=NFTablesProxyMode=true"] if nftables_is_alpha else []),
+        f"--cluster-cidr={POD_RANGE}",
+        f"--oom-score-adj={_own_oom_score()}",
+        "--iptables-min-sync-period=0s",
+        # Zero leaves the host's connection tracking as it is.
+        "--conntrack-max-per-core=0",
+        "--conntrack-tcp-timeout-established=0",
+        "--conntrack-tcp-timeout-close-wait=0",
+    ]
+
+
+def coredns(kubeconfig: Path) -> str:
+    return f"""
+cluster.local:53 {{
+    bind {NODE_ADDRESS}
+    errors
+    kubernetes cluster.local {{
+        kubeconfig "{kubeconfig}" testkit
+    }}
+}}
+"""
+
+
+def _own_oom_score() -> int:
+    return int(Path("/proc/self/oom_score_adj").read_text())
