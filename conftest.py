@@ -1,0 +1,1 @@
+pytest_plugins = ["vdi_testkit.vdi_plugin"]

@@ -1,0 +1,156 @@
+"""The operator under test, and one way to run it: as a local process with a service account's rights."""
+
+import contextlib
+import os
+import signal
+import subprocess
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Self
+
+import yaml
+
+from vdi_testkit.clusters.base import Cluster
+from vdi_testkit.kube import Kube
+from vdi_testkit.kubectl import Kubectl
+from vdi_testkit.waiting import eventually
+
+
+class Operator(ABC):
+    """What a test may do to the operator, however it is deployed."""
+
+    @abstractmethod
+    def start(self) -> None:
+        """Return once it reconciles. Does nothing if it already runs."""
+
+    @abstractmethod
+    def stop(self) -> None:
+        """Return once it has shut down. Does nothing if it does not run."""
+
+    @abstractmethod
+    def is_running(self) -> bool: ...
+
+    @abstractmethod
+    def logs(self) -> str:
+        """Everything that it has logged, across restarts."""
+
+    def restart(self) -> None:
+        self.stop()
+        self.start()
+
+    @contextlib.contextmanager
+    def stopped(self) -> Iterator[None]:
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+class OperatorProcess(Operator):
+    """Runs `command` against `kubeconfig`. It counts as started once it logs `ready_text`."""
+
+    def __init__(self, command: Sequence[str | Path], kubeconfig: Path, log: Path, ready_text: str) -> None:
+        self.command = command
+        self.kubeconfig = kubeconfig
+        self.log = log
+        self._ready_text = ready_text
+        self._process: subprocess.Popen[bytes] | None = None
+        log.touch()
+
+    def start(self) -> None:
+        if self.is_running():
+            return
+        offset = len(self.logs())
+        with self.log.open("ab") as log:
+            self._process = subprocess.Popen(
+                self.command,
+                env=environment_for(self.kubeconfig),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        try:
+            eventually(
+                lambda: self.logs()[offset:],
+                lambda text: self._ready_text in text or not self.is_running(),
+                what=f"the operator to log {self._ready_text!r}",
+                timeout=60,
+            )
+        except BaseException:
+            self.kill()
+            raise
+        assert self.is_running(), f"The operator exited as it started:\n{self.logs()[offset:]}"
+
+    def stop(self) -> None:
+        if self._process is None or not self.is_running():
+            return
+        self._process.terminate()
+        self._process.send_signal(signal.SIGCONT)
+        try:
+            self._process.wait(30)
+        except subprocess.TimeoutExpired:
+            self.kill()
+            raise AssertionError("The operator ignored SIGTERM for 30 s.") from None
+
+    def kill(self) -> None:
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+
+    def freeze(self) -> None:
+        self._signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self._signal(signal.SIGCONT)
+
+    @contextlib.contextmanager
+    def frozen(self) -> Iterator[None]:
+        self.freeze()
+        try:
+            yield
+        finally:
+            self.thaw()
+
+    def is_running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    def logs(self) -> str:
+        return self.log.read_text(encoding="utf-8", errors="replace")
+
+    def _signal(self, number: signal.Signals) -> None:
+        assert self._process, "The operator was never started."
+        self._process.send_signal(number)
+
+
+def environment_for(kubeconfig: Path) -> dict[str, str]:
+    """This process's environment, with no way left to find a cluster other than `kubeconfig`."""
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("KUBERNETES_") and not name.lower().endswith("_proxy")
+    }
+    return inherited | {"KUBECONFIG": str(kubeconfig), "PYTHONUNBUFFERED": "1"}
+
+
+def write_kubeconfig(cluster: Cluster, namespace: str, service_account: str, path: Path) -> Path:
+    """Write a kubeconfig that holds a token of the service account, and no other credential."""
+    kube = Kube(cluster.kubeconfig).within(namespace)
+    request = {"spec": {"expirationSeconds": 7 * 24 * 3600}}
+    token = kube.request("POST", kube.path("ServiceAccount", service_account, "token"), request)["status"][
+        "token"
+    ]
+    config = yaml.safe_load(Kubectl(cluster)("config", "view", "--minify", "--flatten"))
+    config["users"] = [{"name": service_account, "user": {"token": token}}]
+    config["contexts"][0]["context"] |= {"user": service_account, "namespace": namespace}
+    path.touch(mode=0o600)
+    path.write_text(yaml.safe_dump(config))
+    return path

@@ -1,0 +1,145 @@
+"""The pytest plugin for any operator's tests. Load it with `-p vdi_testkit.plugin` or `pytest_plugins`."""
+
+import contextlib
+import re
+from collections.abc import Generator, Iterator
+
+import pytest
+
+from vdi_testkit.artifacts import Artifacts
+from vdi_testkit.clusters import CLUSTERS
+from vdi_testkit.clusters.base import Cluster, ClusterError, Feature
+from vdi_testkit.kube import Kube, NotFound, name_of
+from vdi_testkit.kubectl import Kubectl
+from vdi_testkit.kubelet import StandInKubelet
+from vdi_testkit.namespaces import Namespaces
+
+_ARTIFACTS = pytest.StashKey[Artifacts]()
+_MARKERS = [
+    "needs(*features): skipped on a cluster that lacks one of these Features",
+    "api_only: real Pods would prove nothing more, so it is skipped on a cluster that has them",
+    "own_cluster: boots a cluster of its own, so it runs before the shared one boots",
+    "smoke: one of a handful of quick tests of the main path",
+]
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("cluster")
+    group.addoption("--cluster", choices=sorted(CLUSTERS), default="envtest", help="default: %(default)s")
+    group.addoption("--kubernetes-version", help="default: the version that the kit pins")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    for marker in _MARKERS:
+        config.addinivalue_line("markers", marker)
+
+
+def pytest_report_header(config: pytest.Config) -> str:
+    return f"cluster: {config.getoption('cluster')}"
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    items.sort(key=lambda item: item.get_closest_marker("own_cluster") is None)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    features = CLUSTERS[item.config.getoption("cluster")].features
+    needed = {feature for marker in item.iter_markers("needs") for feature in marker.args}
+    if "kubelet" in getattr(item, "fixturenames", ()):
+        needed.add(Feature.STAND_IN_KUBELET)
+    if missing := sorted(needed - features):
+        pytest.skip(f"needs a cluster with {' and '.join(missing)}")
+    if item.get_closest_marker("api_only") and Feature.REAL_PODS in features:
+        pytest.skip("needs no real Pods, and runs with --cluster=envtest")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.failed and report.when != "teardown" and _ARTIFACTS in item.stash:
+        name = re.sub(r"[^\w.-]+", "-", f"{item.path.stem}.{item.name}")[:200]
+        folder = item.config.rootpath / "test-artifacts" / item.config.getoption("cluster") / name
+        item.stash[_ARTIFACTS].write(folder)
+        report.sections.append(("objects, events and logs", str(folder)))
+    return report
+
+
+@pytest.fixture(scope="session")
+def cluster(pytestconfig: pytest.Config) -> Iterator[Cluster]:
+    """The cluster that `--cluster` names, shared by the whole run."""
+    name = pytestconfig.getoption("cluster")
+    version = pytestconfig.getoption("kubernetes_version")
+    with contextlib.ExitStack() as running:
+        try:
+            started = running.enter_context(
+                CLUSTERS[name](**({"kubernetes_version": version} if version else {}))
+            )
+        except ClusterError as error:
+            pytest.exit(f"The {name} cluster cannot start: {error}", returncode=pytest.ExitCode.TESTS_FAILED)
+        yield started
+
+
+@pytest.fixture(scope="session")
+def cluster_kube(cluster: Cluster) -> Kube:
+    """The administrator's client, across all namespaces."""
+    return Kube(cluster.kubeconfig)
+
+
+@pytest.fixture(scope="session")
+def _stand_in(cluster: Cluster, cluster_kube: Kube) -> Iterator[StandInKubelet | None]:
+    if Feature.STAND_IN_KUBELET not in cluster.features:
+        yield None
+        return
+    with StandInKubelet(cluster_kube) as stand_in:
+        yield stand_in
+
+
+@pytest.fixture
+def kubelet(_stand_in: StandInKubelet | None, namespaces: Namespaces) -> Iterator[StandInKubelet]:
+    """The stand-in kubelet, to stage what happens to Pods. The test is skipped where Pods are real."""
+    assert _stand_in
+    yield _stand_in
+    _stand_in.reset()
+
+
+@pytest.fixture
+def namespaces(
+    request: pytest.FixtureRequest, cluster: Cluster, cluster_kube: Kube, _stand_in: StandInKubelet | None
+) -> Iterator[Namespaces]:
+    """Makes more namespaces. They go after the test, as do the cluster-scoped objects that it created."""
+    made = Namespaces(cluster_kube, request.node.name)
+    request.node.stash[_ARTIFACTS] = Artifacts(cluster, cluster_kube, made)
+    earlier = len(cluster_kube.created)
+    yield made
+    while len(cluster_kube.created) > earlier:
+        obj = cluster_kube.created.pop()
+        if "namespace" not in obj["metadata"]:
+            with contextlib.suppress(NotFound):
+                cluster_kube.delete(obj["kind"], name_of(obj))
+
+
+@pytest.fixture
+def namespace(namespaces: Namespaces) -> str:
+    """The test's own namespace. Its name is unique, so it also suits cluster-scoped objects."""
+    return namespaces.create()
+
+
+@pytest.fixture
+def kube(cluster_kube: Kube, namespace: str) -> Kube:
+    """The administrator's client, in the test's namespace."""
+    return cluster_kube.within(namespace)
+
+
+@pytest.fixture
+def kubectl(cluster: Cluster, namespace: str) -> Kubectl:
+    """The administrator's kubectl, in the test's namespace."""
+    return Kubectl(cluster, namespace)
+
+
+@pytest.fixture
+def artifacts(request: pytest.FixtureRequest, namespaces: Namespaces) -> Artifacts:
+    """What is saved if this test fails."""
+    saved: Artifacts = request.node.stash[_ARTIFACTS]
+    return saved

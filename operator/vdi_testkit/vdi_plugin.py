@@ -1,0 +1,101 @@
+"""The pytest plugin for tests of vdi-operator itself. It builds on `vdi_testkit.plugin`."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Generator, Iterator
+from typing import Literal
+
+import pytest
+
+from vdi_testkit import install
+from vdi_testkit.artifacts import Artifacts
+from vdi_testkit.audit import Audit
+from vdi_testkit.clusters.base import Cluster, Feature
+from vdi_testkit.conditions import violations
+from vdi_testkit.images import desktop_image
+from vdi_testkit.kube import Kube, NotFound, Object
+from vdi_testkit.namespaces import Namespaces
+from vdi_testkit.operators import Operator
+from vdi_testkit.sessions import Desktops
+from vdi_testkit.watcher import Watcher
+
+pytest_plugins = ["vdi_testkit.plugin"]
+
+Target = Literal["full", "minimal"]
+
+_FINAL_CHECK = pytest.StashKey[Callable[[], None]]()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    # Here rather than in a teardown, so that a violation fails the test while its objects still exist.
+    yield
+    if check := item.stash.get(_FINAL_CHECK, None):
+        check()
+
+
+@pytest.fixture(scope="session")
+def installed(cluster: Cluster, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Operator]:
+    """The CRDs and the RBAC, for tests that need no running operator."""
+    operator = install.install(cluster, tmp_path_factory.mktemp("operator"))
+    yield operator
+    operator.stop()
+
+
+@pytest.fixture
+def operator(
+    request: pytest.FixtureRequest,
+    installed: Operator,
+    cluster_kube: Kube,
+    namespaces: Namespaces,
+    artifacts: Artifacts,
+) -> Iterator[Operator]:
+    """The running operator. Every status that it writes during the test is checked afterwards."""
+    earlier = len(installed.logs())
+    artifacts.kinds += ["VDISession", "VDITemplate"]
+    artifacts.logs["operator"] = lambda: installed.logs()[earlier:]
+    installed.start()
+    history: list[Object] = []
+
+    def check() -> None:
+        ours = [session for session in history if session["metadata"]["namespace"] in namespaces.names]
+        if found := violations(ours):
+            pytest.fail("A status broke the rules of conditions:\n" + "\n".join(found), pytrace=False)
+        assert installed.is_running(), "The operator is no longer running."
+
+    request.node.stash[_FINAL_CHECK] = check
+    with Watcher(cluster_kube, "VDISession", history.append):
+        yield installed
+    # Deleting the namespace would take seconds longer to stop the desktops.
+    for namespace in namespaces.names:
+        with contextlib.suppress(NotFound):
+            cluster_kube.within(namespace).delete_all("VDISession")
+
+
+@pytest.fixture(scope="session")
+def load_desktop_image(cluster: Cluster) -> Callable[[Target], str]:
+    """Makes the "minimal" or the "full" desktop image available in the cluster, and returns its tag."""
+
+    @functools.cache
+    def load(target: Target) -> str:
+        if Feature.REAL_PODS not in cluster.features:
+            return f"stand-in.invalid/desktop:{target}"
+        image = desktop_image(target)
+        cluster.load_image(image.archive)
+        return image.tag
+
+    return load
+
+
+@pytest.fixture
+def desktops(operator: Operator, kube: Kube, load_desktop_image: Callable[[Target], str]) -> Desktops:
+    """Makes templates of the minimal desktop, and sessions in the test's namespace."""
+    return Desktops(kube, load_desktop_image("minimal"))
+
+
+@pytest.fixture
+def audit(cluster: Cluster, operator: Operator) -> Audit:
+    """The operator's writes during this test."""
+    if Feature.OWN_CONTROL_PLANE not in cluster.features:
+        pytest.skip(f"needs a cluster with {Feature.OWN_CONTROL_PLANE}")
+    return Audit(cluster.audit_log(), install.USER)
