@@ -8,13 +8,7 @@ from vdi_testkit.conditions import violations
 from vdi_testkit.kube import ApiError, condition
 from vdi_testkit.pod_status import main_container
 from vdi_testkit.waiting import consistently, eventually
-
-CONFINED = {
-    "runAsNonRoot": True,
-    "allowPrivilegeEscalation": False,
-    "capabilities": {"drop": ["ALL"]},
-    "seccompProfile": {"type": "RuntimeDefault"},
-}
+from vdi_testkit.webhook import CONFINED
 
 
 def test_eventually_shows_the_last_thing_that_it_saw():

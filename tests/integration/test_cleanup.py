@@ -1,0 +1,102 @@
+"""Owner references clean up, with the operator or without it."""
+
+import contextlib
+
+import pytest
+
+from vdi_testkit.kube import name_of, uid
+from vdi_testkit.sessions import CLAIM, COLLECTION_TIMEOUT
+from vdi_testkit.waiting import consistently, eventually
+
+
+@pytest.mark.parametrize("operator_is", ["up", "down"])
+def test_deleting_a_session_removes_everything_but_a_retained_home(desktops, operator, kube, operator_is):
+    retaining = desktops.create("retaining")
+    deleting = desktops.running("deleting", persistence={"reclaimPolicy": "Delete"})
+    retaining.reaches("Running")
+    home = retaining.claim()
+
+    with operator.stopped() if operator_is == "down" else contextlib.nullcontext():
+        retaining.delete()
+        deleting.delete()
+        assert kube.list("VDISession") == []
+
+    consistently(
+        lambda: retaining.children() + deleting.children(),
+        lambda left: [uid(child) for child in left] == [uid(home)],
+        what="only the retained home being left",
+    )
+    assert "deletionTimestamp" not in kube.get(CLAIM, name_of(home))["metadata"]
+
+
+def test_a_namespace_can_be_deleted_while_the_operator_is_down(desktops, operator, kube, namespace):
+    desktops.running()
+
+    with operator.stopped():
+        kube.delete("Namespace", namespace)
+        eventually(
+            lambda: kube.find("Namespace", namespace),
+            lambda found: found is None,
+            what="the namespace to go",
+            timeout=COLLECTION_TIMEOUT,
+        )
+
+
+@pytest.mark.api_only
+def test_a_foreground_delete_completes_because_nothing_is_recreated(desktops, kube, held):
+    session = desktops.running(persistence={"reclaimPolicy": "Delete"})
+
+    with held(session.pod()):
+        kube.delete("VDISession", session.name, propagationPolicy="Foreground")
+        session.reaches("Terminating", "Deleting")
+
+    eventually(
+        lambda: kube.list("VDISession") + session.children(),
+        lambda left: not left,
+        timeout=COLLECTION_TIMEOUT,
+    )
+
+
+def test_a_successor_waits_until_its_predecessors_desktop_is_gone(desktops, kube, held):
+    old = desktops.running().pod()
+
+    with held(old):
+        kube.delete("VDISession", "alice")
+        successor = desktops.create()
+        successor.reaches("Pending", "WaitingForPredecessor")
+        consistently(successor.pod, lambda pod: uid(pod) == uid(old), what="the old Pod being the only one")
+
+    successor.reaches("Running", timeout=COLLECTION_TIMEOUT)
+    assert uid(successor.pod()) != uid(old)
+
+
+@pytest.mark.api_only
+def test_a_successor_does_not_inherit_a_home_that_was_to_be_deleted(desktops, kube):
+    first = desktops.running(persistence={"reclaimPolicy": "Delete"})
+    doomed = first.claim()
+
+    kube.delete("VDISession", first.name)
+    successor = desktops.create()
+
+    successor.reaches("Running", timeout=COLLECTION_TIMEOUT)
+    assert uid(successor.claim()) != uid(doomed)
+    assert "ownerReferences" not in successor.claim()["metadata"]
+
+
+@pytest.mark.api_only
+def test_an_orphaning_delete_rescues_the_home_for_a_successor(desktops, kubectl):
+    first = desktops.running(persistence={"reclaimPolicy": "Delete"})
+    before = {child["kind"]: uid(child) for child in first.children()}
+
+    kubectl("delete", "vdi", first.name, "--cascade=orphan")
+    successor = desktops.running()
+
+    eventually(
+        successor.children,
+        lambda children: (
+            len(children) == 5
+            and [child["kind"] for child in children if uid(child) == before[child["kind"]]] == [CLAIM]
+        ),
+        what="every orphan but the home to be replaced",
+    )
+    assert "ownerReferences" not in successor.claim()["metadata"]
