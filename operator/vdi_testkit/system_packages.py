@@ -20,7 +20,7 @@ def find_program(program: str) -> Path | None:
     """Look a name up on PATH and in the sbin directories. An absolute path only has to exist."""
     if Path(program).is_absolute():
         return Path(program) if Path(program).exists() else None
-    found = shutil.which(program, path=_search_path())
+    found = shutil.which(program, path=search_path())
     return Path(found) if found else None
 
 
@@ -66,7 +66,7 @@ def _install(packages: list[str]) -> None:
 def _apt_get(*arguments: str) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
         ["apt-get", "-o", "DPkg::Lock::Timeout=600", *arguments],
-        env=os.environ | {"DEBIAN_FRONTEND": "noninteractive", "PATH": _search_path()},
+        env=os.environ | {"DEBIAN_FRONTEND": "noninteractive", "PATH": search_path()},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
@@ -74,5 +74,6 @@ def _apt_get(*arguments: str) -> subprocess.CompletedProcess[str]:
     )
 
 
-def _search_path() -> str:
+def search_path() -> str:
+    """PATH, and the sbin directories that it may lack."""
     return os.pathsep.join(filter(None, [os.environ.get("PATH"), SYSTEM_PATH]))

@@ -41,6 +41,10 @@ class Cluster(ABC):
         """Why this kind of cluster cannot run on this machine, or None if it can."""
         return None
 
+    def prepare(self) -> None:
+        """Download and install what `start` needs, showing progress. `start` does so itself if need be."""
+        return
+
     @abstractmethod
     def start(self) -> None:
         """Return once the cluster serves, or raise ClusterError and leave nothing behind."""

@@ -1,10 +1,11 @@
 """etcd, the API server, the controller manager and storage: what the kit's own clusters share."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from vdi_testkit.binaries import from_assets, kubernetes_program
+from vdi_testkit.binaries import from_assets
 from vdi_testkit.clusters import volumes
 from vdi_testkit.clusters.api import Api
 from vdi_testkit.clusters.pki import Authority
@@ -54,9 +55,9 @@ class Placement:
 
 
 class ControlPlane:
-    def __init__(self, workspace: Workspace, version: str, placement: Placement) -> None:
+    def __init__(self, workspace: Workspace, programs: Mapping[str, Path], placement: Placement) -> None:
         self._workspace = workspace
-        self._version = version
+        self._programs = programs
         self._placement = placement
         self._server = f"https://127.0.0.1:{placement.api_port}"
         self.authority = Authority(workspace.directory / "pki")
@@ -107,8 +108,7 @@ class ControlPlane:
         return self._workspace.write(f"{user.replace(':', '-')}.kubeconfig", config)
 
     def spawn(self, program: str, *flags: str | Path) -> None:
-        path = kubernetes_program(program, self._version)
-        self._workspace.spawn(program, [*self._placement.launcher, path, *flags])
+        self._workspace.spawn(program, [*self._placement.launcher, self._programs[program], *flags])
 
     def _start_etcd(self) -> None:
         self.spawn(

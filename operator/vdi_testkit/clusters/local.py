@@ -8,13 +8,15 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from vdi_testkit.binaries import DEFAULT_KUBERNETES_VERSION, BinaryError, kubernetes_program
+from vdi_testkit.clusters.api import ApiError
 from vdi_testkit.clusters.base import Cluster, ClusterError
-from vdi_testkit.clusters.control_plane import ControlPlane, Placement
+from vdi_testkit.clusters.control_plane import PROGRAMS, ControlPlane, Placement
 from vdi_testkit.clusters.workspace import Workspace
 from vdi_testkit.system_packages import SystemPackageError
 
 
 class LocalCluster(Cluster):
+    _programs: dict[str, Path]
     _workspace: Workspace
     _control_plane: ControlPlane
 
@@ -22,15 +24,22 @@ class LocalCluster(Cluster):
         super().__init__(kubernetes_version)
         self._teardown = ExitStack()
 
-    def start(self) -> None:
+    def prepare(self) -> None:
         if obstacle := self.obstacle():
             raise ClusterError(f"The {self.name} cluster cannot run here: {obstacle}.")
         try:
-            self.kubectl = kubernetes_program("kubectl", self.kubernetes_version)
+            self._programs = self._fetch_programs()
+        except (BinaryError, SystemPackageError) as error:
+            raise ClusterError(str(error)) from error
+        self.kubectl = self._programs["kubectl"]
+
+    def start(self) -> None:
+        self.prepare()
+        try:
             self._boot(f"vdi-testkit-{self.name}-{secrets.token_hex(4)}")
         except BaseException as error:
             self.stop()
-            if isinstance(error, BinaryError | SystemPackageError | OSError):
+            if isinstance(error, OSError | ApiError):
                 raise ClusterError(f"The {self.name} cluster did not start: {error}") from error
             raise
 
@@ -53,12 +62,15 @@ class LocalCluster(Cluster):
     def _boot(self, unique_name: str) -> None:
         """Start everything, and register with `_teardown` what undoes it."""
 
+    def _fetch_programs(self) -> dict[str, Path]:
+        return {name: kubernetes_program(name, self.kubernetes_version) for name in PROGRAMS}
+
     def _open_workspace(self, name: str, *cgroups: Path) -> None:
         self._workspace = Workspace(name, cgroups)
         self._teardown.callback(self._workspace.close)
 
     def _start_control_plane(self, placement: Placement) -> None:
-        self._control_plane = ControlPlane(self._workspace, self.kubernetes_version, placement)
+        self._control_plane = ControlPlane(self._workspace, self._programs, placement)
         self._teardown.callback(self._control_plane.api.close)
         self.kubeconfig = self._control_plane.kubeconfig
         self._control_plane.start()

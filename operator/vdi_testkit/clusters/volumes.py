@@ -4,12 +4,12 @@ It serves every StorageClass whose provisioner is PROVISIONER. Its volumes are `
 kubelet applies fsGroup to those and not to hostPath. A volume's size is recorded, not enforced.
 """
 
+import os
 import shutil
 import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from http import HTTPStatus
-from os import _exit
 from pathlib import Path
 from traceback import print_exception
 
@@ -121,4 +121,4 @@ def main(directory: str, server: str, certificate: str, key: str, authority: str
     ]
     # Half a provisioner would be harder to diagnose than none.
     print_exception(wait(loops, return_when=FIRST_COMPLETED).done.pop().exception())
-    _exit(1)
+    os._exit(1)

@@ -10,7 +10,7 @@ from pathlib import Path
 from vdi_testkit.cache import cache_dir
 from vdi_testkit.clusters import janitor
 from vdi_testkit.clusters.base import ClusterError
-from vdi_testkit.system_packages import SYSTEM_PATH
+from vdi_testkit.system_packages import search_path
 
 Command = Sequence[str | Path]
 
@@ -49,7 +49,7 @@ class Workspace:
         self, name: str, command: Command, *, stdin: int = subprocess.DEVNULL, pass_fds: Sequence[int] = ()
     ) -> subprocess.Popen[bytes]:
         # The caller's proxy settings, ETCD_* variables and kubeconfig must not reach the components.
-        environment = {"PATH": SYSTEM_PATH, "HOME": str(self.directory), "PYTHONPATH": _python_path()}
+        environment = {"PATH": search_path(), "HOME": str(self.directory), "PYTHONPATH": _python_path()}
         with (self.logs / f"{name}.log").open("ab") as log:
             self._processes[name] = subprocess.Popen(
                 command,

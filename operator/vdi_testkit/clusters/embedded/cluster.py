@@ -49,11 +49,14 @@ class EmbeddedCluster(LocalCluster):
 
     @classmethod
     def obstacle(cls) -> str | None:
-        if obstacle := kubernetes_obstacle(*_KUBERNETES_PROGRAMS, "coredns"):
-            return obstacle
         if os.geteuid() != 0:
             return "it needs root, to run containers"
-        return _namespace_obstacle() or cgroups.obstacle() or installation_obstacle(_SYSTEM_PROGRAMS)
+        return (
+            kubernetes_obstacle(*_KUBERNETES_PROGRAMS, "coredns")
+            or _namespace_obstacle()
+            or cgroups.obstacle()
+            or installation_obstacle(_SYSTEM_PROGRAMS)
+        )
 
     def dial(self, address: str, port: int, timeout: float = 5) -> socket.socket:
         return self._node.dial(address, port, timeout)
@@ -63,14 +66,15 @@ class EmbeddedCluster(LocalCluster):
             raise ClusterError(f"There is no image archive at {archive}.")
         self._node.import_images(archive)
 
-    def _boot(self, unique_name: str) -> None:
+    def _fetch_programs(self) -> dict[str, Path]:
         ensure_programs(_SYSTEM_PROGRAMS)
         programs = {name: kubernetes_program(name, self.kubernetes_version) for name in _KUBERNETES_PROGRAMS}
         programs["coredns"] = from_assets("coredns") or _COREDNS.program("coredns")
-        programs = {name: path.resolve() for name, path in programs.items()}
+        return {name: path.resolve() for name, path in programs.items()}
 
+    def _boot(self, unique_name: str) -> None:
         self._open_workspace(unique_name, *(parent / unique_name for parent in cgroups.parents()))
-        visible = [cache_dir().resolve(), *{path.parent for path in programs.values()}]
+        visible = [cache_dir().resolve(), *{path.parent for path in self._programs.values()}]
         self._node = Node(self._workspace, unique_name, visible)
         self._teardown.callback(self._node.stop)
         self._start_runtime()
@@ -83,11 +87,11 @@ class EmbeddedCluster(LocalCluster):
                 api_server_flags=[f"--advertise-address={NODE_ADDRESS}"],
             )
         )
-        self._start_kubelet(programs["kubelet"])
+        self._start_kubelet()
         self._start_scheduler()
         self._load_pause_image()
         self._wait_for_node()
-        self._start_service_network(programs["kube-proxy"], programs["coredns"])
+        self._start_service_network()
         self._control_plane.wait_for_controllers()
 
     def _start_relay(self) -> int:
@@ -107,7 +111,7 @@ class EmbeddedCluster(LocalCluster):
         archive.write_bytes(pause_archive(Path(_CATATONIT)))
         self.load_image(archive)
 
-    def _start_kubelet(self, program: Path) -> None:
+    def _start_kubelet(self) -> None:
         self._workspace.wait_until(self._node.runtime_listens, "containerd", log="containerd")
         serving = self._control_plane.authority.issue("kubelet", hosts=[NODE_ADDRESS])
         flags = [
@@ -115,7 +119,7 @@ class EmbeddedCluster(LocalCluster):
             f"--kubeconfig={self._control_plane.kubeconfig_for(f'system:node:{NODE_NAME}', 'system:nodes')}",
             f"--node-ip={NODE_ADDRESS}",
         ]
-        self._node.spawn("kubelet", [program, *flags])
+        self._node.spawn("kubelet", [self._programs["kubelet"], *flags])
 
     def _start_scheduler(self) -> None:
         self._control_plane.spawn(
@@ -137,12 +141,12 @@ class EmbeddedCluster(LocalCluster):
 
         self._workspace.wait_until(takes_pods, "the node to be ready", log="kubelet")
 
-    def _start_service_network(self, kube_proxy: Path, coredns: Path) -> None:
+    def _start_service_network(self) -> None:
         kubeconfig = self._control_plane.kubeconfig_for("system:kube-proxy")
         flags = settings.kube_proxy_flags(self.kubernetes_version)
-        self._node.spawn("kube-proxy", [kube_proxy, f"--kubeconfig={kubeconfig}", *flags])
+        self._node.spawn("kube-proxy", [self._programs["kube-proxy"], f"--kubeconfig={kubeconfig}", *flags])
         corefile = self._workspace.write("Corefile", settings.coredns(self.kubeconfig))
-        self._node.spawn("coredns", [coredns, "-conf", corefile])
+        self._node.spawn("coredns", [self._programs["coredns"], "-conf", corefile])
         self._workspace.wait_until(lambda: self._accepts(NODE_ADDRESS, 53), "DNS", log="coredns")
         self._workspace.wait_until(
             lambda: self._accepts(control_plane.API_SERVICE_ADDRESS, 443), "Services", log="kube-proxy"

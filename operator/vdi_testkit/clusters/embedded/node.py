@@ -11,7 +11,7 @@ from vdi_testkit.clusters.base import ClusterError
 from vdi_testkit.clusters.embedded import init, linux
 from vdi_testkit.clusters.embedded.settings import CONTAINERD_SOCKET
 from vdi_testkit.clusters.workspace import Command, Workspace, python_command
-from vdi_testkit.system_packages import SYSTEM_PATH
+from vdi_testkit.system_packages import search_path
 
 
 class Node:
@@ -45,7 +45,7 @@ class Node:
             result = subprocess.run(
                 [*enter, "ctr", "--namespace=k8s.io", "images", "import", "-"],
                 stdin=content,
-                env={"PATH": SYSTEM_PATH},
+                env={"PATH": search_path()},
                 capture_output=True,
                 text=True,
                 check=False,

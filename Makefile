@@ -1,0 +1,37 @@
+# Each target sets up what it needs. PYTHON=... chooses the interpreter for the virtual environment.
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+PYTHON ?= python3 python3.14 python3.13 python3.12 python3.11
+
+.PHONY: help demo test smoke lint generate
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-9s %s\n", $$1, $$2}' Makefile
+
+demo: $(INSTALLED) ## Run a sample desktop on a throwaway cluster, until Ctrl-C
+	@exec $(BIN)/python -m vdi_testkit.demo $(DEMO_FLAGS)
+
+test: $(INSTALLED) ## Run the unit tests, then the integration tests on every cluster that can run here
+	@exec $(BIN)/python -m vdi_testkit.tiers $(TEST_FLAGS)
+
+smoke: $(INSTALLED) ## Run the unit tests and the main path on envtest
+	@exec $(BIN)/python -m vdi_testkit.tiers --smoke
+
+lint: $(INSTALLED) ## Check style, types, layers, and that generated files are fresh
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python scripts/generate.py --check
+
+generate: $(INSTALLED) ## Write the files that are generated from the models
+	$(BIN)/python scripts/generate.py
+
+$(INSTALLED): requirements/dev.txt pyproject.toml | $(BIN)/pip
+	@echo "Installing the pinned Python packages into .venv"
+	@$(BIN)/pip install --quiet --require-hashes --requirement requirements/dev.txt
+	@$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	@touch $@
+
+$(BIN)/pip:
+	@scripts/create-venv.sh $(PYTHON)
