@@ -1,0 +1,37 @@
+# A Linux desktop served over VNC. docs/desktop-image.md has the contract that it meets.
+# Packages come first and our own files last, so that editing a script rebuilds in seconds.
+ARG BASE=docker.io/library/debian:trixie-slim
+
+FROM ${BASE} AS display
+RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
+      dbus-daemon fonts-dejavu-core libnss-wrapper procps socat tigervnc-standalone-server \
+      tigervnc-tools tini tzdata x11-utils xclip \
+ && apt-get clean && rm -rf /var/lib/apt/lists/* \
+ && useradd --uid 1000 --create-home --shell /bin/bash user
+
+FROM display AS minimal
+RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
+      matchbox-window-manager xterm \
+ && apt-get clean && rm -rf /var/lib/apt/lists/*
+COPY common/ minimal/ /
+ENV HOME=/home/user DISPLAY=:1 LANG=C.UTF-8 SHELL=/bin/bash
+USER 1000:1000
+EXPOSE 5901
+ENTRYPOINT ["/usr/local/bin/start-desktop"]
+
+FROM display AS full
+RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
+      thunar xfce4-panel xfce4-session xfce4-settings xfce4-terminal xfce4-whiskermenu-plugin \
+      xfdesktop4 xfwm4 xfce4-appfinder mousepad firefox-esr \
+      elementary-xfce-icon-theme greybird-gtk-theme librsvg2-common \
+      fonts-inter-variable fonts-liberation fonts-noto-color-emoji fonts-wqy-microhei \
+      ca-certificates curl less nano unzip xdg-user-dirs xdg-utils \
+ && apt-get clean && rm -rf /var/lib/apt/lists/*
+COPY common/ full/ /
+ENV HOME=/home/user DISPLAY=:1 LANG=C.UTF-8 SHELL=/bin/bash
+USER 1000:1000
+EXPOSE 5901
+ENTRYPOINT ["/usr/local/bin/start-desktop"]
