@@ -150,7 +150,9 @@ spec:
                 - fieldPath: .size
                   message: can grow, but never shrink
                   rule: '!has(oldSelf.size) || !has(self.size) || !isQuantity(string(self.size)) || !quantity(string(self.size)).isLessThan(quantity(string(oldSelf.size)))'
-                default: {}
+                default:
+                  enabled: true
+                  reclaimPolicy: Retain
                 description: The home folder.
               timeZone:
                 maxLength: 64

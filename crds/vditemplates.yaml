@@ -108,14 +108,21 @@ spec:
                     - fieldPath: .username
                       message: is required with type Basic, and has no use with any other
                       rule: (self.type == 'Basic') == has(self.username)
-                    default: {}
+                    default:
+                      type: VNC
+                      secretEnv: VNC_PW
                     description: How it is protected.
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .auth.type
                   message: must be VNC or None with protocol VNC, and Basic, Token or None with HTTP and HTTPS
                   rule: self.auth.type == 'None' || (self.protocol == 'VNC') == (self.auth.type == 'VNC')
-                default: {}
+                default:
+                  protocol: VNC
+                  port: 5901
+                  auth:
+                    type: VNC
+                    secretEnv: VNC_PW
                 description: How the desktop is reached.
               resources:
                 properties:
@@ -151,7 +158,10 @@ spec:
                         minimum: 0
                         type: integer
                     type: object
-                    default: {}
+                    default:
+                      cpu: '1'
+                      memory: 2Gi
+                      gpu: 0
                     description: What a session gets unless it asks.
                   max:
                     properties:
@@ -207,7 +217,14 @@ spec:
                       rule: 'type(self) == int ? self >= 1048576 : (self.matches(''^[0-9]{1,18}([.][0-9]{1,6})?(Ki|Mi|Gi|Ti|Pi|k|M|G|T|P)?$'')
                         && !quantity(self).isLessThan(quantity(''1Mi'')))'
                 type: object
-                default: {}
+                default:
+                  default:
+                    cpu: '1'
+                    memory: 2Gi
+                    gpu: 0
+                  cpuRequestRatio: 0.25
+                  gpuResourceName: nvidia.com/gpu
+                  shmSize: 512Mi
                 description: CPU, memory and GPUs.
               persistence:
                 properties:
@@ -241,7 +258,9 @@ spec:
                     type: string
                     description: The class of new homes, if not the cluster's default.
                 type: object
-                default: {}
+                default:
+                  mountPath: /home/user
+                  defaultSize: 10Gi
                 description: The home folder.
               env:
                 items:

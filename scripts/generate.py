@@ -46,8 +46,10 @@ def rows(path: str, schema: Json) -> Iterator[str]:
 
 
 def default_of(field: Json) -> str:
-    default = field.get("default", {})
-    return "" if default == {} else f"`{str(default).lower() if isinstance(default, bool) else default}`"
+    default = field.get("default")
+    if default is None or isinstance(default, dict):
+        return ""
+    return f"`{str(default).lower() if isinstance(default, bool) else default}`"
 
 
 def type_of(field: Json) -> str:

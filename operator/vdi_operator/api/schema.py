@@ -21,8 +21,6 @@ def _convert(node: Json, definitions: Json) -> Json:
 
     if node.get("default") in (None, []):
         node.pop("default", None)
-    elif "properties" in node:
-        node["default"] = {}  # The API server fills in the defaults of its fields.
     if "exclusiveMinimum" in node:  # OpenAPI 3.0 spells it as a flag.
         node |= {"minimum": node["exclusiveMinimum"], "exclusiveMinimum": True}
 
@@ -30,6 +28,10 @@ def _convert(node: Json, definitions: Json) -> Json:
         node["properties"] = {
             name: _convert(field, definitions) for name, field in node["properties"].items()
         }
+        if "default" in node:
+            # Spelt out, because the API server runs CEL rules on a default before it fills that in.
+            fields = node["properties"].items()
+            node["default"] = {name: field["default"] for name, field in fields if "default" in field}
     for keyword in ("items", "additionalProperties"):
         if keyword in node:
             node[keyword] = _convert(node[keyword], definitions)

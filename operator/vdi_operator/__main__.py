@@ -1,0 +1,3 @@
+from vdi_operator.cli.main import main
+
+main()

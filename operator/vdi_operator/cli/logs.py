@@ -1,0 +1,21 @@
+"""How the servers log."""
+
+import logging
+import sys
+
+
+class _TextFormatter(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        about = f"[{record.session}] " if hasattr(record, "session") else ""
+        # Quoted text must not be able to forge a line.
+        message = record.message if record.message.isprintable() else repr(record.message)[1:-1]
+        return f"{self.formatTime(record)} {record.levelname:7} {about}{message}"
+
+
+def configure_logging(level: str) -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_TextFormatter())
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("vdi_operator").setLevel(level.upper())
+    # It warns that it may not scan for CRDs and namespaces, which is intended.
+    logging.getLogger("kopf._core.reactor.observation").setLevel(logging.ERROR)

@@ -1,0 +1,1 @@
+"""The operator's process: kopf, the workers, and their supervision."""

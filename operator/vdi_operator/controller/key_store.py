@@ -1,0 +1,91 @@
+"""Keeps the key from which passwords are derived, in a Secret beside the operator."""
+
+import asyncio
+import base64
+import logging
+import secrets
+from collections.abc import Callable
+
+from vdi_operator.api.meta import Json, Key, Meta
+from vdi_operator.api.names import MANAGED_BY_LABEL, PRODUCT
+from vdi_operator.api.resources import SECRETS
+from vdi_operator.kube.client import Client
+from vdi_operator.kube.errors import KubeError
+from vdi_operator.kube.events import record_event
+from vdi_operator.kube.lease import Elector
+from vdi_operator.rules.password import CURRENT_ENTRY, MIN_KEY_BYTES, KeyRing
+
+log = logging.getLogger(__name__)
+
+KEY_SECRET = "vdi-password-key"
+_POLL_SECONDS = 5
+
+
+class KeyStore:
+    def __init__(
+        self, client: Client, elector: Elector, namespace: str, on_change: Callable[[], None]
+    ) -> None:
+        self._client = client
+        self._elector = elector
+        self._key = Key(namespace, KEY_SECRET)
+        self._on_change = on_change
+        self._entries: dict[str, bytes] = {}
+        self._reported_version = 0
+        self.ring = KeyRing()
+        self.loaded = asyncio.Event()
+        self.damaged = False
+
+    async def run(self) -> None:
+        while True:
+            try:
+                await self._load()
+            except KubeError as error:
+                log.warning("Cannot read or create Secret %s: %s", self._key, error)
+            await asyncio.sleep(_POLL_SECONDS if self.loaded.is_set() else 0.1)
+
+    async def _load(self) -> None:
+        secret = await self._client.get(SECRETS, self._key)
+        if secret is None:
+            if not self._elector.leading:
+                return
+            secret = await self._create()
+        entries = {name: base64.b64decode(value) for name, value in secret.get("data", {}).items()}
+        ring = KeyRing.of(entries)
+        self.damaged = ring.current is None
+        if self.damaged:
+            await self._warn(
+                secret,
+                "PasswordKeyDamaged",
+                f'Secret {self._key} has no entry "{CURRENT_ENTRY}" of at least {MIN_KEY_BYTES} bytes. Restore'
+                " it from a backup, or delete it: the operator then puts back the key it holds, or makes one.",
+            )
+        if ring != self.ring and not (self.damaged and self.ring.current):
+            self._entries, self.ring = entries, ring
+            self._on_change()
+        self.loaded.set()
+
+    async def _create(self) -> Json:
+        restoring = self.ring.current is not None
+        entries = (
+            self._entries
+            if restoring
+            else self._entries | {CURRENT_ENTRY: secrets.token_bytes(MIN_KEY_BYTES)}
+        )
+        secret = await self._client.create(
+            SECRETS,
+            {
+                "metadata": {**self._key._asdict(), "labels": {MANAGED_BY_LABEL: PRODUCT}},
+                "data": {name: base64.b64encode(key).decode() for name, key in entries.items()},
+            },
+        )
+        if restoring:
+            message = f"Secret {self._key} was deleted. It is restored, so running desktops stay reachable."
+            await self._warn(secret, "PasswordKeyRestored", message)
+        return secret
+
+    async def _warn(self, secret: Json, reason: str, message: str) -> None:
+        meta = Meta.read(secret)
+        if meta.version != self._reported_version:
+            self._reported_version = meta.version
+            log.error("%s", message)
+            await record_event(self._client, SECRETS, meta, reason, message, warning=True)

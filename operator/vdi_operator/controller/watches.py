@@ -1,0 +1,90 @@
+"""kopf runs every watch. Its handlers only feed caches: they write nothing and set no finalizer."""
+
+import itertools
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import aiohttp
+import kopf
+
+from vdi_operator.api.meta import Key
+from vdi_operator.kube.cache import Cache
+from vdi_operator.kube.login import Login
+
+# The server ends each watch after this long, so a longer silence means that the connection hangs.
+_WATCH_SECONDS = 20
+
+
+class Watches:
+    def __init__(self, login: Login, caches: Sequence[Cache[Any]], on_relist: Callable[[], None]) -> None:
+        self._login = login
+        self._on_relist = on_relist
+        self._listed: set[str] = set()
+        self._answered: dict[str, float] = {}
+        self._plurals = {cache.resource.plural for cache in caches}
+        self.registry = kopf.OperatorRegistry()
+        self.settings = _settings()
+        # kopf's own logins know no exec plugins, and lose to pykube wherever that is installed.
+        kopf.on.login(registry=self.registry)(self._log_in)
+        for cache in caches:
+            self._watch(cache)
+
+    def longest_silence_seconds(self) -> float:
+        """Since the watch that has gone longest without it was last accepted."""
+        return time.monotonic() - min(self._answered.values()) if self._answered else 0.0
+
+    def _watch(self, cache: Cache[Any]) -> None:
+        resource = cache.resource
+        kind = (resource.group, resource.version, resource.plural)
+        if cache.selector:
+            self.settings.watching.label_selectors[kind] = cache.selector
+
+        async def remember(event: kopf.RawEvent, **_: Any) -> None:
+            body: Any = event["object"]
+            if event["type"] == "DELETED":
+                metadata = body["metadata"]
+                key = Key(metadata.get("namespace", ""), metadata["name"])
+                cache.evict(key, metadata["uid"], int(metadata["resourceVersion"]))
+            else:
+                cache.put(body)
+
+        kopf.on.event(*kind, id=resource.plural, registry=self.registry)(remember)
+
+    async def _log_in(self, **_: Any) -> kopf.AiohttpSession:
+        return kopf.AiohttpSession(
+            server=self._login.server, aiohttp_session=self._login.new_session(self._observe)
+        )
+
+    async def _observe(
+        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        """kopf tells no handler that a watch broke or is denied, but its requests show both."""
+        path = request.url.path
+        if request.url.name not in self._plurals:
+            return await send(request)
+        self._answered.setdefault(path, time.monotonic())
+        response = await send(request)
+        if response.ok and "watch" in request.url.query:
+            self._answered[path] = time.monotonic()
+        elif response.ok and "continue" not in request.url.query:
+            if path in self._listed:
+                self._on_relist()
+            self._listed.add(path)
+        return response
+
+
+def _settings() -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    settings.peering.standalone = True  # Peering pauses equal replicas. A Lease elects one.
+    settings.scanning.disabled = True  # It would need rights on CRDs and namespaces.
+    settings.posting.enabled = False
+    settings.watching.server_timeout = _WATCH_SECONDS
+    settings.watching.inactivity_timeout = _WATCH_SECONDS + 5
+    settings.watching.connect_timeout = 5
+    settings.watching.chunk_size = 500
+    settings.queueing.idle_timeout = 0.2  # It keeps a task and a queue for each object this long.
+    settings.queueing.exit_timeout = 0.1
+    settings.networking.request_timeout = 60
+    settings.networking.error_backoffs = itertools.repeat(1)  # Outlast any outage.
+    return settings

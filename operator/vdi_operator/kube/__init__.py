@@ -1,0 +1,1 @@
+"""A Kubernetes client and the parts of a controller. Nothing here knows about desktops."""

@@ -1,0 +1,169 @@
+"""Raw JSON calls through the `kubernetes` package's asyncio client.
+
+Its typed API classes cost 186 MiB to import, so objects stay JSON here and the caller types them.
+"""
+
+import json
+from collections.abc import AsyncIterator, Callable, Mapping
+from typing import Self
+from urllib.parse import quote, urlencode
+
+import aiohttp
+import tenacity
+
+from vdi_operator.api.meta import Json, Key, Meta, Resource
+from vdi_operator.kube.errors import ApiError, Fenced, KubeError, Unreachable
+from vdi_operator.kube.login import Login
+
+REQUEST_SECONDS = 30.0
+_PAGE = 500
+_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+
+
+def path_of(resource: Resource, namespace: str = "", name: str = "", subresource: str = "") -> str:
+    parts = ["apis" if resource.group else "api", resource.api_version]
+    if namespace and resource.namespaced:
+        parts += ["namespaces", quote(namespace, safe="")]
+    parts += [resource.plural, quote(name, safe=""), subresource]
+    return "/" + "/".join(filter(None, parts))
+
+
+def _is_brief(error: BaseException) -> bool:
+    if isinstance(error, ApiError):
+        return error.code in (429, 502, 503, 504)
+    return isinstance(error, Unreachable) and not isinstance(error.__cause__, TimeoutError)
+
+
+def _pause(attempt: tenacity.RetryCallState) -> float:
+    error = attempt.outcome.exception() if attempt.outcome else None
+    if isinstance(error, ApiError) and error.retry_after:
+        return min(error.retry_after, 10)
+    return 0.1 * attempt.attempt_number
+
+
+class Client:
+    """Every write names its object or carries a precondition, so sending it twice is safe."""
+
+    def __init__(self, login: Login, write_window: Callable[[], float] = lambda: REQUEST_SECONDS) -> None:
+        self.login = login
+        self._write_window = write_window
+
+    def fenced(self, write_window: Callable[[], float]) -> Self:
+        """A client that writes only while `write_window`, in seconds, is above zero."""
+        return type(self)(self.login, write_window)
+
+    async def close(self) -> None:
+        await self.login.api.close()
+
+    async def get(self, resource: Resource, key: Key) -> Json | None:
+        try:
+            return await self.call("GET", path_of(resource, *key))
+        except ApiError as error:
+            if error.code == 404:
+                return None
+            raise
+
+    async def list(
+        self,
+        resource: Resource,
+        namespace: str = "",
+        *,
+        labels: str = "",
+        fields: str = "",
+        metadata_only: bool = False,
+    ) -> AsyncIterator[Json]:
+        query = {"limit": str(_PAGE), "labelSelector": labels, "fieldSelector": fields}
+        headers = {"Accept": _METADATA_ONLY} if metadata_only else {}
+        while True:
+            page = await self.call("GET", path_of(resource, namespace), query=query, headers=headers)
+            for item in page.get("items") or ():
+                yield item
+            query["continue"] = page["metadata"].get("continue", "")
+            if not query["continue"]:
+                return
+
+    async def create(self, resource: Resource, body: Json) -> Json:
+        return await self.call(
+            "POST",
+            path_of(resource, body.get("metadata", {}).get("namespace", "")),
+            {"apiVersion": resource.api_version, "kind": resource.kind, **body},
+            query={"fieldValidation": "Strict"},
+        )
+
+    async def replace(self, resource: Resource, body: Json) -> Json:
+        metadata = body["metadata"]
+        return await self.call("PUT", path_of(resource, metadata["namespace"], metadata["name"]), body)
+
+    async def set_fields(
+        self, resource: Resource, meta: Meta, fields: Mapping[str, object], subresource: str = ""
+    ) -> Json:
+        """Replaces the values at JSON pointers, unless the object has changed since `meta` was read."""
+        operations = [{"op": "add", "path": "/metadata/resourceVersion", "value": str(meta.version)}]
+        return await self.call(
+            "PATCH",
+            path_of(resource, *meta.key, subresource),
+            [*operations, *({"op": "add", "path": path, "value": value} for path, value in fields.items())],
+            headers={"Content-Type": "application/json-patch+json"},
+        )
+
+    async def delete(self, resource: Resource, meta: Meta, *, if_unchanged: bool = False) -> Json:
+        """Deletes this very object, never a successor of the same name."""
+        preconditions = {"uid": meta.uid} | ({"resourceVersion": str(meta.version)} if if_unchanged else {})
+        return await self.call("DELETE", path_of(resource, *meta.key), {"preconditions": preconditions})
+
+    async def call(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        query: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Json:
+        if query:
+            path += "?" + urlencode({name: value for name, value in query.items() if value})
+        return await self._send(method, path, body, headers or {})
+
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception(_is_brief),
+        wait=_pause,
+        stop=tenacity.stop_after_attempt(3),
+        reraise=True,
+    )
+    async def _send(self, method: str, path: str, body: object, headers: Mapping[str, str]) -> Json:
+        seconds = REQUEST_SECONDS if method == "GET" else min(REQUEST_SECONDS, self._write_window())
+        if seconds <= 0:
+            raise Fenced(f"Not sent, for want of the Lease: {method} {path}")
+        try:
+            response = await self.login.api.call_api(
+                method,
+                self.login.server + path,
+                header_params={"Accept": "application/json", "User-Agent": self.login.user_agent, **headers},
+                body=body,
+                _request_timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=5),
+            )
+            data = await response.read()
+        except (aiohttp.ClientError, OSError) as error:
+            cause = str(error) or "it did not answer in time"
+            raise Unreachable(f"Cannot reach the cluster at {self.login.server}: {cause}") from error
+        return _decode(response.status, response.headers, data)
+
+
+def _decode(code: int, headers: Mapping[str, str], data: bytes) -> Json:
+    try:
+        body = json.loads(data)
+    except ValueError:
+        body = None
+    if code < 300:
+        if not isinstance(body, dict):
+            raise KubeError("The server's answer is not a Kubernetes object. Check the cluster's address.")
+        return body
+    status = body if isinstance(body, dict) else {}
+    message = status.get("message") or f"HTTP {code}: {data[:200].decode(errors='replace')}"
+    retry_after = headers.get("Retry-After", "")
+    raise ApiError(
+        code,
+        status.get("reason", ""),
+        " ".join(message.split()),
+        float(retry_after) if retry_after.isdecimal() else None,
+    )

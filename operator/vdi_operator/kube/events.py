@@ -1,0 +1,52 @@
+"""Writes and reads Events."""
+
+import logging
+from datetime import UTC, datetime
+
+from vdi_operator.api.meta import Meta, Resource
+from vdi_operator.api.names import PRODUCT, digest
+from vdi_operator.api.resources import EVENTS
+from vdi_operator.kube.client import Client
+from vdi_operator.kube.errors import KubeError
+
+log = logging.getLogger(__name__)
+
+
+async def record_event(
+    client: Client, resource: Resource, meta: Meta, reason: str, message: str, *, warning: bool
+) -> None:
+    """An Event is a courtesy: failing to write one fails nothing else."""
+    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    event = {
+        "metadata": {
+            "namespace": meta.namespace,
+            "name": f"{meta.name}.{meta.version:012x}{digest(meta.uid + reason + message, 8)}",
+        },
+        "involvedObject": {
+            "apiVersion": resource.api_version,
+            "kind": resource.kind,
+            "uid": meta.uid,
+            **meta.key._asdict(),
+        },
+        "type": "Warning" if warning else "Normal",
+        "reason": reason,
+        "message": message,
+        "source": {"component": PRODUCT},
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": 1,
+    }
+    try:
+        await client.create(EVENTS, event)
+    except KubeError as error:
+        log.debug("Cannot record %s on %s: %s", reason, meta.key, error)
+
+
+async def latest_warning(client: Client, meta: Meta) -> str | None:
+    """Why a volume does not bind or mount is said in Events and nowhere else."""
+    fields = f"involvedObject.uid={meta.uid},type=Warning"
+    events = [event async for event in client.list(EVENTS, meta.namespace, fields=fields)]
+    # The scheduler's complaints are in the Pod's status while they hold, and outlive that as Events.
+    events = [event for event in events if event.get("reason") != "FailedScheduling"]
+    latest = max(events, key=lambda event: int(event["metadata"]["resourceVersion"]), default=None)
+    return latest.get("message") if latest else None

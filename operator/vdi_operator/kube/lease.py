@@ -1,0 +1,111 @@
+"""Leader election on a Lease.
+
+No two clocks are compared. A standby takes over when it has itself watched the Lease stand still for the whole
+duration, and the leader counts its right to write from before it sent its last renewal, and ends it early.
+"""
+
+import asyncio
+import contextlib
+import logging
+import socket
+import time
+import uuid
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from vdi_operator.api.meta import Json, Key
+from vdi_operator.api.resources import LEASES
+from vdi_operator.kube.client import Client
+from vdi_operator.kube.errors import ApiError, KubeError
+
+log = logging.getLogger(__name__)
+
+LEASE_SECONDS = 15
+WRITE_SECONDS = 10
+_RENEW_SECONDS = 2
+_POLL_SECONDS = 0.5
+_ATTEMPT_SECONDS = 4
+
+
+class Elector:
+    def __init__(self, client: Client, key: Key, on_elected: Callable[[], None]) -> None:
+        self._client = client
+        self._key = key
+        self._on_elected = on_elected
+        self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
+        self._renewed_at = -float("inf")
+        self._elected = asyncio.Event()
+        self._seen_version = ""
+        self._seen_at = 0.0
+
+    def write_window(self) -> float:
+        """For how many more seconds this process may write."""
+        return self._renewed_at + WRITE_SECONDS - time.monotonic()
+
+    @property
+    def leading(self) -> bool:
+        return self.write_window() > 0
+
+    async def wait_until_leading(self) -> None:
+        while not self.leading:
+            self._elected.clear()
+            await self._elected.wait()
+
+    async def run(self) -> None:
+        while True:
+            pause = _POLL_SECONDS
+            try:
+                if await asyncio.wait_for(self._campaign(), _ATTEMPT_SECONDS):
+                    pause = _RENEW_SECONDS
+            except (KubeError, TimeoutError) as error:
+                if not (isinstance(error, ApiError) and error.code == 409):  # A rival was quicker.
+                    log.warning("Cannot update Lease %s: %s", self._key, str(error) or "no answer")
+                    pause = 1
+            await asyncio.sleep(pause)
+
+    async def resign(self) -> None:
+        """Lets a standby take over at once. Call it after the last write."""
+        self._renewed_at = -float("inf")
+        with contextlib.suppress(KubeError, TimeoutError):
+            async with asyncio.timeout(2):
+                lease = await self._client.get(LEASES, self._key)
+                if lease and lease["spec"].get("holderIdentity") == self._identity:
+                    await self._client.replace(
+                        LEASES, lease | {"spec": lease["spec"] | {"holderIdentity": ""}}
+                    )
+
+    async def _campaign(self) -> bool:
+        lease = await self._client.get(LEASES, self._key)
+        if lease and not self._may_take(lease):
+            if self.leading:
+                log.warning("Lost Lease %s to %s", self._key, lease["spec"]["holderIdentity"])
+            self._renewed_at = -float("inf")
+            return False
+        sent_at = time.monotonic()
+        if lease:
+            await self._client.replace(LEASES, lease | {"spec": self._held(lease["spec"])})
+        else:
+            await self._client.create(LEASES, {"metadata": self._key._asdict(), "spec": self._held({})})
+        was_leading, self._renewed_at = self.leading, sent_at
+        if not was_leading:
+            self._elected.set()
+            self._on_elected()
+        return True
+
+    def _may_take(self, lease: Json) -> bool:
+        if lease["metadata"]["resourceVersion"] != self._seen_version:
+            self._seen_version, self._seen_at = lease["metadata"]["resourceVersion"], time.monotonic()
+        if lease["spec"].get("holderIdentity") in (None, "", self._identity):
+            return True
+        return time.monotonic() - self._seen_at > LEASE_SECONDS
+
+    def _held(self, spec: Json) -> Json:
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        held = spec | {
+            "holderIdentity": self._identity,
+            "leaseDurationSeconds": LEASE_SECONDS,
+            "renewTime": now,
+        }
+        if spec.get("holderIdentity") != self._identity:
+            held |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
+        return held

@@ -1,0 +1,42 @@
+"""Asks the API server what the caller may do."""
+
+import asyncio
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from vdi_operator.api.meta import Json, Resource
+from vdi_operator.api.resources import OWN_ACCESS_REVIEWS
+from vdi_operator.kube.client import Client
+
+
+class Right(NamedTuple):
+    verb: str
+    resource: Resource
+    namespace: str = ""
+    name: str = ""
+    subresource: str = ""
+
+    def attributes(self) -> Json:
+        return {
+            "verb": self.verb,
+            "group": self.resource.group,
+            "resource": self.resource.plural,
+            "subresource": self.subresource,
+            "namespace": self.namespace,
+            "name": self.name,
+        }
+
+    def __str__(self) -> str:
+        what = "/".join(filter(None, [self.resource.plural, self.subresource]))
+        return f"{self.verb} {what}" + (f" in {self.namespace}" if self.namespace else "")
+
+
+async def holds(client: Client, right: Right) -> bool:
+    review = await client.create(OWN_ACCESS_REVIEWS, {"spec": {"resourceAttributes": right.attributes()}})
+    return bool(review["status"]["allowed"])
+
+
+async def missing_rights(client: Client, rights: Iterable[Right]) -> list[Right]:
+    rights = list(rights)
+    answers = await asyncio.gather(*(holds(client, right) for right in rights))
+    return [right for right, held in zip(rights, answers, strict=True) if not held]

@@ -1,0 +1,57 @@
+"""What stands between a session and its spec."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    """Every value of `status.reason`. They are public, and docs/troubleshooting.md explains each."""
+
+    STARTING = "Starting"
+    SLOW_START = "SlowStart"
+    DESKTOP_READY = "DesktopReady"
+    STOPPING = "Stopping"
+    REQUESTED = "Requested"
+    LOGGED_OUT = "LoggedOut"
+    DELETING = "Deleting"
+
+    UNSCHEDULABLE = "Unschedulable"
+    HOME_NOT_BOUND = "HomeNotBound"
+    HOME_TERMINATING = "HomeTerminating"
+    QUOTA_EXCEEDED = "QuotaExceeded"
+    WAITING_FOR_PREDECESSOR = "WaitingForPredecessor"
+    RESTARTING = "Restarting"
+    NODE_UNREACHABLE = "NodeUnreachable"
+    API_ERROR = "APIError"
+
+    TEMPLATE_NOT_FOUND = "TemplateNotFound"
+    INVALID_TEMPLATE = "InvalidTemplate"
+    INVALID_SESSION = "InvalidSession"
+    RESOURCES_EXCEED_TEMPLATE = "ResourcesExceedTemplate"
+    UNKNOWN_TIME_ZONE = "UnknownTimeZone"
+    ADMISSION_DENIED = "AdmissionDenied"
+    NAME_CONFLICT = "NameConflict"
+    IMAGE_PULL_FAILED = "ImagePullFailed"
+    CONTAINER_ERROR = "ContainerError"
+    CRASH_LOOP = "CrashLoop"
+    START_TIMEOUT = "StartTimeout"
+    PASSWORD_KEY_DAMAGED = "PasswordKeyDamaged"
+    PASSWORD_KEY_LOST = "PasswordKeyLost"
+    HOME_CANNOT_GROW = "HomeCannotGrow"
+    HOME_CANNOT_SHRINK = "HomeCannotShrink"
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    reason: Reason
+    message: str
+    stalled: bool
+    """Someone has to act. Otherwise it is expected to pass by itself."""
+
+
+def waiting(reason: Reason, message: str) -> Problem:
+    return Problem(reason, message, stalled=False)
+
+
+def stalled(reason: Reason, message: str) -> Problem:
+    return Problem(reason, message, stalled=True)

@@ -1,0 +1,33 @@
+"""Should this desktop run? Every reason for stopping one is decided here."""
+
+from dataclasses import dataclass
+
+from vdi_operator.api.names import WAKE_ANNOTATION, digest
+from vdi_operator.api.session import Session, State
+from vdi_operator.rules.problem import Reason
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    stop: str | None
+    """Why it should not run, or None if it should."""
+
+    # What status must remember for the next verdict.
+    stopped_by: str | None
+    observed_wake: str | None
+
+
+def should_run(session: Session, *, logged_out: bool) -> Verdict:
+    """`logged_out` is for a log-out that status does not hold yet."""
+    status = session.status
+    annotation = session.meta.annotations.get(WAKE_ANNOTATION)
+    # Removing the annotation, as a GitOps tool may, is no wake.
+    wake = digest(annotation) if annotation else status.observed_wake
+
+    if session.spec.state is State.SUSPENDED:
+        # Forgetting the stop here is what makes the change back to Running a wake.
+        return Verdict(Reason.REQUESTED, None, wake)
+    if wake != status.observed_wake:
+        return Verdict(None, None, wake)
+    stopped_by = Reason.LOGGED_OUT if logged_out else status.stopped_by
+    return Verdict(stopped_by, stopped_by, wake)

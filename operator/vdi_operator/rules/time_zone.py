@@ -1,0 +1,21 @@
+"""Which time zones exist. The list comes from the tzdata package, so that every replica agrees."""
+
+from functools import cache
+from importlib.resources import files
+
+from vdi_operator.api.session import SessionSpec
+from vdi_operator.rules.problem import Problem, Reason, stalled
+
+
+@cache
+def _known_zones() -> frozenset[str]:
+    return frozenset(files("tzdata").joinpath("zones").read_text().split())
+
+
+def unknown_time_zone(session: SessionSpec) -> Problem | None:
+    if session.time_zone is None or session.time_zone in _known_zones():
+        return None
+    return stalled(
+        Reason.UNKNOWN_TIME_ZONE,
+        f'spec.timeZone "{session.time_zone}" is not a time zone. Use a name such as Europe/Berlin or UTC.',
+    )

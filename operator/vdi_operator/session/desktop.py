@@ -1,0 +1,43 @@
+"""Plans what happens to a Pod that exists. These are all the ways in which the operator ends one."""
+
+from datetime import datetime, timedelta
+
+from vdi_operator.api.resources import PODS
+from vdi_operator.api.status import SessionStatus
+from vdi_operator.rules.run import Verdict
+from vdi_operator.session.ownership import restore_marks
+from vdi_operator.session.refusals import attempt
+from vdi_operator.session.snapshot import Snapshot
+from vdi_operator.session.steps import NOTHING_TO_DO, Delete, Part
+from vdi_operator.workload.pod import pod_labels
+from vdi_operator.workload.pod_state import EVICTED, Pod
+
+# A node may turn a Pod away the moment that it arrives. Replacing it at once would spin.
+_SHORTEST_FAILED_LIFE = timedelta(seconds=5)
+
+
+def has_been_ready(pod: Pod, status: SessionStatus) -> bool:
+    return (
+        pod.ready_since is not None
+        or (status.start_time or pod.meta.created - timedelta(1)) >= pod.meta.created
+    )
+
+
+def plan_pod(snapshot: Snapshot, pod: Pod, verdict: Verdict, now: datetime, *, outdated: bool) -> Part:
+    session, status = snapshot.session, snapshot.session.status
+    if pod.meta.deleting:
+        return NOTHING_TO_DO  # Never forced: on a lost node it may still be writing to the home.
+    if (pod.exit and pod.exit != status.last_exit) or verdict.stopped_by != status.stopped_by:
+        return NOTHING_TO_DO  # Status first, or a crash after the delete would forget why it ended.
+
+    if verdict.stop:
+        return attempt(snapshot, Delete(PODS, pod.meta))
+    if pod.finished:
+        due = pod.meta.created + _SHORTEST_FAILED_LIFE
+        if pod.exit and pod.exit.reason == EVICTED and not status.start_time and now < due:
+            return Part(deadline=due)
+        return attempt(snapshot, Delete(PODS, pod.meta))
+    if outdated and not (pod.ready_since or (pod.running and has_been_ready(pod, status))):
+        # Nobody is working in it, and the change may be the cure. Unless it has started meanwhile.
+        return attempt(snapshot, Delete(PODS, pod.meta, if_unchanged=True))
+    return restore_marks(snapshot, PODS, pod.meta, pod_labels(session, pod.template or session.spec.template))

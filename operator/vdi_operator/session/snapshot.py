@@ -1,0 +1,39 @@
+"""Everything that a plan may depend on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from vdi_operator.api.meta import Resource
+from vdi_operator.api.session import Session
+from vdi_operator.api.template import Template, UnreadableTemplate
+from vdi_operator.kube.errors import ApiError
+from vdi_operator.rules.password import KeyRing
+from vdi_operator.workload.claim import Claim
+from vdi_operator.workload.pod_state import Pod
+from vdi_operator.workload.policy import Policy
+from vdi_operator.workload.secret import Secret
+from vdi_operator.workload.service import Service
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Snapshot:
+    session: Session
+    template: Template | UnreadableTemplate | None
+    keys: KeyRing
+    gateway_namespace: str
+
+    # Whatever stands under the children's name, ours or not.
+    claim: Claim | None = None
+    service: Service | None = None
+    policy: Policy | None = None
+    pod: Pod | None = None
+    secret: Secret | None = None
+    """Secrets are not watched, so None also means that this reconcile has not looked."""
+
+    template_of_pod: Template | UnreadableTemplate | None = None
+    """The one that the Pod was started from, which the session may no longer name."""
+
+    refusals: Mapping[Resource, ApiError] = field(default_factory=dict)
+    """The writes that the API server has refused in this reconcile."""
+    warnings: Mapping[str, str | None] = field(default_factory=dict)
+    """By UID, the latest Warning of each object whose Events this reconcile has read."""

@@ -1,0 +1,60 @@
+"""Chooses what to say about a session, from all that its plan has found."""
+
+from vdi_operator.api.fields import amount
+from vdi_operator.api.names import WAKE_ANNOTATION
+from vdi_operator.api.status import Phase
+from vdi_operator.rules.problem import Problem, Reason, waiting
+from vdi_operator.rules.run import Verdict
+from vdi_operator.session.home import home_of
+from vdi_operator.session.snapshot import Snapshot
+from vdi_operator.session.status import Note, Standing, blocked_by, note_of
+from vdi_operator.workload.pod_state import Pod
+
+_STARTING = waiting(Reason.STARTING, "The desktop is starting.")
+_READY = Note(Reason.DESKTOP_READY, "The desktop is ready.")
+_STOPPING = Note(Reason.STOPPING, "The desktop is shutting down.")
+_STOPS: dict[str, str] = {
+    Reason.REQUESTED: "The desktop is suspended. Set spec.state to Running to start it.",
+    Reason.LOGGED_OUT: f"The user logged out. Give the annotation {WAKE_ANNOTATION} a new value to start it.",
+}
+
+
+def standing_of(
+    snapshot: Snapshot, pod: Pod | None, verdict: Verdict, blocker: Problem | None, notice: Problem | None
+) -> Standing:
+    """A problem changes the phase only of a desktop that should run and does not."""
+    problem = blocker or notice
+    if verdict.stop and pod:
+        note = note_of(blocker) if blocker and blocker.reason is Reason.NODE_UNREACHABLE else _STOPPING
+        return Standing(Phase.SUSPENDED, note, progress=note)
+    if verdict.stop:
+        note = Note(verdict.stop, _STOPS.get(verdict.stop, "The desktop is stopped until it is next opened."))
+        if problem and not problem.stalled:
+            return Standing(Phase.SUSPENDED, note, progress=note_of(problem))
+        return Standing(Phase.SUSPENDED, note, trouble=note_of(problem) if problem else None)
+    if pod and pod.ready_since and not pod.meta.deleting:
+        return Standing(Phase.RUNNING, _READY, _resizing(snapshot), note_of(problem) if problem else None)
+    return blocked_by(blocker or _STARTING)
+
+
+def restart_advice(snapshot: Snapshot, pod: Pod | None, *, outdated: bool) -> Note | None:
+    if pod is None or pod.meta.deleting:
+        return None
+    if pod.key not in snapshot.keys.keys:
+        return Note(
+            Reason.PASSWORD_KEY_LOST,
+            "The key behind this desktop's password is gone, so only its Secret still holds the password."
+            " Restore the key, or restart the desktop.",
+        )
+    if outdated:
+        return Note(
+            "ConfigurationChanged", "The session or its template changed. That applies at the next start."
+        )
+    return None
+
+
+def _resizing(snapshot: Snapshot) -> Note | None:
+    home = home_of(snapshot)
+    if home and home.capacity and home.capacity != home.size and amount(home.capacity) < amount(home.size):
+        return Note("HomeResizing", f"The home is growing from {home.capacity} to {home.size}.")
+    return None

@@ -1,0 +1,44 @@
+"""The metadata that children share. Nothing is inherited from the session's own labels or annotations."""
+
+from vdi_operator.api.meta import Json
+from vdi_operator.api.names import MANAGED_BY_LABEL, PRODUCT, SESSION_LABEL, SESSION_UID_LABEL, child_name
+from vdi_operator.api.resources import SESSIONS
+from vdi_operator.api.session import Session
+
+
+def name_of_children(session: Session) -> str:
+    return child_name(session.meta.name, session.spec.user)
+
+
+def lasting_labels(session: Session) -> dict[str, str]:
+    """For a child that may outlive this session."""
+    return {MANAGED_BY_LABEL: PRODUCT, SESSION_LABEL: session.meta.name}
+
+
+def pod_selector(session: Session) -> dict[str, str]:
+    # The UID keeps out the Pod of an earlier session with the same name.
+    return {SESSION_LABEL: session.meta.name, SESSION_UID_LABEL: session.meta.uid}
+
+
+def child_labels(session: Session) -> dict[str, str]:
+    return lasting_labels(session) | pod_selector(session)
+
+
+def owner_reference(session: Session) -> Json:
+    return {
+        "apiVersion": SESSIONS.api_version,
+        "kind": SESSIONS.kind,
+        "name": session.meta.name,
+        "uid": session.meta.uid,
+        "controller": True,
+        "blockOwnerDeletion": True,
+    }
+
+
+def child_metadata(session: Session) -> Json:
+    return {
+        "namespace": session.meta.namespace,
+        "name": name_of_children(session),
+        "labels": child_labels(session),
+        "ownerReferences": [owner_reference(session)],
+    }

@@ -1,0 +1,137 @@
+"""Builds the desktop's Pod."""
+
+from vdi_operator.api.meta import Json
+from vdi_operator.api.names import (
+    BUILD_ANNOTATION,
+    DESKTOP_CONTAINER,
+    DISPLAY_PORT,
+    HOME_VOLUME,
+    KEY_ANNOTATION,
+    PASSWORD_ENTRY,
+    TEMPLATE_LABEL,
+    host_name,
+)
+from vdi_operator.api.session import Session
+from vdi_operator.api.template import AuthType, TemplateSpec
+from vdi_operator.rules.allocation import allocate, home_size
+from vdi_operator.rules.problem import Problem, Reason, stalled
+from vdi_operator.workload.child import child_labels, child_metadata, name_of_children
+from vdi_operator.workload.fingerprint import fingerprint
+from vdi_operator.workload.overlay import lay_over
+
+_DESKTOP_UID = 1000
+
+
+def build_pod(session: Session, template: TemplateSpec) -> Json:
+    """The Pod but for its password key, which may rotate without making a desktop outdated."""
+    overlay = template.pod_template.to_json() if template.pod_template else {}
+    added = overlay.get("metadata", {})
+    spec = lay_over(_pod_spec(session, template), overlay.get("spec", {}))
+    build = fingerprint([session.spec.template, added, spec])
+    metadata = child_metadata(session) | {
+        "labels": added.get("labels", {}) | pod_labels(session, session.spec.template),
+        "annotations": {"kubectl.kubernetes.io/default-container": DESKTOP_CONTAINER}
+        | added.get("annotations", {})
+        | {BUILD_ANNOTATION: build},
+    }
+    return {"metadata": metadata, "spec": spec}
+
+
+def with_password_key(pod: Json, key: str) -> Json:
+    metadata = pod["metadata"]
+    return pod | {"metadata": metadata | {"annotations": metadata["annotations"] | {KEY_ANNOTATION: key}}}
+
+
+def pod_labels(session: Session, template_name: str) -> dict[str, str]:
+    return child_labels(session) | {TEMPLATE_LABEL: template_name}
+
+
+def forbidden_overlay(name: str, template: TemplateSpec) -> Problem | None:
+    """The two things that a podTemplate cannot change without breaking a promise."""
+    overlay = (template.pod_template and template.pod_template.spec) or {}
+    volumes = overlay.get("volumes", [])
+    if overlay.get("restartPolicy", "OnFailure") != "OnFailure":
+        fault = "sets restartPolicy, which must stay OnFailure for a log-out to be told from a crash"
+    elif not isinstance(volumes, list) or not all(isinstance(volume, dict) for volume in volumes):
+        fault = "has volumes that are not a list of volumes"
+    elif any(volume.get("name") == HOME_VOLUME for volume in volumes):
+        fault = f'replaces the volume "{HOME_VOLUME}", which is the session\'s own'
+    else:
+        return None
+    return stalled(Reason.INVALID_TEMPLATE, f'The podTemplate of template "{name}" {fault}. Correct it.')
+
+
+def _pod_spec(session: Session, template: TemplateSpec) -> Json:
+    if session.spec.persistence.enabled:
+        home: Json = {"persistentVolumeClaim": {"claimName": name_of_children(session)}}
+    else:
+        home = {"emptyDir": {"sizeLimit": home_size(session.spec, template)}}
+    identity = (
+        {"runAsUser": 0}
+        if template.run_as_root
+        else {"runAsNonRoot": True, "runAsUser": _DESKTOP_UID, "runAsGroup": _DESKTOP_UID}
+    )
+    return {
+        "hostname": host_name(session.meta.name),
+        "restartPolicy": "OnFailure",
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "securityContext": {
+            **identity,
+            "fsGroup": _DESKTOP_UID,
+            "fsGroupChangePolicy": "OnRootMismatch",  # Or every start would walk the whole home.
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "containers": [_container(session, template)],
+        "volumes": [
+            {"name": HOME_VOLUME, **home},
+            {"name": "tmp", "emptyDir": {}},
+            {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": template.resources.shm_size}},
+        ],
+    }
+
+
+def _container(session: Session, template: TemplateSpec) -> Json:
+    container = {
+        "name": DESKTOP_CONTAINER,
+        "image": template.image,
+        "ports": [{"name": DISPLAY_PORT, "containerPort": template.display.port}],
+        "env": _environment(session, template),
+        "resources": _resources(session, template),
+        # It never gives up within a day: lifecycle.startTimeout reports a slow start without killing it.
+        "startupProbe": {"tcpSocket": {"port": DISPLAY_PORT}, "periodSeconds": 1, "failureThreshold": 86400},
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": [
+            {"name": HOME_VOLUME, "mountPath": template.persistence.mount_path},
+            {"name": "tmp", "mountPath": "/tmp"},
+            {"name": "shm", "mountPath": "/dev/shm"},
+        ],
+    }
+    if not template.run_as_root:
+        container["securityContext"] = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+    return container
+
+
+def _environment(session: Session, template: TemplateSpec) -> list[Json]:
+    variables: list[Json] = [{"name": "HOME", "value": template.persistence.mount_path}]
+    variables += [variable.to_json() for variable in template.env or ()]
+    if session.spec.time_zone:
+        variables.append({"name": "TZ", "value": session.spec.time_zone})
+    if template.display.auth.type is not AuthType.NONE:
+        source = {"secretKeyRef": {"name": name_of_children(session), "key": PASSWORD_ENTRY}}
+        # First, so that the template's own variables can refer to it as $(NAME).
+        variables.insert(0, {"name": template.display.auth.secret_env, "valueFrom": source})
+    return list({variable["name"]: variable for variable in variables}.values())
+
+
+def _resources(session: Session, template: TemplateSpec) -> Json:
+    allocation = allocate(session.spec, template)
+    limits = {"cpu": f"{allocation.millicores}m", "memory": _bytes(allocation.memory_bytes)}
+    if allocation.gpus:
+        limits[template.resources.gpu_resource_name] = str(allocation.gpus)
+    return {"limits": limits, "requests": limits | {"cpu": f"{allocation.requested_millicores}m"}}
+
+
+def _bytes(count: int) -> str:
+    # The API server shortens 4096Mi to 4Gi and 4000000000 to 4G, but never changes between the two systems.
+    return f"{count >> 20}Mi" if count % 2**20 == 0 else str(count)

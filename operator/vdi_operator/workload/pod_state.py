@@ -1,0 +1,153 @@
+"""What a live Pod says about its desktop."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple, Self
+
+from vdi_operator.api.meta import Json, Meta, read_time
+from vdi_operator.api.names import (
+    BUILD_ANNOTATION,
+    DESKTOP_CONTAINER,
+    DISPLAY_PORT,
+    KEY_ANNOTATION,
+    TEMPLATE_LABEL,
+)
+from vdi_operator.api.status import Exit
+
+LOGGED_OUT = "LoggedOut"
+EVICTED = "Evicted"
+
+# kubelet forgets a container's crashes once it has run this long.
+_HEALTHY_RUN = timedelta(minutes=10)
+
+
+class Complaint(NamedTuple):
+    container: str
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    meta: Meta
+    node: str | None
+    address: str | None
+    port: int | None
+    ready_since: datetime | None
+    running: bool
+    """The desktop's container is."""
+    finished: bool
+    """It will never run again."""
+    node_silent: bool
+    unschedulable: str | None
+    complaint: Complaint | None
+    """Why some container cannot start."""
+    exit: Exit | None
+    eviction_message: str
+
+    @classmethod
+    def read(cls, body: Mapping[str, Any]) -> Self:
+        meta, spec, status = Meta.read(body), body["spec"], body.get("status", {})
+        conditions = {condition["type"]: condition for condition in status.get("conditions", ())}
+        containers = status.get("containerStatuses", [])
+        desktop = _named(containers, DESKTOP_CONTAINER)
+        ready, scheduled = conditions.get("Ready", {}), conditions.get("PodScheduled", {})
+        port = _named(_named(spec["containers"], DESKTOP_CONTAINER).get("ports", ()), DISPLAY_PORT)
+        exit_, detail = _last_exit(meta, status, conditions, desktop)
+        finished = exit_ is not None and exit_.reason in (LOGGED_OUT, EVICTED)
+        is_ready = ready.get("status") == "True" and not finished
+        return cls(
+            meta,
+            node=spec.get("nodeName"),
+            address=status.get("podIP"),
+            port=port.get("containerPort"),
+            ready_since=max(meta.created, _changed(ready) or meta.created) if is_ready else None,
+            running="running" in desktop.get("state", {}),
+            finished=finished,
+            # kubelet would have marked the containers too. The node controller marks only the Pod.
+            node_silent=ready.get("status") in ("False", "Unknown")
+            and ready.get("reason") not in ("ReadinessGatesNotReady", "ContainersNotReady")
+            and bool(containers)
+            and all(container.get("ready") for container in containers),
+            unschedulable=(scheduled.get("message") or scheduled.get("reason", ""))
+            if scheduled.get("status") == "False"
+            else None,
+            complaint=next(
+                filter(None, map(_complaint, status.get("initContainerStatuses", []) + containers)), None
+            ),
+            exit=exit_,
+            eviction_message=detail,
+        )
+
+    @property
+    def build(self) -> str | None:
+        return self.meta.annotations.get(BUILD_ANNOTATION)
+
+    @property
+    def key(self) -> str | None:
+        return self.meta.annotations.get(KEY_ANNOTATION)
+
+    @property
+    def template(self) -> str | None:
+        return self.meta.labels.get(TEMPLATE_LABEL)
+
+
+def _named(entries: list[Json], name: str) -> Json:
+    return next((entry for entry in entries if entry.get("name") == name), {})
+
+
+def _changed(condition: Json) -> datetime | None:
+    return read_time(condition.get("lastTransitionTime"))
+
+
+def _termination(container: Json) -> Json:
+    ended: Json = container.get("state", {}).get("terminated") or container.get("lastState", {}).get(
+        "terminated", {}
+    )
+    return ended
+
+
+def _last_line(text: str) -> str:
+    return text.strip().rpartition("\n")[2][:200]
+
+
+def _last_exit(meta: Meta, status: Json, conditions: Json, desktop: Json) -> tuple[Exit | None, str]:
+    ended = _termination(desktop)
+    code, phase = ended.get("exitCode"), status.get("phase")
+    disruption = conditions.get("DisruptionTarget", {})
+    done = phase == "Succeeded" or (code == 0 and "terminated" in desktop["state"])
+    detail = ""
+    # A program that exits 0 when its node shuts down has not logged out.
+    if phase == "Failed" or (done and disruption.get("status") == "True"):
+        reason, detail = EVICTED, status.get("message") or disruption.get("message", "")
+    elif done:
+        reason, code = LOGGED_OUT, 0
+    elif ended:
+        reason = "OOMKilled" if ended.get("reason") == "OOMKilled" else "Error"
+    else:
+        return None, ""
+    time = max(meta.created, read_time(ended.get("finishedAt")) or _changed(disruption) or meta.created)
+    return Exit(code=code, reason=reason, time=time, pod_uid=meta.uid), detail
+
+
+def _complaint(container: Json) -> Complaint | None:
+    waiting, ended = container.get("state", {}).get("waiting", {}), _termination(container)
+    reason = waiting.get("reason", "")
+    # Between two back-offs a looping container runs for a moment, and kubelet has no word for that.
+    looping = not container.get("ready") and container.get("restartCount", 0) >= 2 and _was_brief(ended)
+    if reason == "CrashLoopBackOff" or (looping and reason in ("", "RunContainerError")):
+        how = "out of memory" if ended.get("reason") == "OOMKilled" else _last_line(ended.get("message", ""))
+        return Complaint(
+            container["name"],
+            "CrashLoopBackOff",
+            f"exit code {ended.get('exitCode', 'unknown')}" + (f": {how}" if how else ""),
+        )
+    if reason not in ("", "ContainerCreating", "PodInitializing"):
+        return Complaint(container["name"], reason, waiting.get("message") or reason)
+    return None
+
+
+def _was_brief(ended: Json) -> bool:
+    start, end = read_time(ended.get("startedAt")), read_time(ended.get("finishedAt"))
+    return bool(ended) and not (start and end and end - start > _HEALTHY_RUN)

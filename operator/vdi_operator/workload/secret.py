@@ -1,0 +1,32 @@
+"""The Secret that hands a desktop its password."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from vdi_operator.api.meta import Json, Meta
+from vdi_operator.api.names import KEY_ANNOTATION, PASSWORD_ENTRY
+from vdi_operator.api.session import Session
+from vdi_operator.rules.password import KeyRing
+from vdi_operator.workload.child import child_metadata
+
+
+@dataclass(frozen=True, slots=True)
+class Secret:
+    meta: Meta
+
+    @classmethod
+    def read(cls, body: Mapping[str, Any]) -> Self:
+        return cls(Meta.read(body))
+
+    @property
+    def key(self) -> str | None:
+        return self.meta.annotations.get(KEY_ANNOTATION)
+
+
+def build_secret(session: Session, keys: KeyRing, key: str) -> Json:
+    return {
+        "metadata": child_metadata(session) | {"annotations": {KEY_ANNOTATION: key}},
+        "immutable": True,
+        "stringData": {PASSWORD_ENTRY: keys.password(key, session.meta)},
+    }

@@ -1,0 +1,39 @@
+"""The headless Service that gives a desktop a stable name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from vdi_operator.api.meta import Json, Meta
+from vdi_operator.api.names import DISPLAY_PORT
+from vdi_operator.api.session import Session
+from vdi_operator.workload.child import child_metadata, pod_selector
+from vdi_operator.workload.fingerprint import fingerprint
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    meta: Meta
+    fingerprint: str
+
+    @classmethod
+    def read(cls, body: Mapping[str, Any]) -> Self:
+        return cls(Meta.read(body), service_fingerprint(body))
+
+
+def service_fingerprint(body: Mapping[str, Any]) -> str:
+    """Of the fields that decide where traffic goes. The API server fills in many others."""
+    fields = ("type", "clusterIP", "externalIPs", "selector", "ports")
+    return fingerprint({field: body["spec"].get(field) for field in fields})
+
+
+def build_service(session: Session, port: int) -> Json:
+    return {
+        "metadata": child_metadata(session),
+        "spec": {
+            "type": "ClusterIP",
+            "clusterIP": "None",
+            "selector": pod_selector(session),
+            "ports": [{"name": DISPLAY_PORT, "protocol": "TCP", "port": port, "targetPort": DISPLAY_PORT}],
+        },
+    }
