@@ -134,11 +134,14 @@ spec:
                         maximum: 9999
                         minimum: 0.001
                         not:
-                          allOf:
-                          - maximum: 0
-                            minimum: 1
-                          - maxLength: 0
-                            minLength: 1
+                          anyOf:
+                          - enum:
+                            - 0
+                          - allOf:
+                            - maximum: 0
+                              minimum: 1
+                            - maxLength: 0
+                              minLength: 1
                         pattern: ^([1-9][0-9]{0,6}m|[1-9][0-9]{0,3}(\.[0-9]{1,3})?|0?\.([1-9][0-9]{0,2}|0[1-9][0-9]?|00[1-9]))$
                         x-kubernetes-preserve-unknown-fields: true
                       memory:
@@ -169,11 +172,14 @@ spec:
                         maximum: 9999
                         minimum: 0.001
                         not:
-                          allOf:
-                          - maximum: 0
-                            minimum: 1
-                          - maxLength: 0
-                            minLength: 1
+                          anyOf:
+                          - enum:
+                            - 0
+                          - allOf:
+                            - maximum: 0
+                              minimum: 1
+                            - maxLength: 0
+                              minLength: 1
                         pattern: ^([1-9][0-9]{0,6}m|[1-9][0-9]{0,3}(\.[0-9]{1,3})?|0?\.([1-9][0-9]{0,2}|0[1-9][0-9]?|00[1-9]))$
                         x-kubernetes-preserve-unknown-fields: true
                         description: 'Cores, from 0.001 to 9999: 2, 0.5, "2" or 500m.'

@@ -89,7 +89,12 @@ Cpu = Annotated[
             "pattern": _CPU,
             "minimum": 0.001,
             "maximum": 9999,
-            "not": {"allOf": [{"minimum": 1, "maximum": 0}, {"minLength": 1, "maxLength": 0}]},
+            "not": {
+                "anyOf": [
+                    {"enum": [0]},  # For an integer, the API server rounds the minimum down.
+                    {"allOf": [{"minimum": 1, "maximum": 0}, {"minLength": 1, "maxLength": 0}]},
+                ]
+            },
         }
     ),
 ]

@@ -1,0 +1,63 @@
+import asyncio
+
+from hypothesis import given
+from hypothesis import strategies as st
+from samples import metadata
+
+from vdi_operator.api.meta import Key
+from vdi_operator.api.resources import SECRETS
+from vdi_operator.kube.cache import Cache
+from vdi_operator.kube.queue import WorkQueue
+from vdi_operator.workload.secret import Secret
+
+KEY = Key("desktops", "alice")
+HISTORY = [("put", "old", 1), ("put", "old", 2), ("evict", "old", 3), ("put", "new", 4), ("put", "new", 5)]
+
+
+def play(events):
+    cache = Cache(SECRETS, Secret.read)
+    for verb, uid, version in events:
+        if verb == "put":
+            cache.put({"metadata": metadata(uid=uid, resourceVersion=str(version))})
+        else:
+            cache.evict(KEY, uid, version)
+    return cache.get(KEY)
+
+
+@given(st.permutations(HISTORY))
+def test_a_cache_ends_on_the_newest_state_in_whatever_order_it_hears_of_them(events):
+    assert (play(events).meta.uid, play(events).meta.version) == ("new", 5)
+
+
+@given(st.permutations(HISTORY[:3]))
+def test_a_late_reply_does_not_bring_back_a_deleted_object(events):
+    assert play(events) is None
+
+
+def test_an_object_that_left_the_selector_can_return():
+    assert play([*HISTORY[:3], ("put", "old", 4)]).meta.version == 4
+
+
+def test_namespaces_take_turns_and_duplicates_merge():
+    async def order():
+        queue = WorkQueue()
+        for key in ["class/a", "class/b", "class/a", "class/c", "lab/x"]:
+            queue.add(Key(*key.split("/")))
+        return [str(await queue.take()) for _ in range(len(queue))]
+
+    assert asyncio.run(order()) == ["class/a", "lab/x", "class/b", "class/c"]
+
+
+def test_a_key_that_is_added_while_it_is_worked_on_waits_until_that_ends():
+    async def story():
+        queue = WorkQueue()
+        queue.add(KEY)
+        await queue.take()
+        queue.add(KEY)
+        second = asyncio.create_task(queue.take())
+        await asyncio.sleep(0)
+        taken_early = second.done()
+        queue.done(KEY)
+        return taken_early, await second
+
+    assert asyncio.run(story()) == (False, KEY)

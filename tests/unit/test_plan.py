@@ -1,0 +1,124 @@
+"""The planner, in states that are hard to hold a real cluster in."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from samples import NOW, session, stored, template
+
+from vdi_operator.api.resources import CLAIMS, PODS, POLICIES, SECRETS, SERVICES
+from vdi_operator.api.status import MAX_MESSAGE
+from vdi_operator.rules.password import KeyRing
+from vdi_operator.session.plan import plan
+from vdi_operator.session.snapshot import Snapshot
+from vdi_operator.session.status import one_line
+from vdi_operator.session.steps import Delete
+from vdi_operator.workload.claim import Claim
+from vdi_operator.workload.pod import build_pod, with_password_key
+from vdi_operator.workload.pod_state import Pod
+from vdi_operator.workload.policy import Policy
+from vdi_operator.workload.secret import Secret
+from vdi_operator.workload.service import Service
+
+KEYS = KeyRing.of({"current": b"k" * 32})
+CHILDREN = {
+    CLAIMS: ("claim", Claim),
+    SERVICES: ("service", Service),
+    SECRETS: ("secret", Secret),
+    POLICIES: ("policy", Policy),
+    PODS: ("pod", Pod),
+}
+RUNNING = {"running": {}}
+
+
+def with_children():
+    snapshot = Snapshot(session=session(), template=template(), keys=KEYS, gateway_namespace="vdi-system")
+    while steps := plan(snapshot, NOW).steps:
+        for step in steps:
+            field, kind = CHILDREN[step.resource]
+            snapshot = replace(snapshot, **{field: kind.read(stored(step.body))})
+        snapshot = replace(snapshot, template_of_pod=snapshot.template)
+    return snapshot
+
+
+def with_pod(snapshot, state, *, ready=False, metadata=None, conditions=(), **status):
+    built = with_password_key(build_pod(session(), template().spec), KEYS.current)
+    built["spec"]["nodeName"] = "node"
+    built["metadata"] |= metadata or {}
+    readiness = {"type": "Ready", "status": str(ready), "lastTransitionTime": NOW.isoformat()}
+    containers = [{"name": "desktop", "ready": ready, "state": state}]
+    body = stored(built, conditions=[readiness, *conditions], containerStatuses=containers, **status)
+    return replace(snapshot, pod=Pod.read(body))
+
+
+def reported(snapshot):
+    planned = plan(snapshot, NOW)
+    assert not planned.steps
+    return replace(snapshot, session=replace(snapshot.session, status=planned.status))
+
+
+def deletes_the_pod(snapshot):
+    return any(isinstance(step, Delete) and step.resource is PODS for step in plan(snapshot, NOW).steps)
+
+
+def test_a_converged_session_plans_nothing_however_late_it_is():
+    running = reported(with_pod(with_children(), RUNNING, ready=True))
+    later = plan(replace(running, secret=None), NOW + timedelta(days=400))
+    assert (later.steps, later.status, later.deadline, later.retry) == (
+        (),
+        running.session.status,
+        None,
+        False,
+    )
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [None, template(image="other"), template(image=7), template(resources={"max": {"memory": "1Gi"}})],
+)
+@pytest.mark.parametrize("ready", [True, False], ids=["ready", "kubelet is restarting"])
+def test_no_change_to_its_template_stops_a_desktop_that_has_been_ready(changed, ready):
+    running = reported(with_pod(with_children(), RUNNING, ready=True))
+    assert not deletes_the_pod(replace(with_pod(running, RUNNING, ready=ready), template=changed))
+
+
+def test_a_pod_that_never_started_is_replaced_only_if_it_still_has_not():
+    stuck = with_pod(with_children(), {"waiting": {"reason": "ErrImagePull"}})
+    (step,) = plan(replace(stuck, template=template(image="fixed")), NOW).steps
+    assert step == Delete(PODS, stuck.pod.meta, if_unchanged=True)
+
+
+def test_a_log_out_is_recorded_before_its_pod_is_deleted():
+    exited = with_pod(with_children(), {"terminated": {"exitCode": 0}}, phase="Succeeded")
+    recorded = reported(exited)
+    assert recorded.session.status.stopped_by == "LoggedOut"
+    assert deletes_the_pod(recorded)
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        {"metadata": {"deletionTimestamp": NOW.isoformat()}},
+        {"conditions": [{"type": "DisruptionTarget", "status": "True"}]},
+    ],
+    ids=["deleted", "node shutdown"],
+)
+def test_exit_0_on_being_told_to_stop_is_no_log_out(how):
+    exited = with_pod(with_children(), {"terminated": {"exitCode": 0}}, phase="Succeeded", **how)
+    assert reported(exited).session.status.stopped_by is None
+
+
+def test_a_pod_that_its_node_turns_away_is_not_replaced_in_a_tight_loop():
+    refused = reported(with_pod(with_children(), {}, phase="Failed"))
+    waiting = plan(refused, NOW)
+    assert not waiting.steps
+    assert plan(refused, waiting.deadline).steps == (Delete(PODS, refused.pod.meta),)
+
+
+@given(st.text() | st.text(min_size=40, max_size=60).map(lambda text: text * 40))
+def test_a_message_is_one_printable_line_that_the_schema_accepts(text):
+    line = one_line(text)
+    assert line.isprintable()
+    assert len(line) <= MAX_MESSAGE
