@@ -90,8 +90,10 @@ spec:
                     minimum: 0.001
                     not:
                       anyOf:
-                      - enum:
-                        - 0
+                      - allOf:
+                        - maximum: 0
+                        - maxLength: 0
+                          minLength: 1
                       - allOf:
                         - maximum: 0
                           minimum: 1

@@ -135,8 +135,10 @@ spec:
                         minimum: 0.001
                         not:
                           anyOf:
-                          - enum:
-                            - 0
+                          - allOf:
+                            - maximum: 0
+                            - maxLength: 0
+                              minLength: 1
                           - allOf:
                             - maximum: 0
                               minimum: 1
@@ -173,8 +175,10 @@ spec:
                         minimum: 0.001
                         not:
                           anyOf:
-                          - enum:
-                            - 0
+                          - allOf:
+                            - maximum: 0
+                            - maxLength: 0
+                              minLength: 1
                           - allOf:
                             - maximum: 0
                               minimum: 1

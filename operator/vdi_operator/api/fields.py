@@ -91,7 +91,8 @@ Cpu = Annotated[
             "maximum": 9999,
             "not": {
                 "anyOf": [
-                    {"enum": [0]},  # For an integer, the API server rounds the minimum down.
+                    # Zero: for an integer, the API server rounds the minimum down.
+                    {"allOf": [{"maximum": 0}, {"minLength": 1, "maxLength": 0}]},
                     {"allOf": [{"minimum": 1, "maximum": 0}, {"minLength": 1, "maxLength": 0}]},
                 ]
             },

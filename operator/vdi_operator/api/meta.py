@@ -43,8 +43,8 @@ class Meta:
     """When the grace period of a deletion ends."""
     labels: Mapping[str, str]
     annotations: Mapping[str, str]
-    owners: tuple[str, ...]
-    """The UIDs of its owners."""
+    owners: Mapping[str, str]
+    """The kinds of its owners, by UID."""
 
     @classmethod
     def read(cls, body: Mapping[str, Any]) -> Self:
@@ -58,7 +58,7 @@ class Meta:
             deleting=read_time(metadata.get("deletionTimestamp")),
             labels=metadata.get("labels", {}),
             annotations={k: v for k, v in metadata.get("annotations", {}).items() if k != _LAST_APPLIED},
-            owners=tuple(owner["uid"] for owner in metadata.get("ownerReferences", ())),
+            owners={owner["uid"]: owner["kind"] for owner in metadata.get("ownerReferences", ())},
         )
 
     @property

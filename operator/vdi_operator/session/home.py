@@ -1,7 +1,7 @@
 """Plans the claim. No step here deletes one or gives it an owner, and the operator has no right to delete one."""
 
 from vdi_operator.api.fields import amount
-from vdi_operator.api.resources import CLAIMS
+from vdi_operator.api.resources import CLAIMS, SESSIONS
 from vdi_operator.api.template import TemplateSpec
 from vdi_operator.rules.allocation import home_over_the_limit
 from vdi_operator.rules.problem import Reason, stalled, waiting
@@ -16,7 +16,7 @@ from vdi_operator.workload.claim import Claim, build_claim
 def home_of(snapshot: Snapshot) -> Claim | None:
     session, claim = snapshot.session, snapshot.claim
     if claim and session.spec.persistence.enabled and claim.is_home_of(session):
-        return claim if set(claim.meta.owners) <= {session.meta.uid} else None
+        return claim if not claim.meta.owners or session.meta.uid in claim.meta.owners else None
     return None
 
 
@@ -34,6 +34,8 @@ def plan_home(snapshot: Snapshot, template: TemplateSpec | None) -> Part:
     if not claim.is_home_of(session):
         return name_conflict(CLAIMS, claim.meta, "is not recorded as the home of this session and user")
     if home_of(snapshot) is None:
+        if others := set(claim.meta.owners.values()) - {SESSIONS.kind}:
+            return name_conflict(CLAIMS, claim.meta, f"is owned by a {min(others)}")
         return wait_for_predecessor(CLAIMS, claim.meta)
     if claim.meta.deleting:
         message = (

@@ -29,7 +29,9 @@ def make_way(snapshot: Snapshot, resource: Resource, other: Meta) -> Part:
 
 
 def name_conflict(resource: Resource, other: Meta, why: str) -> Part:
-    message = f'{resource.kind} "{other.name}" {why}, so it is left alone. Remove it, or rename the session.'
+    message = (
+        f'{resource.kind} "{other.name}" {why}, so it is left alone. Correct that, or rename the session.'
+    )
     return Part(blocker=stalled(Reason.NAME_CONFLICT, message), retry=True)
 
 
