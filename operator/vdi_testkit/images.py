@@ -144,6 +144,7 @@ def _build(tag: str, sources: Mapping[str, _Source], options: Sequence[str], arc
     started = time.monotonic()
     with tempfile.TemporaryDirectory(dir=archive.parent) as directory:
         scratch = Path(directory)
+        _run(_buildah("rm", "--all"))  # The working containers of failed builds.
         _ensure_base(scratch)
         _say(f"Building {tag}")
         _write_sources(sources, scratch / "context")
