@@ -28,6 +28,7 @@ from vdi_testkit.system_packages import SYSTEM_PATH, ensure_programs
 BASE_IMAGE = "docker.io/library/debian:trixie-slim"
 DESKTOP_TAGS = {"full": "localhost/vdi-desktop:dev", "minimal": "localhost/vdi-desktop:minimal"}
 
+_DEBIAN_CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 _DEBIAN_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 BUILD_PROGRAMS = {
     "buildah": "buildah",
@@ -148,7 +149,7 @@ def _build(tag: str, sources: Mapping[str, _Source], options: Sequence[str], arc
         _ensure_base(scratch)
         _say(f"Building {tag}")
         _write_sources(sources, scratch / "context")
-        if bundle := ssl.get_default_verify_paths().cafile:
+        if (bundle := Path(ssl.get_default_verify_paths().cafile or _DEBIAN_CA_BUNDLE)).exists():
             options = [*options, f"--secret=id=ca,src={bundle}"]
         previous = _image_id(tag)
         flags = ["--isolation=chroot", "--pull-never", "--layers", "--format=docker", f"--tag={tag}"]
