@@ -149,12 +149,6 @@ spec:
                 - fieldPath: .reclaimPolicy
                   message: is immutable; to keep a home, delete the session with --cascade=orphan
                   rule: self.reclaimPolicy == oldSelf.reclaimPolicy
-                - fieldPath: .size
-                  message: cannot be removed once set
-                  rule: '!has(oldSelf.size) || has(self.size)'
-                - fieldPath: .size
-                  message: can grow, but never shrink
-                  rule: '!has(oldSelf.size) || !has(self.size) || !isQuantity(string(self.size)) || !quantity(string(self.size)).isLessThan(quantity(string(oldSelf.size)))'
                 default:
                   enabled: true
                   reclaimPolicy: Retain
@@ -252,6 +246,10 @@ spec:
                 maxLength: 63
                 type: string
                 description: The claim that holds the home.
+              refusedSize:
+                maxLength: 32
+                type: string
+                description: A size that the home was not granted. Only such a size can be lowered.
               startTime:
                 format: date-time
                 type: string
@@ -292,3 +290,10 @@ spec:
         x-kubernetes-validations:
         - rule: self.metadata.name.size() <= 63
           message: metadata.name may have at most 63 characters
+        - rule: '!has(oldSelf.spec.persistence.size) || has(oldSelf.status.refusedSize) || has(self.spec.persistence.size)'
+          message: cannot be removed once set
+          fieldPath: .spec.persistence.size
+        - rule: '!has(oldSelf.spec.persistence.size) || has(oldSelf.status.refusedSize) || !has(self.spec.persistence.size)
+            || !isQuantity(string(self.spec.persistence.size)) || !quantity(string(self.spec.persistence.size)).isLessThan(quantity(string(oldSelf.spec.persistence.size)))'
+          message: can grow, but never shrink
+          fieldPath: .spec.persistence.size

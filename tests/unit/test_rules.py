@@ -32,7 +32,11 @@ def test_a_desktop_runs_unless_suspended_or_logged_out_since_the_last_wake(event
         )
 
         assert verdict.stop == ("Requested" if state == "Suspended" else "LoggedOut" if asleep else None)
-        status = {"stoppedBy": verdict.stopped_by, "observedWake": verdict.observed_wake}
+        status = {
+            "observedGeneration": 1,
+            "stoppedBy": verdict.stopped_by,
+            "observedWake": verdict.observed_wake,
+        }
 
 
 def test_a_wake_wins_over_a_log_out_that_is_seen_at_the_same_time():

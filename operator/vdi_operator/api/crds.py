@@ -6,7 +6,7 @@ from vdi_operator.api.fields import checked, rule
 from vdi_operator.api.meta import Json, Resource
 from vdi_operator.api.resources import SESSIONS, TEMPLATES
 from vdi_operator.api.schema import structural_schema
-from vdi_operator.api.session import SessionSpec
+from vdi_operator.api.session import SIZE_RULES, SessionSpec
 from vdi_operator.api.status import SessionStatus
 from vdi_operator.api.template import TemplateSpec
 
@@ -45,6 +45,7 @@ def _session() -> Json:
             _column("Message", ".status.message", wide=True),
         ],
         subresources={"status": {}},
+        rules=SIZE_RULES,
     )
 
 
@@ -76,6 +77,7 @@ def _definition(
     fields: Json,
     columns: list[Json],
     subresources: Json | None = None,
+    rules: tuple[Json, ...] = (),
 ) -> Json:
     schema = {
         "description": description,
@@ -88,7 +90,9 @@ def _definition(
             **fields,
         },
         # The name becomes a label's value.
-        **checked(rule("self.metadata.name.size() <= 63", "metadata.name may have at most 63 characters")),
+        **checked(
+            rule("self.metadata.name.size() <= 63", "metadata.name may have at most 63 characters"), *rules
+        ),
     }
     version = {
         "name": resource.version,

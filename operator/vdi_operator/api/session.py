@@ -47,13 +47,6 @@ class Persistence(Model):
                 "is immutable; to keep a home, delete the session with --cascade=orphan",
                 ".reclaimPolicy",
             ),
-            rule("!has(oldSelf.size) || has(self.size)", "cannot be removed once set", ".size"),
-            rule(
-                "!has(oldSelf.size) || !has(self.size) || !isQuantity(string(self.size))"
-                " || !quantity(string(self.size)).isLessThan(quantity(string(oldSelf.size)))",
-                "can grow, but never shrink",
-                ".size",
-            ),
         )
     )
 
@@ -96,6 +89,21 @@ class SessionSpec(Model):
         max_length=64,
         description="The desktop's time zone, such as Europe/Berlin.",
     )
+
+
+_OLD_SIZE, _SIZE = "oldSelf.spec.persistence.size", "self.spec.persistence.size"
+_MAY_BE_LOWERED = f"!has({_OLD_SIZE}) || has(oldSelf.status.refusedSize)"
+
+# On the whole object, because they read status: a size that was refused must not be a dead end.
+SIZE_RULES = (
+    rule(f"{_MAY_BE_LOWERED} || has({_SIZE})", "cannot be removed once set", ".spec.persistence.size"),
+    rule(
+        f"{_MAY_BE_LOWERED} || !has({_SIZE}) || !isQuantity(string({_SIZE}))"
+        f" || !quantity(string({_SIZE})).isLessThan(quantity(string({_OLD_SIZE})))",
+        "can grow, but never shrink",
+        ".spec.persistence.size",
+    ),
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -53,6 +53,11 @@ class SessionStatus(Model):
     pod_name: str | None = Field(None, max_length=63, description="The desktop's Pod, while it has one.")
     service_name: str | None = Field(None, max_length=63, description="The desktop's headless Service.")
     claim_name: str | None = Field(None, max_length=63, description="The claim that holds the home.")
+    refused_size: str | None = Field(
+        None,
+        max_length=32,
+        description="A size that the home was not granted. Only such a size can be lowered.",
+    )
     start_time: Time | None = Field(None, description="When the desktop's Pod first became ready.")
     last_exit: Exit | None = Field(None, description="How the desktop last ended without being asked to.")
     stopped_by: str | None = Field(

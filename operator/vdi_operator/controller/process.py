@@ -64,9 +64,10 @@ class Operator:
             await _cancel(list(kopf_tasks))
         if not stopping.is_set():
             task = ended.pop()
-            raise KubeError(f"The operator cannot go on: {task.get_name()} ended") from (
-                None if task.cancelled() else task.exception()
-            )
+            cause = None if task.cancelled() else task.exception()
+            if cause and not isinstance(cause, KubeError):
+                log.error("Task %s failed", task.get_name(), exc_info=cause)
+            raise KubeError(f"The operator cannot go on. {cause or f'Task {task.get_name()} ended.'}")
 
     async def _lead(self) -> None:
         await (

@@ -60,14 +60,15 @@ class Cache(Generic[T]):
         if notify:
             self._notify(old, new)
 
-    def evict(self, key: Key, uid: str, version: int) -> None:
+    def evict(self, key: Key, uid: str, version: int, *, notify: bool = True) -> None:
         self._gone[uid] = max(version, self._gone.get(uid, 0))
         if len(self._gone) > _REMEMBERED_DELETIONS:
             self._gone.popitem(last=False)
         old = self._objects.get(key)
         if old is not None and old.meta.uid == uid and old.meta.version <= version:
             del self._objects[key]
-            self._notify(old)
+            if notify:
+                self._notify(old)
 
     def _notify(self, *states: T | None) -> None:
         for state in states:

@@ -58,6 +58,10 @@ class Elector:
                 if await asyncio.wait_for(self._campaign(), _ATTEMPT_SECONDS):
                     pause = _RENEW_SECONDS
             except (KubeError, TimeoutError) as error:
+                if isinstance(error, ApiError) and error.code == 404 and "namespaces" in str(error):
+                    raise KubeError(
+                        f'Namespace "{self._key.namespace}" does not exist. Create it.'
+                    ) from error
                 if not (isinstance(error, ApiError) and error.code == 409):  # A rival was quicker.
                     log.warning("Cannot update Lease %s: %s", self._key, str(error) or "no answer")
                     pause = 1

@@ -22,6 +22,7 @@ class Reason(StrEnum):
     WAITING_FOR_PREDECESSOR = "WaitingForPredecessor"
     RESTARTING = "Restarting"
     NODE_UNREACHABLE = "NodeUnreachable"
+    HELD_BY_FINALIZER = "HeldByFinalizer"
     API_ERROR = "APIError"
 
     TEMPLATE_NOT_FOUND = "TemplateNotFound"
@@ -33,6 +34,7 @@ class Reason(StrEnum):
     NAME_CONFLICT = "NameConflict"
     IMAGE_PULL_FAILED = "ImagePullFailed"
     CONTAINER_ERROR = "ContainerError"
+    POD_REJECTED = "PodRejected"
     CRASH_LOOP = "CrashLoop"
     START_TIMEOUT = "StartTimeout"
     PASSWORD_KEY_DAMAGED = "PasswordKeyDamaged"

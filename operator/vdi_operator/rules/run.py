@@ -27,7 +27,9 @@ def should_run(session: Session, *, logged_out: bool) -> Verdict:
     if session.spec.state is State.SUSPENDED:
         # Forgetting the stop here is what makes the change back to Running a wake.
         return Verdict(Reason.REQUESTED, None, wake)
-    if wake != status.observed_wake:
+    # Two edits that we never saw apart may have been Suspended and then Running.
+    toggled = status.stopped_by is not None and session.meta.generation - status.observed_generation >= 2
+    if toggled or wake != status.observed_wake:
         return Verdict(None, None, wake)
     stopped_by = Reason.LOGGED_OUT if logged_out else status.stopped_by
     return Verdict(stopped_by, stopped_by, wake)

@@ -20,7 +20,7 @@ from vdi_operator.session.steps import NOTHING_TO_DO, Create, Delete, Part, Patc
 from vdi_operator.workload.child import child_labels, child_metadata, owner_reference
 from vdi_operator.workload.fingerprint import fingerprint
 from vdi_operator.workload.pod_state import Pod
-from vdi_operator.workload.policy import build_policy_spec
+from vdi_operator.workload.policy import build_policy_spec, ingress_fingerprint
 from vdi_operator.workload.secret import build_secret
 from vdi_operator.workload.service import build_service, service_fingerprint
 
@@ -75,14 +75,13 @@ def plan_policy(snapshot: Snapshot, pod: Pod | None) -> Part:
         return make_way(snapshot, POLICIES, policy.meta)
     if policy and policy.meta.deleting:
         return wait_for_predecessor(POLICIES, policy.meta)
-    if isinstance(template, Template):
-        egress = template.spec.network.egress
-    elif pod and policy is None:
-        egress = ()  # Its rules are unknown, so fail closed.
-    else:
+    known = isinstance(template, Template)
+    # Without the template its egress rules are unknown: keep a sound policy, and make any other fail closed.
+    egress = template.spec.network.egress if isinstance(template, Template) else ()
+    spec = build_policy_spec(session, egress, snapshot.gateway_namespace)
+    if not known and (pod is None or (policy and policy.ingress_fingerprint == ingress_fingerprint(spec))):
         return NOTHING_TO_DO
 
-    spec = build_policy_spec(session, egress, snapshot.gateway_namespace)
     owners = [owner_reference(session)]
     if secret and belongs_to(session, secret.meta):
         owners.append(

@@ -13,14 +13,16 @@ from vdi_operator.workload.pod import pod_labels
 from vdi_operator.workload.pod_state import EVICTED, Pod
 
 # A node may turn a Pod away the moment that it arrives. Replacing it at once would spin.
-_SHORTEST_FAILED_LIFE = timedelta(seconds=5)
+_SHORTEST_FAILED_LIFE = timedelta(seconds=20)
 
 
 def has_been_ready(pod: Pod, status: SessionStatus) -> bool:
-    return (
-        pod.ready_since is not None
-        or (status.start_time or pod.meta.created - timedelta(1)) >= pod.meta.created
-    )
+    recorded = status.start_time is not None and status.start_time >= pod.meta.created
+    return recorded or pod.ready_since is not None
+
+
+def was_rejected(pod: Pod, status: SessionStatus) -> bool:
+    return pod.exit is not None and pod.exit.reason == EVICTED and not has_been_ready(pod, status)
 
 
 def plan_pod(snapshot: Snapshot, pod: Pod, verdict: Verdict, now: datetime, *, outdated: bool) -> Part:
@@ -34,7 +36,7 @@ def plan_pod(snapshot: Snapshot, pod: Pod, verdict: Verdict, now: datetime, *, o
         return attempt(snapshot, Delete(PODS, pod.meta))
     if pod.finished:
         due = pod.meta.created + _SHORTEST_FAILED_LIFE
-        if pod.exit and pod.exit.reason == EVICTED and not status.start_time and now < due:
+        if was_rejected(pod, status) and not outdated and now < due:
             return Part(deadline=due)
         return attempt(snapshot, Delete(PODS, pod.meta))
     if outdated and not (pod.ready_since or (pod.running and has_been_ready(pod, status))):

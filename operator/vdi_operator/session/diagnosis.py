@@ -11,10 +11,11 @@ from vdi_operator.api.fields import length_of
 from vdi_operator.api.meta import Meta
 from vdi_operator.api.template import Template
 from vdi_operator.rules.problem import Reason, stalled, waiting
-from vdi_operator.session.desktop import has_been_ready
+from vdi_operator.session.desktop import has_been_ready, was_rejected
 from vdi_operator.session.home import home_of
 from vdi_operator.session.snapshot import Snapshot
 from vdi_operator.session.steps import NOTHING_TO_DO, Part, ReadWarning
+from vdi_operator.workload.claim import Claim
 from vdi_operator.workload.pod_state import Pod
 
 _SCHEDULING_GRACE = timedelta(seconds=4)
@@ -36,7 +37,9 @@ def diagnose(snapshot: Snapshot, pod: Pod, now: datetime) -> Part:
         return NOTHING_TO_DO
     case = _Case(snapshot, pod, now)
     found = (
-        case.node_lost()
+        case.held_by_finalizer()
+        or case.node_lost()
+        or case.rejected_by_node()
         or case.going_away()
         or case.container_cannot_start()
         or case.crashed()
@@ -52,10 +55,27 @@ class _Case:
     pod: Pod
     now: datetime
 
-    def node_lost(self) -> Part | None:
+    @property
+    def overdue(self) -> bool:
         deleting = self.pod.meta.deleting
-        overdue = deleting is not None and self.now >= deleting + _TERMINATION_GRACE
-        if not (self.pod.node and (self.pod.node_silent or overdue)):
+        return deleting is not None and self.now >= deleting + _TERMINATION_GRACE
+
+    def held_by_finalizer(self) -> Part | None:
+        if not (self.overdue and self.pod.held_by):
+            return None
+        message = f'Pod "{self.pod.meta.name}" has stopped, but the finalizer "{self.pod.held_by}" keeps it.'
+        return Part(blocker=waiting(Reason.HELD_BY_FINALIZER, f"{message} Check the controller behind that."))
+
+    def rejected_by_node(self) -> Part | None:
+        if self.pod.meta.deleting or not was_rejected(self.pod, self.snapshot.session.status):
+            return None
+        message = f'Node "{self.pod.node}" gave the Pod up before it was ready. {self.pod.eviction_message}'
+        return Part(
+            blocker=stalled(Reason.POD_REJECTED, f"{message.rstrip('. ')}. The operator keeps trying.")
+        )
+
+    def node_lost(self) -> Part | None:
+        if not (self.pod.node and (self.pod.node_silent or self.overdue)):
             return None
         message = (
             f'Node "{self.pod.node}" does not answer for Pod "{self.pod.meta.name}", which may still be using'
@@ -118,10 +138,19 @@ class _Case:
             message = f"No node can take the desktop yet: {verdict.rstrip('.')}. It starts once one can."
             return Part(blocker=waiting(Reason.UNSCHEDULABLE, message))
         if home and home.phase != "Bound":
+            if self._wants_another_class(home):
+                message = (
+                    f'The home "{home.meta.name}" never got a volume of class "{home.storage_class}", and'
+                    " the template now names another. It holds no data: delete that claim to get a new one."
+                )
+                return Part(blocker=stalled(Reason.HOME_NOT_BOUND, message))
             lead = f'The home "{home.meta.name}" has no volume yet'
             early = self._within(_START_GRACE) if verdict is None else None
             return early or self._quote_warning(
-                home.meta, Reason.HOME_NOT_BOUND, lead, "Check its StorageClass"
+                home.meta,
+                Reason.HOME_NOT_BOUND,
+                lead,
+                "Check its StorageClass; a claim keeps the one it was made with",
             )
         if verdict is not None:
             return Part(blocker=waiting(Reason.UNSCHEDULABLE, f"No node can take the desktop yet: {verdict}"))
@@ -156,6 +185,12 @@ class _Case:
         cause = found.blocker.message if found.blocker else "It goes on trying."
         message = f"The desktop was not ready within {timeout}. {cause}"
         return replace(found, blocker=stalled(Reason.START_TIMEOUT, message))
+
+    def _wants_another_class(self, home: Claim) -> bool:
+        template = self.snapshot.template
+        if not isinstance(template, Template) or home.phase != "Pending":
+            return False
+        return template.spec.persistence.storage_class_name not in (None, home.storage_class)
 
     def _within(self, grace: timedelta) -> Part | None:
         end = self.pod.meta.created + grace

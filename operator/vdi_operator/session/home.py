@@ -12,12 +12,25 @@ from vdi_operator.session.steps import NOTHING_TO_DO, Create, Part, Patch
 from vdi_operator.workload.child import lasting_labels
 from vdi_operator.workload.claim import Claim, build_claim
 
+_SIZE_REFUSALS = {
+    Reason.RESOURCES_EXCEED_TEMPLATE,
+    Reason.HOME_CANNOT_GROW,
+    Reason.QUOTA_EXCEEDED,
+    Reason.ADMISSION_DENIED,
+}
+
 
 def home_of(snapshot: Snapshot) -> Claim | None:
     session, claim = snapshot.session, snapshot.claim
     if claim and session.spec.persistence.enabled and claim.is_home_of(session):
         return claim if not claim.meta.owners or session.meta.uid in claim.meta.owners else None
     return None
+
+
+def size_refused(home: Part) -> bool:
+    """The API lets a size be lowered again once status says that it was not granted."""
+    problem = home.blocker or home.notice
+    return problem is not None and problem.reason in _SIZE_REFUSALS
 
 
 def plan_home(snapshot: Snapshot, template: TemplateSpec | None) -> Part:

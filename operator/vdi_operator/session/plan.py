@@ -15,12 +15,12 @@ from vdi_operator.rules.time_zone import unknown_time_zone
 from vdi_operator.session.access import plan_policy, plan_secret, plan_service
 from vdi_operator.session.desktop import has_been_ready, plan_pod
 from vdi_operator.session.diagnosis import diagnose
-from vdi_operator.session.home import home_of, plan_home
+from vdi_operator.session.home import home_of, plan_home, size_refused
 from vdi_operator.session.ownership import belongs_to, make_way
 from vdi_operator.session.refusals import attempt
 from vdi_operator.session.snapshot import Snapshot
-from vdi_operator.session.standing import restart_advice, standing_of
-from vdi_operator.session.status import Note, Standing, blocked_by, with_standing
+from vdi_operator.session.standing import READY, restart_advice, standing_of
+from vdi_operator.session.status import Note, Standing, blocked_by, note_of, with_standing
 from vdi_operator.session.steps import NOTHING_TO_DO, Create, Part, Step
 from vdi_operator.workload.pod import build_pod, forbidden_overlay, with_password_key
 from vdi_operator.workload.pod_state import LOGGED_OUT, Pod
@@ -43,16 +43,23 @@ def plan(snapshot: Snapshot, now: datetime) -> Plan:
     misfit = _misfit(session, snapshot.template)
     template = snapshot.template.spec if isinstance(snapshot.template, Template) else None
     built = build_pod(session, template) if template and not misfit and not verdict.stop else None
-    outdated = bool(pod and built and pod.build != built["metadata"]["annotations"][BUILD_ANNOTATION])
+    # A Pod that has lost its digest cannot be judged, and its replacement might lose it too.
+    outdated = bool(
+        pod and built and pod.build not in (None, built["metadata"]["annotations"][BUILD_ANNOTATION])
+    )
 
-    parts = [Part(blocker=misfit)]
+    parts, home = [Part(blocker=misfit)], NOTHING_TO_DO
     if pod or not misfit:
         secret = plan_secret(snapshot, pod, starting=built is not None and snapshot.pod is None)
         policy = NOTHING_TO_DO if secret.step else plan_policy(snapshot, pod)  # It names the Secret's UID.
-        parts += [plan_home(snapshot, template), plan_service(snapshot, template, pod), secret, policy]
+        home = plan_home(snapshot, template)
+        parts += [home, plan_service(snapshot, template, pod), secret, policy]
     if pod:
-        parts.append(plan_pod(snapshot, pod, verdict, now, outdated=outdated))
-        parts.insert(0, diagnose(snapshot, pod, now))
+        parts = [
+            plan_pod(snapshot, pod, verdict, now, outdated=outdated),
+            diagnose(snapshot, pod, now),
+            *parts,
+        ]
     elif snapshot.pod:
         parts.append(make_way(snapshot, PODS, snapshot.pod.meta))
     elif built and snapshot.keys.current and all(part.in_place for part in parts):
@@ -67,17 +74,21 @@ def plan(snapshot: Snapshot, now: datetime) -> Plan:
         restart=restart_advice(snapshot, pod, outdated=outdated),
     )
     return Plan(
-        status=with_standing(_facts(snapshot, pod, verdict), session.meta, standing, now),
+        status=with_standing(_facts(snapshot, pod, verdict, home), session.meta, standing, now),
         retry=any(part.retry for part in parts),
         deadline=min((part.deadline for part in parts if part.deadline), default=None),
     )
 
 
-def plan_hands_off(session: Session | UnreadableSession, now: datetime) -> Plan:
+def plan_hands_off(session: Session | UnreadableSession, pod: Pod | None, now: datetime) -> Plan:
     """For a session that is being deleted or cannot be read. Its children stay as they are."""
     if isinstance(session, UnreadableSession) and not session.meta.deleting:
         message = f"The session cannot be read: {session.problem}. Correct it."
-        standing = blocked_by(stalled(Reason.INVALID_SESSION, message))
+        problem = stalled(Reason.INVALID_SESSION, message)
+        running = pod and pod.ready_since and not pod.meta.deleting and session.status.start_time
+        standing = (
+            Standing(Phase.RUNNING, READY, trouble=note_of(problem)) if running else blocked_by(problem)
+        )
     else:
         note = Note(Reason.DELETING, "The session is being deleted.")
         standing = Standing(Phase.TERMINATING, note, progress=note)
@@ -108,13 +119,9 @@ def _misfit(session: Session, template: Template | UnreadableTemplate | None) ->
     )
 
 
-def _facts(snapshot: Snapshot, pod: Pod | None, verdict: Verdict) -> SessionStatus:
-    session, status, service, home = (
-        snapshot.session,
-        snapshot.session.status,
-        snapshot.service,
-        home_of(snapshot),
-    )
+def _facts(snapshot: Snapshot, pod: Pod | None, verdict: Verdict, home: Part) -> SessionStatus:
+    session, service, claim = snapshot.session, snapshot.service, home_of(snapshot)
+    status = session.status
     start_time = None
     if pod and has_been_ready(pod, status):
         recorded = status.start_time and status.start_time >= pod.meta.created
@@ -123,7 +130,8 @@ def _facts(snapshot: Snapshot, pod: Pod | None, verdict: Verdict) -> SessionStat
         update={
             "pod_name": pod and pod.meta.name,
             "service_name": service.meta.name if service and belongs_to(session, service.meta) else None,
-            "claim_name": home and home.meta.name,
+            "claim_name": claim and claim.meta.name,
+            "refused_size": session.spec.persistence.size if size_refused(home) else None,
             "start_time": start_time,
             "last_exit": pod.exit if pod and pod.exit and not pod.meta.deleting else status.last_exit,
             "stopped_by": verdict.stopped_by and str(verdict.stopped_by),

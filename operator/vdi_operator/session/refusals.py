@@ -1,22 +1,22 @@
 """Turns a write that the API server refused into something that a person can act on."""
 
-from vdi_operator.api.meta import Resource
 from vdi_operator.kube.errors import ApiError
 from vdi_operator.rules.problem import Problem, Reason, stalled, waiting
 from vdi_operator.session.snapshot import Snapshot
-from vdi_operator.session.steps import Part, Write
+from vdi_operator.session.steps import Create, Delete, Part, Write
 
 
 def attempt(snapshot: Snapshot, write: Write) -> Part:
     """Plans a write or, if this reconcile has tried it already, reports why it failed."""
     if refusal := snapshot.refusals.get(write.resource):
-        return Part(blocker=_explain(refusal, write.resource, snapshot.session.spec.template), retry=True)
+        return Part(blocker=_explain(refusal, write, snapshot.session.spec.template), retry=True)
     return Part(write)
 
 
-def _explain(refusal: ApiError, resource: Resource, template: str) -> Problem:
+def _explain(refusal: ApiError, write: Write, template: str) -> Problem:
     answer = str(refusal).rstrip(".")
-    refused = f"The desktop's {resource.kind} was refused"
+    verb = "created" if isinstance(write, Create) else "deleted" if isinstance(write, Delete) else "updated"
+    refused = f"The desktop's {write.resource.kind} cannot be {verb}"
     if refusal.code == 403 and "exceeded quota" in answer:
         return waiting(Reason.QUOTA_EXCEEDED, f"{refused}: {answer}. It starts once the quota has room.")
     if refusal.code == 403 and ("status unknown for quota" in answer or 'serviceaccount "default"' in answer):

@@ -2,6 +2,7 @@
 
 from vdi_operator.api.fields import amount
 from vdi_operator.api.names import WAKE_ANNOTATION
+from vdi_operator.api.resources import PODS
 from vdi_operator.api.status import Phase
 from vdi_operator.rules.problem import Problem, Reason, waiting
 from vdi_operator.rules.run import Verdict
@@ -11,7 +12,7 @@ from vdi_operator.session.status import Note, Standing, blocked_by, note_of
 from vdi_operator.workload.pod_state import Pod
 
 _STARTING = waiting(Reason.STARTING, "The desktop is starting.")
-_READY = Note(Reason.DESKTOP_READY, "The desktop is ready.")
+READY = Note(Reason.DESKTOP_READY, "The desktop is ready.")
 _STOPPING = Note(Reason.STOPPING, "The desktop is shutting down.")
 _STOPS: dict[str, str] = {
     Reason.REQUESTED: "The desktop is suspended. Set spec.state to Running to start it.",
@@ -25,7 +26,10 @@ def standing_of(
     """A problem changes the phase only of a desktop that should run and does not."""
     problem = blocker or notice
     if verdict.stop and pod:
-        note = note_of(blocker) if blocker and blocker.reason is Reason.NODE_UNREACHABLE else _STOPPING
+        if blocker and PODS in snapshot.refusals:
+            return Standing(Phase.SUSPENDED, _STOPPING, trouble=note_of(blocker))
+        held_up = blocker and blocker.reason in (Reason.NODE_UNREACHABLE, Reason.HELD_BY_FINALIZER)
+        note = note_of(blocker) if blocker and held_up else _STOPPING
         return Standing(Phase.SUSPENDED, note, progress=note)
     if verdict.stop:
         note = Note(verdict.stop, _STOPS.get(verdict.stop, "The desktop is stopped until it is next opened."))
@@ -33,7 +37,7 @@ def standing_of(
             return Standing(Phase.SUSPENDED, note, progress=note_of(problem))
         return Standing(Phase.SUSPENDED, note, trouble=note_of(problem) if problem else None)
     if pod and pod.ready_since and not pod.meta.deleting:
-        return Standing(Phase.RUNNING, _READY, _resizing(snapshot), note_of(problem) if problem else None)
+        return Standing(Phase.RUNNING, READY, _resizing(snapshot), note_of(problem) if problem else None)
     return blocked_by(blocker or _STARTING)
 
 

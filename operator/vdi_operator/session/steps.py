@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from vdi_operator.api.meta import Json, Meta, Resource
+from vdi_operator.api.meta import Json, Key, Meta, Resource
 from vdi_operator.rules.problem import Problem
 
 
@@ -15,6 +15,10 @@ class Create:
     resource: Resource
     body: Json
 
+    @property
+    def key(self) -> Key:
+        return Key(self.body["metadata"]["namespace"], self.body["metadata"]["name"])
+
 
 @dataclass(frozen=True, slots=True)
 class Patch:
@@ -22,12 +26,20 @@ class Patch:
     meta: Meta
     fields: Mapping[str, object]
 
+    @property
+    def key(self) -> Key:
+        return self.meta.key
+
 
 @dataclass(frozen=True, slots=True)
 class Delete:
     resource: Resource
     meta: Meta
     if_unchanged: bool = False
+
+    @property
+    def key(self) -> Key:
+        return self.meta.key
 
 
 @dataclass(frozen=True, slots=True)

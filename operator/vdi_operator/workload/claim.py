@@ -18,6 +18,7 @@ class Claim:
     phase: str
     size: str
     capacity: str | None
+    storage_class: str | None
 
     @classmethod
     def read(cls, body: Mapping[str, Any]) -> Self:
@@ -27,6 +28,7 @@ class Claim:
             phase=status.get("phase", "Pending"),
             size=body["spec"]["resources"]["requests"]["storage"],
             capacity=status.get("capacity", {}).get("storage"),
+            storage_class=body["spec"].get("storageClassName"),
         )
 
     def is_home_of(self, session: Session) -> bool:

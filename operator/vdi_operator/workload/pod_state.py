@@ -32,13 +32,14 @@ class Complaint(NamedTuple):
 class Pod:
     meta: Meta
     node: str | None
-    address: str | None
     port: int | None
     ready_since: datetime | None
     running: bool
     """The desktop's container is."""
     finished: bool
     """It will never run again."""
+    held_by: str | None
+    """A finalizer that keeps it although its node is done with it."""
     node_silent: bool
     unschedulable: str | None
     complaint: Complaint | None
@@ -60,11 +61,13 @@ class Pod:
         return cls(
             meta,
             node=spec.get("nodeName"),
-            address=status.get("podIP"),
             port=port.get("containerPort"),
             ready_since=max(meta.created, _changed(ready) or meta.created) if is_ready else None,
             running="running" in desktop.get("state", {}),
             finished=finished,
+            held_by=next(iter(body["metadata"].get("finalizers", ())), None)
+            if body["metadata"].get("deletionGracePeriodSeconds") == 0
+            else None,
             # kubelet would have marked the containers too. The node controller marks only the Pod.
             node_silent=ready.get("status") in ("False", "Unknown")
             and ready.get("reason") not in ("ReadinessGatesNotReady", "ContainersNotReady")

@@ -20,10 +20,15 @@ _GATEWAY_LABELS = {"app.kubernetes.io/name": PRODUCT, "app.kubernetes.io/compone
 class Policy:
     meta: Meta
     fingerprint: str
+    ingress_fingerprint: str
 
     @classmethod
     def read(cls, body: Mapping[str, Any]) -> Self:
-        return cls(Meta.read(body), fingerprint(body["spec"]))
+        return cls(Meta.read(body), fingerprint(body["spec"]), ingress_fingerprint(body["spec"]))
+
+
+def ingress_fingerprint(spec: Mapping[str, Any]) -> str:
+    return fingerprint([spec.get("podSelector"), spec.get("ingress"), "Ingress" in spec["policyTypes"]])
 
 
 def build_policy_spec(session: Session, egress: Sequence[EgressRule] | None, gateway_namespace: str) -> Json:

@@ -23,8 +23,11 @@ class Service:
 
 def service_fingerprint(body: Mapping[str, Any]) -> str:
     """Of the fields that decide where traffic goes. The API server fills in many others."""
-    fields = ("type", "clusterIP", "externalIPs", "selector", "ports")
-    return fingerprint({field: body["spec"].get(field) for field in fields})
+    spec = body["spec"]
+    ports = [[port.get(field) for field in ("name", "port", "targetPort")] for port in spec.get("ports", ())]
+    return fingerprint(
+        [ports, *(spec.get(field) for field in ("type", "clusterIP", "externalIPs", "selector"))]
+    )
 
 
 def build_service(session: Session, port: int) -> Json:
