@@ -29,7 +29,7 @@ class Audit:
         self._offset = self._log.read_bytes().rfind(b"\n") + 1 if self._log.exists() else 0
 
     def writes(self, namespace: str | None = None) -> list[Write]:
-        """Leases aside. With a namespace, leaves out the writes to other namespaces."""
+        """Leaves out Leases, reviews (which store nothing) and, given a namespace, all the others."""
         with self._log.open("rb") as log:
             log.seek(self._offset)
             entries = [json.loads(line) for line in log if line.endswith(b"\n")]
@@ -47,5 +47,6 @@ class Audit:
         return [
             write
             for write in writes
-            if write.resource != "leases" and (namespace is None or write.namespace in (namespace, None))
+            if not write.resource.endswith(("leases", "reviews"))
+            and (namespace is None or write.namespace in (namespace, None))
         ]

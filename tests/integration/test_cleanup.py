@@ -30,7 +30,8 @@ def test_deleting_a_session_removes_everything_but_a_retained_home(desktops, ope
 
 
 def test_a_namespace_can_be_deleted_while_the_operator_is_down(desktops, operator, kube, namespace):
-    desktops.running()
+    # The namespace controller pauses for half of the longest grace period.
+    desktops.running(template=desktops.template(podTemplate={"spec": {"terminationGracePeriodSeconds": 2}}))
 
     with operator.stopped():
         kube.delete("Namespace", namespace)

@@ -28,6 +28,7 @@ def test_the_home_outlives_every_edit_a_suspend_and_an_operator_restart(desktops
     assert "deletionTimestamp" not in session.claim()["metadata"]
 
 
+@pytest.mark.api_only
 def test_the_same_name_and_user_get_their_home_back_and_another_user_does_not(desktops):
     first = desktops.running("desk", user="alice@example.com")
     home = first.claim()

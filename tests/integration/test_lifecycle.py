@@ -28,6 +28,7 @@ def test_a_session_becomes_a_running_desktop(desktops, kubectl):
     assert session.pod()["metadata"]["labels"]["vdi-operator.dev/template"] == desktops.default_template.name
 
 
+@pytest.mark.api_only
 def test_the_pod_is_confined_and_wired_to_its_home_password_and_service(desktops):
     session = desktops.running()
     pod, secret, service = session.pod(), session.child("Secret"), session.child("Service")
@@ -75,6 +76,7 @@ def test_suspending_removes_only_the_pod_and_resuming_starts_a_new_one(desktops)
     assert [uid(child) for child in session.children()] == [*lasting, uid(session.runs_anew(first))]
 
 
+@pytest.mark.api_only
 def test_a_session_created_suspended_gets_no_pod_until_it_is_resumed(desktops):
     session = desktops.create(state="Suspended")
 
@@ -84,6 +86,7 @@ def test_a_session_created_suspended_gets_no_pod_until_it_is_resumed(desktops):
     session.resume()
 
 
+@pytest.mark.api_only
 def test_a_resume_waits_for_the_old_pod_to_go(desktops, held):
     session = desktops.running()
     old = session.pod()

@@ -3,7 +3,7 @@
 import pytest
 
 from vdi_testkit.kube import name_of, uid
-from vdi_testkit.sessions import CHILD_KINDS, CLAIM, COLLECTION_TIMEOUT, Desktops
+from vdi_testkit.sessions import CHILD_KINDS, CLAIM, COLLECTION_TIMEOUT, SESSION_LABEL, Desktops
 from vdi_testkit.waiting import eventually
 from vdi_testkit.webhook import CONFINED
 
@@ -75,11 +75,11 @@ def test_a_changed_child_is_put_right_under_a_running_desktop(desktops, kube, ki
 def test_a_repair_keeps_the_labels_and_annotations_that_others_added(desktops, kube):
     session = desktops.running()
     name = session.status()["serviceName"]
-    added = {"labels": {"team": "research"}, "annotations": {"example.com/note": "keep"}}
+    labels = {"team": "research", SESSION_LABEL: None}
 
-    kube.patch("Service", name, {"metadata": added, "spec": {"selector": {"app": "someone-else"}}})
+    kube.patch("Service", name, {"metadata": {"labels": labels, "annotations": {"example.com/note": "keep"}}})
 
-    service = eventually(lambda: kube.get("Service", name), lambda now: "app" not in now["spec"]["selector"])
+    service = eventually(lambda: session.child("Service"), what="the session's label to return")
     assert service["metadata"]["labels"]["team"] == "research"
     assert service["metadata"]["annotations"]["example.com/note"] == "keep"
 

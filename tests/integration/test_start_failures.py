@@ -1,5 +1,7 @@
 """A desktop that does not come up says why, and comes up once the cause is gone."""
 
+import pytest
+
 from vdi_testkit.clusters import Feature
 from vdi_testkit.kube import uid
 
@@ -33,6 +35,7 @@ def test_a_pod_with_a_mistyped_image_is_replaced_when_the_template_is_corrected(
     session.runs_anew(stuck)
 
 
+@pytest.mark.api_only
 def test_a_missing_secret_of_the_template_is_reported_until_it_exists(desktops, kube):
     licence = {"name": "LICENCE", "valueFrom": {"secretKeyRef": {"name": "licence", "key": "key"}}}
     session = desktops.create(template=desktops.template(env=[licence]))

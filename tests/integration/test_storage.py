@@ -100,7 +100,5 @@ def test_a_missing_storage_class_is_reported_until_it_exists(desktops, kube, nam
     eventually(session.status, lambda status: f'"{namespace}" not found' in status["message"])
 
     kube.create("StorageClass", namespace, provisioner=PROVISIONER)
-    # Spares the wait for the volume binder's next round, up to 15 s away.
-    kube.patch(CLAIM, name_of(session.claim()), {"metadata": {"annotations": {"example.com/nudge": "1"}}})
 
     session.reaches("Running")
