@@ -81,14 +81,16 @@ def run(cluster: Cluster, port: int | None) -> None:
 
         _say("Installing the CRDs and starting the operator")
         operator = stack.enter_context(install.install(cluster, cluster.kubeconfig.parent))
-        _say("kubectl apply -f config/samples/")
-        _say(Kubectl(cluster, NAMESPACE)("apply", "-f", install.CHECKOUT / "config/samples").rstrip())
+        # The template goes first, so that the session is not Failed for a moment.
+        for sample in ("config/samples/template.yaml", "config/samples/session.yaml"):
+            _say(f"kubectl apply -f {sample}")
+            Kubectl(cluster, NAMESPACE)("apply", "-f", install.CHECKOUT / sample)
+        # Before the wait, so that a session that does not start can be looked into.
+        _print_cluster_help(cluster)
 
         phases = _report_phases(kube, operator)
-        while (phase := next(phases)) != "Running":
-            if phase == "Failed":
-                raise DemoError("The sample session failed.")
-        _print_cluster_help(cluster)
+        while next(phases) != "Running":
+            pass
         if listener:
             threading.Thread(
                 target=relay.serve, args=(listener, lambda: _dial_desktop(cluster, kube)), daemon=True
@@ -149,7 +151,7 @@ def _print_cluster_help(cluster: Cluster) -> None:
         programs=shlex.quote(str(cluster.kubectl.parent)),
         session=SESSION,
     )
-    _say(text.rstrip())
+    _say(text)
 
 
 def _say(text: str) -> None:

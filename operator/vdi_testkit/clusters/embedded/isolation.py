@@ -10,6 +10,8 @@ from vdi_testkit.clusters.control_plane import SERVICE_RANGE
 from vdi_testkit.clusters.embedded import cgroups, linux
 from vdi_testkit.clusters.embedded.settings import NODE_ADDRESS, NODE_NAME
 
+_AMPLE_MEMORY = 12 * 2**30
+
 # The kubelet sets these unless they already hold. They belong to the whole machine, so it is shown copies.
 _KERNEL_SETTINGS = {
     "vm/overcommit_memory": 1,
@@ -74,7 +76,13 @@ def _cover_state(directory: Path, keep: Sequence[Path]) -> None:
             linux.mount(f"/proc/self/fd/{handles[path]}", path, flags=linux.BIND)
     for handle in handles.values():
         os.close(handle)
-    # Containers' overlays cannot be stacked on an overlay, such as the root of a CI container.
-    if subprocess.check_output(["stat", "--file-system", "--format=%T", "/var/lib"]).strip() == b"overlayfs":
+    if _images_belong_in_memory():
         Path("/var/lib/containerd").mkdir()
         linux.mount("tmpfs", "/var/lib/containerd", "tmpfs")
+
+
+def _images_belong_in_memory() -> bool:
+    """On disk they take seconds to remove. On an overlay, such as a container's root, they cannot run."""
+    kind = subprocess.check_output(["stat", "--file-system", "--format=%T", "/var/lib"], text=True)
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return memory >= _AMPLE_MEMORY or kind.startswith("overlay")
