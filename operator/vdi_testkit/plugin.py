@@ -108,14 +108,19 @@ def kubelet(_stand_in: StandInKubelet | None, namespaces: Namespaces) -> Iterato
 def namespaces(
     request: pytest.FixtureRequest, cluster: Cluster, cluster_kube: Kube, _stand_in: StandInKubelet | None
 ) -> Iterator[Namespaces]:
-    """Makes more namespaces. They go after the test, as do the cluster-scoped objects that it created."""
+    """Makes more namespaces. After the test, the cluster-scoped objects that it created are deleted.
+
+    So are its namespaces, where Pods are real. Elsewhere they stay until the cluster goes: nothing runs in
+    them, and emptying one costs the API server about as much as a test does.
+    """
     made = Namespaces(cluster_kube, request.node.name)
     request.node.stash[_ARTIFACTS] = Artifacts(cluster, cluster_kube, made)
     earlier = len(cluster_kube.created)
     yield made
     while len(cluster_kube.created) > earlier:
         obj = cluster_kube.created.pop()
-        if "namespace" not in obj["metadata"]:
+        stays = "namespace" in obj["metadata"] or (_stand_in and obj["kind"] == "Namespace")
+        if not stays:
             with contextlib.suppress(NotFound):
                 cluster_kube.delete(obj["kind"], name_of(obj))
 

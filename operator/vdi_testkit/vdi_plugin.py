@@ -66,7 +66,7 @@ def operator(
     request.node.stash[_FINAL_CHECK] = check
     with Watcher(cluster_kube, "VDISession", history.append):
         yield installed
-    # Deleting the namespace would take seconds longer to stop the desktops.
+    # The namespace goes seconds later, if at all, and its sessions must not burden the next test.
     for namespace in namespaces.names:
         with contextlib.suppress(NotFound):
             cluster_kube.within(namespace).delete_all("VDISession")

@@ -23,7 +23,9 @@ def lax_schemas(cluster, kube, operator):
     for crd in CRDS:
         versions = kube.get("CustomResourceDefinition", crd)["spec"]["versions"]
         anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-        versions[0]["schema"]["openAPIV3Schema"]["properties"]["spec"] = anything
+        schema = versions[0]["schema"]["openAPIV3Schema"]
+        schema["properties"]["spec"] = anything
+        schema.pop("x-kubernetes-validations", None)
         versions[0].pop("selectableFields", None)
         kube.patch("CustomResourceDefinition", crd, {"spec": {"versions": versions}})
     try:
