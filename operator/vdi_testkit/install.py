@@ -44,3 +44,4 @@ def apply_manifests(cluster: Cluster, checkout: Path = CHECKOUT) -> None:
         what="the CRDs to be established",
     )
     eventually(lambda: (kube.list("VDISession"), kube.list("VDITemplate")), what="the CRDs to be served")
+    cluster.discover_new_kinds()
