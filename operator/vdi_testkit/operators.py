@@ -16,6 +16,9 @@ from vdi_testkit.kube import Kube
 from vdi_testkit.kubectl import Kubectl
 from vdi_testkit.waiting import eventually
 
+COVERAGE_VARIABLE = "VDI_TESTKIT_COVERAGE"
+"""Names the coverage.py settings with which to measure the operator's process."""
+
 
 class Operator(ABC):
     """What a test may do to the operator, however it is deployed."""
@@ -138,6 +141,9 @@ def environment_for(kubeconfig: Path) -> dict[str, str]:
         for name, value in os.environ.items()
         if not name.startswith("KUBERNETES_") and not name.lower().endswith("_proxy")
     }
+    # Measuring only the operator keeps the tracer out of pytest and of the cluster's own processes.
+    if settings := inherited.get(COVERAGE_VARIABLE):
+        inherited["COVERAGE_PROCESS_START"] = settings
     return inherited | {"KUBECONFIG": str(kubeconfig), "PYTHONUNBUFFERED": "1"}
 
 

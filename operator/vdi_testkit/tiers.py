@@ -15,6 +15,7 @@ from xml.etree import ElementTree
 
 from vdi_testkit.clusters import CLUSTERS, ClusterError, Feature
 from vdi_testkit.images import BUILD_PROGRAMS, ImageError, desktop_image
+from vdi_testkit.operators import COVERAGE_VARIABLE
 from vdi_testkit.system_packages import SystemPackageError, installation_obstacle
 
 Outcome = Literal["passed", "failed", "skipped"]
@@ -47,13 +48,15 @@ def totals(results: list[TierResult]) -> Counter[Outcome]:
 class Runner:
     def __init__(self, scratch: Path, measure_coverage: bool) -> None:
         self._scratch = scratch
-        self._pytest = ["coverage", "run", "-m", "pytest"] if measure_coverage else ["pytest"]
+        self._measure_coverage = measure_coverage
 
     def run_tier(self, name: str, *arguments: str) -> TierResult:
         _heading(f"{name}: pytest {' '.join(arguments)}")
         report = self._scratch / f"{name}.xml"
         started = time.monotonic()
-        code = self._run_module(*self._pytest, *arguments, "-rfE", f"--junit-xml={report}")
+        # Only unit tests run the product inside pytest.
+        tracer = ["coverage", "run", "-m"] if self._measure_coverage and name == "unit" else []
+        code = self._run_module(*tracer, "pytest", *arguments, "-rfE", f"--junit-xml={report}")
         outcomes = _read_outcomes(report) if report.exists() else {}
         note = f"in {time.monotonic() - started:.0f} s"
         if code != 0 and "failed" not in outcomes.values():
@@ -81,6 +84,8 @@ class Runner:
 
     def _run_module(self, *command: str) -> int:
         environment = os.environ | {"COVERAGE_FILE": str(self._scratch / "coverage")}
+        if self._measure_coverage:
+            environment[COVERAGE_VARIABLE] = str(Path("pyproject.toml").resolve())
         with subprocess.Popen([sys.executable, "-m", *command], env=environment) as process:
             try:
                 return process.wait()

@@ -1,8 +1,8 @@
 """The pytest plugin for tests of vdi-operator itself. It builds on `vdi_testkit.plugin`."""
 
 import contextlib
-import functools
 from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Literal
 
 import pytest
@@ -73,10 +73,7 @@ def operator(
 
 
 @pytest.fixture(scope="session")
-def load_desktop_image(cluster: Cluster) -> Callable[[Target], str]:
-    """Makes the "minimal" or the "full" desktop image available in the cluster, and returns its tag."""
-
-    @functools.cache
+def _desktop_images(request: pytest.FixtureRequest, cluster: Cluster) -> Iterator[dict[Target, Future[str]]]:
     def load(target: Target) -> str:
         if Feature.REAL_PODS not in cluster.features:
             return f"stand-in.invalid/desktop:{target}"
@@ -84,13 +81,24 @@ def load_desktop_image(cluster: Cluster) -> Callable[[Target], str]:
         cluster.load_image(image.archive)
         return image.tag
 
-    return load
+    targets: list[Target] = ["minimal"]
+    if any("full_desktop_image" in getattr(item, "fixturenames", ()) for item in request.session.items):
+        targets.append("full")
+    # The full image takes a while, and the first tests do not need it.
+    with ThreadPoolExecutor(1) as loader:
+        yield {target: loader.submit(load, target) for target in targets}
 
 
 @pytest.fixture
-def desktops(operator: Operator, kube: Kube, load_desktop_image: Callable[[Target], str]) -> Desktops:
+def full_desktop_image(_desktop_images: dict[Target, Future[str]]) -> str:
+    """The tag of the XFCE image, once it is in the cluster."""
+    return _desktop_images["full"].result()
+
+
+@pytest.fixture
+def desktops(_desktop_images: dict[Target, Future[str]], operator: Operator, kube: Kube) -> Desktops:
     """Makes templates of the minimal desktop, and sessions in the test's namespace."""
-    return Desktops(kube, load_desktop_image("minimal"))
+    return Desktops(kube, _desktop_images["minimal"].result())
 
 
 @pytest.fixture

@@ -29,6 +29,7 @@ def test_deleting_a_session_removes_everything_but_a_retained_home(desktops, ope
     assert "deletionTimestamp" not in kube.get(CLAIM, name_of(home))["metadata"]
 
 
+@pytest.mark.api_only
 def test_a_namespace_can_be_deleted_while_the_operator_is_down(desktops, operator, kube, namespace):
     # The namespace controller pauses for half of the longest grace period.
     desktops.running(template=desktops.template(podTemplate={"spec": {"terminationGracePeriodSeconds": 2}}))

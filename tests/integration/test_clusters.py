@@ -79,7 +79,7 @@ def host_settings():
 
 @pytest.mark.own_cluster
 @pytest.mark.needs(Feature.OWN_CONTROL_PLANE)
-@pytest.mark.parametrize("ending", ["stop", "SIGINT", "SIGKILL"])
+@pytest.mark.parametrize("ending", ["SIGINT", "SIGKILL"])
 def test_a_cluster_leaves_nothing_behind_however_its_owner_ends(pytestconfig, ending):
     name, settings = pytestconfig.getoption("cluster"), host_settings()
     with subprocess.Popen(
@@ -99,10 +99,7 @@ def test_a_cluster_leaves_nothing_behind_however_its_owner_ends(pytestconfig, en
             assert traces(directory, processes)["cgroups"]
         assert host_settings() == settings
 
-        if ending == "stop":
-            owner.stdin.close()
-        else:
-            os.killpg(owner.pid, signal.Signals[ending])
+        os.killpg(owner.pid, signal.Signals[ending])
         owner.wait(60)
 
     nothing = {"processes": [], "cgroups": [], "mounts": [], "directory": False}

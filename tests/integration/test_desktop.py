@@ -87,9 +87,9 @@ def open_terminal(focused):
 
 
 @pytest.fixture
-def xfce(desktops, load_desktop_image):
+def xfce(desktops, full_desktop_image):
     """Starts a session of the full image. Keyword arguments go to its template."""
-    image = load_desktop_image("full")
+    image = full_desktop_image
     return lambda **spec: desktops.running(template=desktops.template(image=image, resources=ROOMY, **spec))
 
 

@@ -3,12 +3,10 @@ import re
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from vdi_operator.api.fields import OBJECT_NAME_PATTERN
 from vdi_operator.api.names import child_name, host_name
 
-session_names = st.from_regex(OBJECT_NAME_PATTERN, fullmatch=True, alphabet="ab1.-").filter(
-    lambda n: len(n) <= 63
-)
+labels = st.text("a1-", max_size=18).map(lambda middle: f"1{middle}z") | st.sampled_from("a1")
+session_names = st.lists(labels, min_size=1, max_size=3).map(".".join)
 long_names = st.text("a-", min_size=40, max_size=61).map(lambda middle: f"1{middle}z")
 users = st.text(min_size=1, max_size=254)
 

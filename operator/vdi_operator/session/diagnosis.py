@@ -22,6 +22,7 @@ _SCHEDULING_GRACE = timedelta(seconds=4)
 _START_GRACE = timedelta(seconds=10)
 _SCHEDULER_GRACE = timedelta(seconds=30)
 _TERMINATION_GRACE = timedelta(seconds=10)
+_FINALIZER_GRACE = timedelta(seconds=4)
 _LONGEST_POLL = timedelta(minutes=1)
 _PULL_FAILURES = {
     "ErrImagePull",
@@ -58,7 +59,11 @@ class _Case:
     @property
     def overdue(self) -> bool:
         deleting = self.pod.meta.deleting
-        return deleting is not None and self.now >= deleting + _TERMINATION_GRACE
+        return deleting is not None and self.now >= deleting + self.termination_grace
+
+    @property
+    def termination_grace(self) -> timedelta:
+        return _FINALIZER_GRACE if self.pod.held_by else _TERMINATION_GRACE
 
     def held_by_finalizer(self) -> Part | None:
         if not (self.overdue and self.pod.held_by):
@@ -87,7 +92,7 @@ class _Case:
         deleting = self.pod.meta.deleting
         if not (deleting or self.pod.finished):
             return None
-        overdue = deleting and deleting + _TERMINATION_GRACE
+        overdue = deleting and deleting + self.termination_grace
         message = f"The desktop starts again once its old Pod is gone. {self.pod.eviction_message}".strip()
         return Part(
             blocker=waiting(Reason.RESTARTING, message),

@@ -6,13 +6,14 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from vdi_operator.api.meta import Key, Meta
-from vdi_operator.api.resources import CLAIMS, PODS, POLICIES, SECRETS, SERVICES, SESSIONS
+from vdi_operator.api.resources import CLAIMS, PODS, POLICIES, SECRETS, SERVICES, SESSIONS, TEMPLATES
 from vdi_operator.api.session import Session, UnreadableSession
 from vdi_operator.api.status import SessionStatus
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import ApiError, KubeError
 from vdi_operator.kube.events import latest_warning, record_event
 from vdi_operator.rules.password import KeyRing
+from vdi_operator.rules.problem import Reason
 from vdi_operator.session.caches import Caches
 from vdi_operator.session.children import Children, Stale
 from vdi_operator.session.plan import Plan, plan, plan_hands_off
@@ -49,6 +50,7 @@ class SessionReconciler:
         # A session seen for the first time has just come from the watch. Any other may have been deleted,
         # and the loss of its children may have reached us before that news.
         is_new = confirmed = first.status.observed_generation < 0
+        await self._find_template(first)
 
         for _ in range(_MOST_ROUNDS):
             session = self._caches.sessions.get(key)
@@ -105,6 +107,13 @@ class SessionReconciler:
                     await children.write(step, look_first=look_first)
                 except Stale:
                     return
+
+    async def _find_template(self, session: Session | UnreadableSession) -> None:
+        """A template that was applied together with its session may still be on its way through the watch."""
+        if isinstance(session, Session) and session.status.reason != Reason.TEMPLATE_NOT_FOUND:
+            key = Key("", session.spec.template)
+            if not self._caches.templates.get(key) and (body := await self._client.get(TEMPLATES, key)):
+                self._caches.templates.put(body)
 
     async def _refresh(self, meta: Meta) -> None:
         if body := await self._client.get(SESSIONS, meta.key):
