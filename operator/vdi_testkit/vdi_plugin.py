@@ -90,15 +90,21 @@ def _desktop_images(request: pytest.FixtureRequest, cluster: Cluster) -> Iterato
 
 
 @pytest.fixture
+def minimal_desktop_image(_desktop_images: dict[Target, Future[str]]) -> str:
+    """The tag of the minimal image, once it is in the cluster."""
+    return _desktop_images["minimal"].result()
+
+
+@pytest.fixture
 def full_desktop_image(_desktop_images: dict[Target, Future[str]]) -> str:
     """The tag of the XFCE image, once it is in the cluster."""
     return _desktop_images["full"].result()
 
 
 @pytest.fixture
-def desktops(_desktop_images: dict[Target, Future[str]], operator: Operator, kube: Kube) -> Desktops:
+def desktops(operator: Operator, kube: Kube, minimal_desktop_image: str) -> Desktops:
     """Makes templates of the minimal desktop, and sessions in the test's namespace."""
-    return Desktops(kube, _desktop_images["minimal"].result())
+    return Desktops(kube, minimal_desktop_image)
 
 
 @pytest.fixture

@@ -165,12 +165,12 @@ def test_a_claim_binds_once_a_test_adds_its_storage_class(kube, namespace):
 
 
 @pytest.fixture
-def echo_pod(kube, kubectl, load_desktop_image):
+def echo_pod(kube, kubectl, minimal_desktop_image):
     """Runs as uid 1000 with a claim at /data, and echoes on port 7000."""
     kube.create("PersistentVolumeClaim", "data", spec=claim_spec("1Gi"))
     container = {
         "name": "echo",
-        "image": load_desktop_image("minimal"),
+        "image": minimal_desktop_image,
         "command": ["socat", "-d", "-d", "TCP-LISTEN:7000,fork", "PIPE"],
         "startupProbe": {"tcpSocket": {"port": 7000}, "periodSeconds": 1, "failureThreshold": 60},
         "volumeMounts": [{"name": "data", "mountPath": "/data"}],
