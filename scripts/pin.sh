@@ -4,6 +4,8 @@ set -eu
 cd "$(dirname "$0")/.."
 pin() {
   .venv/bin/uv pip compile --quiet --universal --generate-hashes --python-version 3.11 --no-annotate \
-    --custom-compile-command scripts/pin.sh pyproject.toml "$@"
+    --custom-compile-command scripts/pin.sh "$@"
 }
-pin --extra testing --group dev --output-file requirements/dev.txt "$@"
+pin pyproject.toml --output-file requirements/runtime.txt "$@"
+pin --group build --output-file requirements/build.txt "$@"
+pin pyproject.toml --extra testing --group dev --output-file requirements/dev.txt "$@"
