@@ -3,6 +3,8 @@
 import logging
 import sys
 
+from pythonjsonlogger.json import JsonFormatter
+
 
 class _TextFormatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
@@ -12,10 +14,17 @@ class _TextFormatter(logging.Formatter):
         return f"{self.formatTime(record)} {record.levelname:7} {about}{message}"
 
 
-def configure_logging(level: str) -> None:
+def configure_logging(level: str, style: str) -> None:
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_TextFormatter())
+    if style == "json":
+        names = {"levelname": "level", "name": "logger"}
+        handler.setFormatter(
+            JsonFormatter(["levelname", "name", "message"], rename_fields=names, timestamp="time")
+        )
+    else:
+        handler.setFormatter(_TextFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.captureWarnings(True)
     logging.getLogger("vdi_operator").setLevel(level.upper())
     # It warns that it may not scan for CRDs and namespaces, which is intended.
     logging.getLogger("kopf._core.reactor.observation").setLevel(logging.ERROR)

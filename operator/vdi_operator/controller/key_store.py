@@ -18,7 +18,7 @@ from vdi_operator.rules.password import CURRENT_ENTRY, MIN_KEY_BYTES, KeyRing
 log = logging.getLogger(__name__)
 
 KEY_SECRET = "vdi-password-key"
-_POLL_SECONDS = 5
+_POLL_SECONDS = 2
 
 
 class KeyStore:
@@ -41,7 +41,8 @@ class KeyStore:
                 await self._load()
             except KubeError as error:
                 log.warning("Cannot read or create Secret %s: %s", self._key, error)
-            await asyncio.sleep(_POLL_SECONDS if self.loaded.is_set() else 0.1)
+                await asyncio.sleep(1)
+            await asyncio.sleep(_POLL_SECONDS if self.loaded.is_set() else 0.2)
 
     async def _load(self) -> None:
         secret = await self._client.get(SECRETS, self._key)
@@ -85,7 +86,7 @@ class KeyStore:
 
     async def _warn(self, secret: Json, reason: str, message: str) -> None:
         meta = Meta.read(secret)
-        if meta.version != self._reported_version:
+        if meta.version != self._reported_version and self._elector.leading:
             self._reported_version = meta.version
             log.error("%s", message)
             await record_event(self._client, SECRETS, meta, reason, message, warning=True)

@@ -1,34 +1,36 @@
 """Starts the operator's tasks, and ends them in an order that is safe for a successor."""
 
 import asyncio
+import contextlib
 import logging
 import signal
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
 import kopf
+from prometheus_client import REGISTRY, disable_created_metrics
 
 from vdi_operator.api.meta import Key
+from vdi_operator.controller.health import serve_health
 from vdi_operator.controller.key_store import KeyStore
+from vdi_operator.controller.metrics import StateCollector
 from vdi_operator.controller.preflight import LEASE, check_cluster
 from vdi_operator.controller.watches import Watches
+from vdi_operator.controller.workers import run_workers, stuck_worker
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import KubeError
 from vdi_operator.kube.lease import Elector
 from vdi_operator.kube.queue import WorkQueue
 from vdi_operator.kube.sweep import Sweeper
 from vdi_operator.session.caches import Caches
-from vdi_operator.session.reconciler import Result, SessionReconciler
+from vdi_operator.session.reconciler import SessionReconciler
 
 log = logging.getLogger(__name__)
-
-_WORKERS = 16
 
 
 class Operator:
     """A standby keeps its caches warm too. Only the workers wait for the Lease."""
 
-    def __init__(self, client: Client, home: str, watched: Sequence[str]) -> None:
+    def __init__(self, client: Client, home: str, watched: Sequence[str], watch_seconds: int) -> None:
         self._client = client
         self._home = home
         self._watched = watched
@@ -36,15 +38,29 @@ class Operator:
         self._caches = Caches()
         self._caches.on_change(self._queue.add)
         self._sweeper = Sweeper(client, self._caches.all, watched)
-        self._watches = Watches(client.login, self._caches.all, on_relist=self._sweeper.request)
+        self._watches = Watches(
+            client.login, self._caches.all, watch_seconds, on_relist=self._sweeper.request
+        )
         self._elector = Elector(client, Key(home, LEASE), on_elected=self._take_over)
         fenced = client.fenced(self._elector.write_window)
         self._keys = KeyStore(fenced, self._elector, home, on_change=self._enqueue_all)
         self._reconciler = SessionReconciler(fenced, self._caches, lambda: self._keys.ring, home)
 
-    async def run(self) -> None:
+    async def run(self, listen: tuple[str, int] | None) -> None:
         """Returns on SIGTERM or SIGINT. Raises if any task ends, so that the process is restarted."""
-        await check_cluster(self._client, self._home, self._watched)
+        async with contextlib.AsyncExitStack() as serving:
+            if listen:
+                disable_created_metrics()  # type: ignore[no-untyped-call]
+                REGISTRY.register(
+                    StateCollector(self._caches, self._queue, self._elector, self._watches, self._keys)
+                )
+                await serving.enter_async_context(
+                    serve_health(listen, live=self._stuck, ready=self._not_ready)
+                )
+            await check_cluster(self._client, self._home, self._watched)
+            await self._supervise()
+
+    async def _supervise(self) -> None:
         kopf_tasks = await kopf.spawn_tasks(
             registry=self._watches.registry,
             settings=self._watches.settings,
@@ -69,10 +85,15 @@ class Operator:
                 log.error("Task %s failed", task.get_name(), exc_info=cause)
             raise KubeError(f"The operator cannot go on. {cause or f'Task {task.get_name()} ended.'}")
 
+    def _stuck(self) -> str | None:
+        return self._watches.stuck() or stuck_worker(self._queue)
+
+    def _not_ready(self) -> str | None:
+        return None if self._sweeper.synced.is_set() else "The caches are still being filled."
+
     async def _lead(self) -> None:
-        await (
-            self._sweeper.synced.wait()
-        )  # A leader that cannot work yet would only keep one that can waiting.
+        # A leader that cannot work yet would only keep one that can waiting.
+        await self._sweeper.synced.wait()
         log.info("Watching %s; waiting for the Lease", ", ".join(self._watched) or "all namespaces")
         await self._elector.run()
 
@@ -87,26 +108,7 @@ class Operator:
     async def _work_when_ready(self) -> None:
         await self._sweeper.synced.wait()
         await self._keys.loaded.wait()
-        async with asyncio.TaskGroup() as workers:
-            for _ in range(_WORKERS):
-                workers.create_task(self._work())
-
-    async def _work(self) -> None:
-        while True:
-            await self._elector.wait_until_leading()
-            key = await self._queue.take()
-            result = await self._reconcile(key) if self._elector.leading else Result()
-            again_in = (result.deadline - datetime.now(UTC)).total_seconds() if result.deadline else None
-            self._queue.done(key, retry=result.retry, again_in=again_in)
-
-    async def _reconcile(self, key: Key) -> Result:
-        try:
-            return await self._reconciler.reconcile(key)
-        except KubeError as error:
-            log.warning("Will try again: %s", error, extra={"session": str(key)})
-        except Exception:  # One session's fault must not stop the others.
-            log.exception("Unexpected error; will try again", extra={"session": str(key)})
-        return Result(retry=True)
+        await run_workers(self._queue, self._elector, self._reconciler.reconcile)
 
 
 async def _cancel(tasks: Sequence[asyncio.Task[object]]) -> None:

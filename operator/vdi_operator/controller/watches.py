@@ -12,19 +12,19 @@ from vdi_operator.api.meta import Key
 from vdi_operator.kube.cache import Cache
 from vdi_operator.kube.login import Login
 
-# The server ends each watch after this long, so a longer silence means that the connection hangs.
-_WATCH_SECONDS = 20
-
 
 class Watches:
-    def __init__(self, login: Login, caches: Sequence[Cache[Any]], on_relist: Callable[[], None]) -> None:
+    def __init__(
+        self, login: Login, caches: Sequence[Cache[Any]], watch_seconds: int, on_relist: Callable[[], None]
+    ) -> None:
         self._login = login
         self._on_relist = on_relist
         self._listed: set[str] = set()
         self._answered: dict[str, float] = {}
         self._plurals = {cache.resource.plural for cache in caches}
         self.registry = kopf.OperatorRegistry()
-        self.settings = _settings()
+        self.settings = _settings(watch_seconds)
+        self._patience = 2 * watch_seconds + 5
         # kopf's own logins know no exec plugins, and lose to pykube wherever that is installed.
         kopf.on.login(registry=self.registry)(self._log_in)
         for cache in caches:
@@ -33,6 +33,11 @@ class Watches:
     def longest_silence_seconds(self) -> float:
         """Since the watch that has gone longest without it was last accepted."""
         return time.monotonic() - min(self._answered.values()) if self._answered else 0.0
+
+    def stuck(self) -> str | None:
+        if (silence := self.longest_silence_seconds()) <= self._patience:
+            return None
+        return f"The watch of {min(self._answered, key=self._answered.__getitem__)} has failed for {silence:.0f} s."
 
     def _watch(self, cache: Cache[Any]) -> None:
         resource = cache.resource
@@ -65,26 +70,27 @@ class Watches:
             return await send(request)
         self._answered.setdefault(path, time.monotonic())
         response = await send(request)
-        if response.ok and "watch" in request.url.query:
+        if response.ok:
             self._answered[path] = time.monotonic()
-        elif response.ok and "continue" not in request.url.query:
+        if response.ok and not {"watch", "continue"} & request.url.query.keys():
             if path in self._listed:
                 self._on_relist()
             self._listed.add(path)
         return response
 
 
-def _settings() -> kopf.OperatorSettings:
+def _settings(watch_seconds: int) -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.peering.standalone = True  # Peering pauses equal replicas. A Lease elects one.
     settings.scanning.disabled = True  # It would need rights on CRDs and namespaces.
     settings.posting.enabled = False
-    settings.watching.server_timeout = _WATCH_SECONDS
-    settings.watching.inactivity_timeout = _WATCH_SECONDS + 5
+    # The server ends each watch on time, so a longer silence means that the connection hangs.
+    settings.watching.server_timeout = watch_seconds
+    settings.watching.inactivity_timeout = watch_seconds + 3
     settings.watching.connect_timeout = 5
     settings.watching.chunk_size = 500
     settings.queueing.idle_timeout = 0.2  # It keeps a task and a queue for each object this long.
     settings.queueing.exit_timeout = 0.1
-    settings.networking.request_timeout = 60
+    settings.networking.request_timeout = 30
     settings.networking.error_backoffs = itertools.repeat(1)  # Outlast any outage.
     return settings

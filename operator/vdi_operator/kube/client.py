@@ -10,6 +10,7 @@ from urllib.parse import quote, urlencode
 
 import aiohttp
 import tenacity
+from prometheus_client import Counter
 
 from vdi_operator.api.meta import Json, Key, Meta, Resource
 from vdi_operator.kube.errors import ApiError, Fenced, KubeError, Unreachable
@@ -18,6 +19,7 @@ from vdi_operator.kube.login import Login
 REQUEST_SECONDS = 30.0
 _PAGE = 500
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+_REQUESTS = Counter("vdi_api_requests", "Calls to the API server, watches aside.", ["method", "code"])
 
 
 def path_of(resource: Resource, namespace: str = "", name: str = "", subresource: str = "") -> str:
@@ -144,8 +146,10 @@ class Client:
             )
             data = await response.read()
         except (aiohttp.ClientError, OSError) as error:
+            _REQUESTS.labels(method, "none").inc()
             cause = str(error) or "it did not answer in time"
             raise Unreachable(f"Cannot reach the cluster at {self.login.server}: {cause}") from error
+        _REQUESTS.labels(method, response.status).inc()
         return _decode(response.status, response.headers, data)
 
 

@@ -16,6 +16,7 @@ from vdi_operator.rules.password import KeyRing
 from vdi_operator.rules.problem import Reason
 from vdi_operator.session.caches import Caches
 from vdi_operator.session.children import Children, Stale
+from vdi_operator.session.metrics import count_transition
 from vdi_operator.session.plan import Plan, plan, plan_hands_off
 from vdi_operator.session.snapshot import Snapshot
 from vdi_operator.session.steps import ReadWarning
@@ -132,6 +133,7 @@ class SessionReconciler:
             await self._refresh(session.meta)
             return
         self._caches.sessions.put(body, notify=False)
+        count_transition(session, status, self._caches)
         for reason, message, warning in transitions(session.status, status):
             log.info("%s: %s", reason, message, extra={"session": str(session.meta.key)})
             await record_event(self._client, SESSIONS, session.meta, reason, message, warning=warning)

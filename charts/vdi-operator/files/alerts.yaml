@@ -1,0 +1,52 @@
+groups:
+  - name: vdi-operator
+    rules:
+      - alert: VDIOperatorHasNoLeader
+        expr: absent(vdi_leader == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of vdi-operator is reconciling.
+          description: Running desktops go on, but none starts or stops. Check the operator's Pods and logs.
+      - alert: VDIOperatorReconcilesFailing
+        expr: sum(rate(vdi_reconciles_total{result="error"}[5m])) / sum(rate(vdi_reconciles_total[5m])) > 0.25
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: More than a quarter of reconciles fail.
+          description: The operator's log names the cause after "Will try again".
+      - alert: VDIOperatorFallingBehind
+        expr: max(vdi_queue_depth) > 100
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Sessions wait long for the operator.
+          description: Check its CPU and the API server's latency.
+      - alert: VDIPasswordKeyDamaged
+        expr: max(vdi_password_key_damaged) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The Secret vdi-password-key is unusable.
+          description: Delete it before the operator restarts, and the operator puts back the key that it holds.
+      - alert: VDIPasswordKeyLost
+        expr: sum(vdi_session_conditions{reason="PasswordKeyLost"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Running desktops were started with a password key that is gone.
+          description: Restore the key from a backup, or restart those desktops.
+      - alert: VDISessionsStalled
+        expr: sum by (reason) (vdi_session_conditions{condition="Stalled"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Sessions need someone to act ({{ $labels.reason }}).
+          description: See "kubectl get vdi -A -o wide".
+      - alert: VDISessionsWaiting
+        expr: sum by (reason) (vdi_session_conditions{condition="Reconciling", reason!~"Starting|Stopping|Deleting"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Sessions have been waiting for half an hour ({{ $labels.reason }}).
+          description: See "kubectl get vdi -A -o wide".

@@ -1,0 +1,65 @@
+"""The workers, which take keys from the queue while this replica leads."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+
+from prometheus_client import Counter, Histogram
+
+from vdi_operator.api.meta import Key
+from vdi_operator.kube.errors import KubeError
+from vdi_operator.kube.lease import Elector
+from vdi_operator.kube.queue import WorkQueue
+from vdi_operator.session.reconciler import Result
+
+log = logging.getLogger(__name__)
+
+_WORKERS = 16
+# Every call has a timeout, so only a bug can hold a worker this long.
+_STUCK_SECONDS = 300
+
+_RECONCILES = Counter("vdi_reconciles", "Reconciles, by how they ended.", ["result"])
+_OK, _BLOCKED, _ERROR = (_RECONCILES.labels(result) for result in ("ok", "blocked", "error"))
+_DURATION = Histogram(
+    "vdi_reconcile_seconds",
+    "How long a reconcile takes.",
+    buckets=(0.001, 0.01, 0.05, 0.1, 0.25, 1, 2.5, 10, 30),
+)
+
+Reconcile = Callable[[Key], Awaitable[Result]]
+
+
+def stuck_worker(queue: WorkQueue) -> str | None:
+    seconds = queue.longest_running_seconds()
+    return f"A reconcile has been running for {seconds:.0f} s." if seconds > _STUCK_SECONDS else None
+
+
+async def run_workers(queue: WorkQueue, elector: Elector, reconcile: Reconcile) -> None:
+    async def work() -> None:
+        while True:
+            await elector.wait_until_leading()
+            key = await queue.take()
+            # A key that is dropped here returns with all the others on the next election.
+            result = await _attempt(reconcile, key) if elector.leading else Result()
+            again_in = (result.deadline - datetime.now(UTC)).total_seconds() if result.deadline else None
+            queue.done(key, retry=result.retry, again_in=again_in)
+
+    async with asyncio.TaskGroup() as workers:
+        for _ in range(_WORKERS):
+            workers.create_task(work())
+
+
+async def _attempt(reconcile: Reconcile, key: Key) -> Result:
+    try:
+        with _DURATION.time():
+            result = await reconcile(key)
+    except KubeError as error:
+        log.warning("Will try again: %s", error, extra={"session": str(key)})
+    except Exception:  # One session's fault must not stop the others.
+        log.exception("Unexpected error; will try again", extra={"session": str(key)})
+    else:
+        (_BLOCKED if result.retry else _OK).inc()
+        return result
+    _ERROR.inc()
+    return Result(retry=True)
