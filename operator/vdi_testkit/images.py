@@ -1,9 +1,11 @@
-"""Container images, built with no registry and no daemon.
+"""Container images for the test clusters. `python -m vdi_testkit.images DIR` writes their archives.
 
-mmdebstrap makes the Debian base, and buildah runs an ordinary Dockerfile on it. An archive is named
-for a hash of all that went into it, so asking again for an unchanged image only hashes its sources.
+As root, no registry and no daemon is needed: mmdebstrap makes the Debian base, and buildah runs an
+ordinary Dockerfile on it. Anyone else builds with Docker. An archive is named for a hash of all that went
+into it, so asking again for an unchanged image only hashes its sources.
 """
 
+import argparse
 import hashlib
 import json
 import os
@@ -23,11 +25,31 @@ from typing import Literal
 from urllib.parse import quote
 
 from vdi_testkit.cache import cache_dir, cache_lock
-from vdi_testkit.system_packages import SYSTEM_PATH, ensure_programs
+from vdi_testkit.clusters.base import Cluster
+from vdi_testkit.system_packages import (
+    SYSTEM_PATH,
+    SystemPackageError,
+    ensure_programs,
+    installation_obstacle,
+)
+
+ImageName = Literal["operator", "minimal", "full"]
 
 BASE_IMAGE = "docker.io/library/debian:trixie-slim"
-DESKTOP_TAGS = {"full": "localhost/vdi-desktop:dev", "minimal": "localhost/vdi-desktop:minimal"}
+TAGS: dict[ImageName, str] = {
+    "operator": "localhost/vdi-operator:dev",
+    "minimal": "localhost/vdi-desktop:minimal",
+    "full": "localhost/vdi-desktop:dev",
+}
 
+_CHECKOUT = Path(__file__).parents[2]
+_OPERATOR_INPUTS = (
+    "LICENSE",
+    "pyproject.toml",
+    "requirements/build.txt",
+    "requirements/runtime.txt",
+    "operator/vdi_operator",
+)
 _DEBIAN_CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 _DEBIAN_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 BUILD_PROGRAMS = {
@@ -47,7 +69,9 @@ _BASE_RECIPE = (
     '--aptopt=Acquire::Languages "none"',
     "trixie",
 )
-_PROGRESS = re.compile(r"(\[\d+/\d+\] )?STEP \S+ (RUN|COPY)|Fetched |I: (download|extract|install)ing")
+_PROGRESS = re.compile(
+    r"((\[\d+/\d+\] )?STEP \S+|#\d+ \[.*\]) (RUN|COPY)|Fetched |I: (download|extract|install)ing"
+)
 
 
 class ImageError(Exception):
@@ -61,12 +85,53 @@ class Image:
     """In the format of `docker save`."""
 
 
+@dataclass(frozen=True)
+class ImageSource:
+    """Where a cluster gets its images. By default they are built from the checkout."""
+
+    archives: Path | None = None
+    """A folder that `python -m vdi_testkit.images` wrote."""
+    registry: str | None = None
+    """Takes the place of `localhost` in each tag. The images are there already, so nothing is loaded."""
+
+    def tag(self, name: ImageName) -> str:
+        if self.registry:
+            return self.registry.rstrip("/") + TAGS[name].removeprefix("localhost")
+        return TAGS[name]
+
+    def archive(self, name: ImageName) -> Path:
+        if not self.archives:
+            return (operator_image() if name == "operator" else desktop_image(name)).archive
+        archive = self.archives.absolute() / f"{name}.tar"
+        if not archive.is_file():
+            raise ImageError(
+                f"{archive} does not exist. Write it with `python -m vdi_testkit.images {self.archives}`."
+            )
+        return archive
+
+    def load(self, cluster: Cluster, name: ImageName) -> str:
+        """Return the image's tag once the cluster can run it."""
+        if not self.registry:
+            cluster.load_image(self.archive(name))
+        return self.tag(name)
+
+
 def desktop_image(target: Literal["full", "minimal"]) -> Image:
     """The checkout's `images/desktop`."""
-    context = Path(__file__).parents[2] / "images" / "desktop"
-    if not context.is_dir():
-        raise ImageError(f"The desktop image is built from a checkout, and {context} does not exist.")
-    return build_image(DESKTOP_TAGS[target], context, target, inputs=["common", target])
+    return build_image(TAGS[target], _CHECKOUT / "images" / "desktop", target, inputs=["common", target])
+
+
+def operator_image() -> Image:
+    """The checkout's `Dockerfile`."""
+    return build_image(TAGS["operator"], _CHECKOUT, inputs=_OPERATOR_INPUTS)
+
+
+def build_obstacle() -> str | None:
+    """Why this machine cannot build images, or None if it can."""
+    obstacle = _buildah_obstacle()
+    if obstacle is None or _docker_answers():
+        return None
+    return f"no Docker engine answers, and without one {obstacle}"
 
 
 def build_image(
@@ -138,29 +203,51 @@ def _digest(*parts: object) -> str:
 
 
 def _build(tag: str, sources: Mapping[str, _Source], options: Sequence[str], archive: Path) -> None:
-    if os.geteuid() != 0:
-        raise ImageError(f"Building {tag} without Docker needs root.")
-    ensure_programs(BUILD_PROGRAMS)
+    if obstacle := build_obstacle():
+        raise ImageError(f"Cannot build {tag}: {obstacle}.")
+    builder = _build_with_docker if _buildah_obstacle() else _build_with_buildah
     archive.parent.mkdir(parents=True, exist_ok=True)
     started = time.monotonic()
     with tempfile.TemporaryDirectory(dir=archive.parent) as directory:
         scratch = Path(directory)
-        _run(_buildah("rm", "--all"))  # The working containers of failed builds.
-        _ensure_base(scratch)
         _say(f"Building {tag}")
         _write_sources(sources, scratch / "context")
         if (bundle := Path(ssl.get_default_verify_paths().cafile or _DEBIAN_CA_BUNDLE)).exists():
             options = [*options, f"--secret=id=ca,src={bundle}"]
-        previous = _image_id(tag)
-        flags = ["--isolation=chroot", "--pull-never", "--layers", "--format=docker", f"--tag={tag}"]
-        _run(_buildah("bud", *flags, *options, str(scratch / "context")))
-        _run(_buildah("push", "--quiet", tag, f"docker-archive:{scratch / 'image.tar'}:{tag}"))
+        builder(tag, [*options, f"--tag={tag}", str(scratch / "context")], scratch / "image.tar")
         (scratch / "image.tar").rename(archive)
     _remove_all_but(archive)
+    _say(f"Built {tag} in {time.monotonic() - started:.0f} s ({archive.stat().st_size / 1e6:.0f} MB)")
+
+
+def _build_with_docker(tag: str, arguments: Sequence[str], output: Path) -> None:
+    # Secrets need BuildKit, and an archive with attestations does not load into every node.
+    settings = ["DOCKER_BUILDKIT=1", "BUILDX_NO_DEFAULT_ATTESTATIONS=1"]
+    _run(["env", *settings, "docker", "build", "--progress=plain", *arguments])
+    _run(["docker", "save", f"--output={output}", tag])
+
+
+def _docker_answers() -> bool:
+    try:
+        return subprocess.run(["docker", "version"], capture_output=True, timeout=20).returncode == 0
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+
+
+def _build_with_buildah(tag: str, arguments: Sequence[str], output: Path) -> None:
+    ensure_programs(BUILD_PROGRAMS)
+    _run(_buildah("rm", "--all"))  # The working containers of failed builds.
+    _ensure_base(output.parent)
+    previous = _image_id(tag)
+    _run(_buildah("bud", "--isolation=chroot", "--pull-never", "--layers", "--format=docker", *arguments))
+    _run(_buildah("push", "--quiet", tag, f"docker-archive:{output}:{tag}"))
     if previous not in (None, _image_id(tag)):
         # This frees the layers that only it used. It is refused, rightly, if another image builds on it.
         subprocess.run(_buildah("rmi", str(previous)), capture_output=True, check=False)
-    _say(f"Built {tag} in {time.monotonic() - started:.0f} s ({archive.stat().st_size / 1e6:.0f} MB)")
+
+
+def _buildah_obstacle() -> str | None:
+    return "it needs root" if os.geteuid() != 0 else installation_obstacle(BUILD_PROGRAMS)
 
 
 def _remove_all_but(archive: Path) -> None:
@@ -238,3 +325,21 @@ def _run(command: Sequence[str]) -> str:
 
 def _say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m vdi_testkit.images", description="Write the archives that --image-archives reads."
+    )
+    parser.add_argument("directory", type=Path)
+    directory = parser.parse_args().directory
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        for name in TAGS:
+            print(shutil.copyfile(ImageSource().archive(name), directory / f"{name}.tar"))
+    except (ImageError, SystemPackageError, OSError) as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

@@ -19,6 +19,9 @@ from vdi_testkit.waiting import eventually
 COVERAGE_VARIABLE = "VDI_TESTKIT_COVERAGE"
 """Names the coverage.py settings with which to measure the operator's process."""
 
+_GUARD = ("sh", "-c", "trap '' HUP; read -r _; kill -s KILL 0")
+"""Kills its own process group once its input closes, which the kernel does however our process ends."""
+
 
 class Operator(ABC):
     """What a test may do to the operator, however it is deployed."""
@@ -67,12 +70,15 @@ class OperatorProcess(Operator):
         self.log = log
         self._ready_text = ready_text
         self._process: subprocess.Popen[bytes] | None = None
+        self._guard: subprocess.Popen[bytes] | None = None
         log.touch()
 
     def start(self) -> None:
         if self.is_running():
             return
+        self.kill()  # The guard of one that exited by itself.
         offset = len(self.logs())
+        self._guard = subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0)
         with self.log.open("ab") as log:
             self._process = subprocess.Popen(
                 self.command,
@@ -80,6 +86,7 @@ class OperatorProcess(Operator):
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
+                process_group=self._guard.pid,
             )
         try:
             eventually(
@@ -94,20 +101,23 @@ class OperatorProcess(Operator):
         assert self.is_running(), f"The operator exited as it started:\n{self.logs()[offset:]}"
 
     def stop(self) -> None:
-        if self._process is None or not self.is_running():
-            return
-        self._process.terminate()
-        self._process.send_signal(signal.SIGCONT)
         try:
-            self._process.wait(30)
+            if self._process:
+                self._process.terminate()
+                self._process.send_signal(signal.SIGCONT)
+                self._process.wait(30)
         except subprocess.TimeoutExpired:
-            self.kill()
             raise AssertionError("The operator ignored SIGTERM for 30 s.") from None
+        finally:
+            self.kill()
 
     def kill(self) -> None:
         if self._process:
             self._process.kill()
             self._process.wait()
+        if self._guard:
+            self._guard.communicate()
+            self._guard = None
 
     def freeze(self) -> None:
         self._signal(signal.SIGSTOP)
