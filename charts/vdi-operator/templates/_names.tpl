@@ -1,0 +1,39 @@
+{{/* 53 characters is also Helm's limit on a release's name. */}}
+{{- define "vdi.name" -}}
+{{- $derived := ternary .Release.Name (printf "%s-%s" .Release.Name .Chart.Name) (contains .Chart.Name .Release.Name) -}}
+{{- .Values.fullnameOverride | default $derived | trunc 53 | trimSuffix "-" -}}
+{{- end -}}
+
+{{- define "vdi.labels" -}}
+{{- $own := dict
+  "app.kubernetes.io/name" .Chart.Name
+  "app.kubernetes.io/instance" .Release.Name
+  "app.kubernetes.io/version" .Chart.AppVersion
+  "app.kubernetes.io/managed-by" .Release.Service -}}
+{{- mergeOverwrite (dict) .Values.commonLabels $own | toYaml -}}
+{{- end -}}
+
+{{/* Takes the root and a map of further labels. */}}
+{{- define "vdi.labelsWith" -}}
+{{- mergeOverwrite (dict) (index . 1) (include "vdi.labels" (index . 0) | fromYaml) | toYaml -}}
+{{- end -}}
+
+{{- define "vdi.operatorSelector" -}}
+app.kubernetes.io/name: {{ .Chart.Name }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/component: operator
+{{- end -}}
+
+{{- define "vdi.operatorLabels" -}}
+{{- include "vdi.labelsWith" (list . (include "vdi.operatorSelector" . | fromYaml)) -}}
+{{- end -}}
+
+{{/* Takes the root and an image's values. */}}
+{{- define "vdi.image" -}}
+{{- $image := index . 1 -}}
+{{- if $image.digest -}}
+{{ $image.repository }}@{{ $image.digest }}
+{{- else -}}
+{{ $image.repository }}:{{ $image.tag | default (index . 0).Chart.AppVersion }}
+{{- end -}}
+{{- end -}}

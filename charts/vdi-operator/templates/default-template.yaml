@@ -1,0 +1,56 @@
+{{- /*
+Helm cannot put an object in the same manifest as its new CRD. So a hook creates the template while the API is
+absent, with the marks of ownership that let the next upgrade adopt it as an ordinary resource.
+*/ -}}
+
+{{- define "vdi.templatesAreServed" -}}
+{{- if .Capabilities.APIVersions.Has "vdi-operator.dev/v1alpha1/VDITemplate" }}true{{ end -}}
+{{- end -}}
+
+{{- /*
+Without server-side apply, Helm adopts a custom resource but does not patch it. If the values changed in that very
+upgrade, the hook must replace the template. Takes the root and the digest of the wanted spec.
+*/ -}}
+{{- define "vdi.adoptionWouldLoseChanges" -}}
+{{- $root := index . 0 -}}
+{{- $name := $root.Values.defaultTemplate.name -}}
+{{- with lookup "vdi-operator.dev/v1alpha1" "VDITemplate" "" $name -}}
+  {{- $record := lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" (printf "%s-template-reader" (include "vdi.name" $root)) -}}
+  {{- $adopted := eq $name (dig "metadata" "annotations" "vdi-operator.dev/released-template" "" $record) -}}
+  {{- $changed := ne (index $ 1) (dig "metadata" "annotations" "vdi-operator.dev/values-digest" "" .) -}}
+  {{- $serverSide := false -}}
+  {{- range .metadata.managedFields -}}
+    {{- if and (eq .manager "helm") (eq .operation "Apply") -}}
+      {{- $serverSide = not (hasPrefix "v3" $root.Capabilities.HelmVersion.Version) -}}
+    {{- end -}}
+  {{- end -}}
+  {{- if and $changed (not $adopted) (not $serverSide) }}true{{ end -}}
+{{- end -}}
+{{- end -}}
+
+{{- if .Values.defaultTemplate.enabled }}
+{{- $spec := deepCopy (.Values.defaultTemplate.spec | default dict) }}
+{{- $_ := set $spec "image" (include "vdi.image" (list . .Values.defaultTemplate.image)) }}
+{{- $digest := toJson $spec | sha256sum | trunc 16 }}
+{{- $forms := list "hook" }}
+{{- if include "vdi.templatesAreServed" . }}
+{{- $forms = empty (include "vdi.adoptionWouldLoseChanges" (list . $digest)) | ternary (list "resource") (list "resource" "hook") }}
+{{- end }}
+{{- range $forms }}
+---
+apiVersion: vdi-operator.dev/v1alpha1
+kind: VDITemplate
+metadata:
+  name: {{ $.Values.defaultTemplate.name | quote }}
+  labels: {{- include "vdi.labels" $ | nindent 4 }}
+  annotations:
+    vdi-operator.dev/values-digest: {{ $digest | quote }}
+    helm.sh/resource-policy: keep
+    {{- if eq . "hook" }}
+    helm.sh/hook: post-install,post-upgrade
+    meta.helm.sh/release-name: {{ $.Release.Name | quote }}
+    meta.helm.sh/release-namespace: {{ $.Release.Namespace | quote }}
+    {{- end }}
+spec: {{- toYaml $spec | nindent 2 }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,47 @@
+{{- $name := include "vdi.name" . -}}
+{{- with .Values.monitoring.serviceMonitor }}
+{{- if .enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: {{ $name | quote }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- include "vdi.labelsWith" (list $ .labels) | nindent 4 }}
+spec:
+  {{- /* The job is then "vdi-operator", whatever the release is called. */}}
+  jobLabel: app.kubernetes.io/name
+  selector:
+    matchLabels: {{- include "vdi.operatorSelector" $ | nindent 6 }}
+  endpoints:
+    - port: metrics
+      {{- with .interval }}
+      interval: {{ . }}
+      {{- end }}
+{{- end }}
+{{- end }}
+{{- with .Values.monitoring.prometheusRule }}
+{{- if .enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: {{ $name | quote }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- include "vdi.labelsWith" (list $ .labels) | nindent 4 }}
+spec: {{- $.Files.Get "files/alerts.yaml" | fromYaml | toYaml | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- with .Values.monitoring.dashboard }}
+{{- if .enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ $name }}-dashboard
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- include "vdi.labelsWith" (list $ .labels) | nindent 4 }}
+data:
+  vdi-operator.json: {{ $.Files.Get "files/dashboard.json" | quote }}
+{{- end }}
+{{- end }}

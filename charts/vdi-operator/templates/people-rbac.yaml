@@ -1,0 +1,77 @@
+{{- $name := include "vdi.name" . -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-user
+  labels: {{- include "vdi.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [vdi-operator.dev], resources: [vdisessions], verbs: [get, list, watch, create, update, patch, delete]}
+  {{- with .Values.rbac.userTemplates }}
+  - apiGroups: [vdi-operator.dev]
+    resources: [vditemplates]
+    verbs: [use]
+    {{- if not (has "*" .) }}
+    resourceNames: {{ toJson . }}
+    {{- end }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-view
+  labels: {{- include "vdi.labels" . | nindent 4 }}
+    {{- if .Values.rbac.aggregate }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+    {{- end }}
+rules:
+  - {apiGroups: [vdi-operator.dev], resources: [vdisessions, vditemplates], verbs: [get, list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-edit
+  labels: {{- include "vdi.labels" . | nindent 4 }}
+    {{- if .Values.rbac.aggregate }}
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+    {{- end }}
+rules:
+  - {apiGroups: [vdi-operator.dev], resources: [vdisessions], verbs: [get, list, watch, create, update, patch, delete]}
+  - {apiGroups: [vdi-operator.dev], resources: [vditemplates], verbs: [use]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-admin
+  labels: {{- include "vdi.labels" . | nindent 4 }}
+    {{- if .Values.rbac.aggregate }}
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+    {{- end }}
+rules:
+  - apiGroups: [vdi-operator.dev]
+    resources: [vdisessions]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection, manage]
+  - {apiGroups: [vdi-operator.dev], resources: [vditemplates], verbs: [use]}
+---
+{{- /* Templates belong to no namespace, so a RoleBinding cannot let anyone list them. */}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-template-reader
+  labels: {{- include "vdi.labels" . | nindent 4 }}
+  {{- if and .Values.defaultTemplate.enabled (include "vdi.templatesAreServed" .) }}
+  {{- /* The next upgrade reads this: see default-template.yaml. */}}
+  annotations:
+    vdi-operator.dev/released-template: {{ .Values.defaultTemplate.name | quote }}
+  {{- end }}
+rules:
+  - {apiGroups: [vdi-operator.dev], resources: [vditemplates], verbs: [get, list, watch]}
+{{- with .Values.rbac.templateReaders }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}-template-reader
+  labels: {{- include "vdi.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}-template-reader}
+subjects: {{- toYaml . | nindent 2 }}
+{{- end }}
