@@ -14,6 +14,7 @@ from vdi_testkit.cache import cache_dir, cache_lock
 DEFAULT_KUBERNETES_VERSION = "1.34.3"
 KUBERNETES_VERSIONS = ("1.30.3", "1.31.4", "1.32.3", "1.33.4", "1.34.3")
 ETCD_VERSION = "3.4.16"
+KIND_VERSION = "0.31.0"
 CHANNEL_VARIABLE = "VDI_TESTKIT_CONDA_CHANNEL"
 
 
@@ -70,6 +71,11 @@ def kubernetes_program(name: str, version: str = DEFAULT_KUBERNETES_VERSION) -> 
         return CondaPackage("etcd", ETCD_VERSION).program(name)
     package = "kubernetes-client" if name == "kubectl" else "kubernetes-server"
     return CondaPackage(package, _version_to_suit_assets() or version.removeprefix("v")).program(name)
+
+
+def kubectl_program(version: str = DEFAULT_KUBERNETES_VERSION) -> Path:
+    """For a cluster that runs elsewhere. Unlike the servers, kubectl is not tied to Linux on x86-64."""
+    return CondaPackage("kubernetes-client", version.removeprefix("v")).program("kubectl")
 
 
 def kubernetes_obstacle(*names: str) -> str | None:

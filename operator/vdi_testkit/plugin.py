@@ -7,7 +7,8 @@ from collections.abc import Generator, Iterator
 import pytest
 
 from vdi_testkit.artifacts import Artifacts
-from vdi_testkit.clusters import CLUSTERS
+from vdi_testkit.binaries import DEFAULT_KUBERNETES_VERSION
+from vdi_testkit.clusters import CLUSTERS, ExistingCluster, KindCluster
 from vdi_testkit.clusters.base import Cluster, ClusterError, Feature
 from vdi_testkit.kube import Kube, NotFound, name_of
 from vdi_testkit.kubectl import Kubectl
@@ -27,11 +28,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("cluster")
     group.addoption("--cluster", choices=sorted(CLUSTERS), default="envtest", help="default: %(default)s")
     group.addoption("--kubernetes-version", help="default: the version that the kit pins")
+    group.addoption("--cluster-context", help="the kubeconfig context that --cluster=existing uses")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     for marker in _MARKERS:
         config.addinivalue_line("markers", marker)
+    # Ignoring it would run the tests on another cluster than the one that was meant.
+    if config.getoption("cluster_context") and config.getoption("cluster") != ExistingCluster.name:
+        raise pytest.UsageError("--cluster-context needs --cluster=existing.")
 
 
 def pytest_report_header(config: pytest.Config) -> str:
@@ -69,16 +74,38 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
 @pytest.fixture(scope="session")
 def cluster(pytestconfig: pytest.Config) -> Iterator[Cluster]:
     """The cluster that `--cluster` names, shared by the whole run."""
-    name = pytestconfig.getoption("cluster")
-    version = pytestconfig.getoption("kubernetes_version")
-    with contextlib.ExitStack() as running:
-        try:
-            started = running.enter_context(
-                CLUSTERS[name](**({"kubernetes_version": version} if version else {}))
-            )
-        except ClusterError as error:
-            pytest.exit(f"The {name} cluster cannot start: {error}", returncode=pytest.ExitCode.TESTS_FAILED)
-        yield started
+    chosen = _chosen_cluster(pytestconfig)
+    capture = pytestconfig.pluginmanager.getplugin("capturemanager")
+    # Downloads and kind report their progress, and kind its errors, straight to the terminal.
+    aloud = capture.global_and_fixture_disabled if capture else contextlib.nullcontext
+    try:
+        with aloud():
+            chosen.start()
+    except ClusterError as error:
+        message = f"The {chosen.name} cluster cannot start: {error}"
+        pytest.exit(message, returncode=pytest.ExitCode.TESTS_FAILED)
+    yield chosen
+    with aloud():
+        chosen.stop()
+
+
+def _chosen_cluster(config: pytest.Config) -> Cluster:
+    option = config.getoption
+    version = option("kubernetes_version") or DEFAULT_KUBERNETES_VERSION
+    if option("cluster") == ExistingCluster.name:
+        return ExistingCluster(version, context=option("cluster_context"), source=option("kubeconfig", None))
+    if option("cluster") == KindCluster.name:
+        # These are pytest-kind's options. Its default name is every project's, so it names no cluster of ours.
+        name = option("cluster_name", None)
+        return KindCluster(
+            version,
+            cluster_name=None if name == "pytest-kind" else name,
+            keep=option("keep_cluster", False),
+            node_image=option("kind_image", None),
+            kind=option("kind_bin", None),
+            kubectl=option("kind_kubectl_bin", None),
+        )
+    return CLUSTERS[option("cluster")](version)
 
 
 @pytest.fixture(scope="session")

@@ -20,6 +20,9 @@ from vdi_testkit.system_packages import SystemPackageError, installation_obstacl
 
 Outcome = Literal["passed", "failed", "skipped"]
 
+TIERS = [name for name, cluster in CLUSTERS.items() if Feature.DISPOSABLE in cluster.features]
+"""The clusters that the kit makes itself. Somebody else's is used only when pytest is told to."""
+
 
 @dataclass(frozen=True)
 class TierResult:
@@ -121,10 +124,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m vdi_testkit.tiers", description=__doc__)
     parser.add_argument("--smoke", action="store_true", help="only the smoke tests, on envtest")
     parser.add_argument(
-        "--require", action="append", default=[], choices=list(CLUSTERS), help="fail if it cannot run"
+        "--require", action="append", default=[], choices=TIERS, help="fail if it cannot run"
     )
     options = parser.parse_args()
-    clusters = list(dict.fromkeys(["envtest", *options.require] if options.smoke else CLUSTERS))
+    clusters = list(dict.fromkeys(["envtest", *options.require] if options.smoke else TIERS))
     selection = ["-m", "smoke"] if options.smoke else []
     for name in clusters:
         obstacle = tier_obstacle(name)

@@ -11,11 +11,20 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from vdi_testkit.binaries import BinaryError, CondaPackage, kubernetes_program
 from vdi_testkit.cache import cache_dir
-from vdi_testkit.clusters import PROVISIONER, ClusterError, EmbeddedCluster, EnvtestCluster, Feature
-from vdi_testkit.kube import name_of
+from vdi_testkit.clusters import (
+    PROVISIONER,
+    ClusterError,
+    EmbeddedCluster,
+    EnvtestCluster,
+    ExistingCluster,
+    Feature,
+    KindCluster,
+)
+from vdi_testkit.kube import Kube, name_of
 from vdi_testkit.system_packages import SystemPackageError, ensure_programs
 from vdi_testkit.waiting import eventually
 
@@ -138,7 +147,7 @@ def bound(kube, name):
     )
 
 
-@pytest.mark.needs(Feature.OWN_CONTROL_PLANE)
+@pytest.mark.needs(Feature.OWN_STORAGE)
 def test_a_claim_binds_grows_and_takes_its_volume_with_it(kube):
     kube.create("PersistentVolumeClaim", "data", spec=claim_spec("1Gi"))
     volume = kube.get("PersistentVolume", bound(kube, "data")["spec"]["volumeName"])
@@ -153,7 +162,7 @@ def test_a_claim_binds_grows_and_takes_its_volume_with_it(kube):
     eventually(lambda: not directory.exists(), what="its directory to go")
 
 
-@pytest.mark.needs(Feature.OWN_CONTROL_PLANE)
+@pytest.mark.needs(Feature.OWN_STORAGE)
 def test_a_claim_binds_once_a_test_adds_its_storage_class(kube, namespace):
     kube.create("PersistentVolumeClaim", "data", spec=claim_spec("1Gi", storageClassName=namespace))
     eventually(lambda: kube.list("Event", fields="reason=ProvisioningFailed"), what="the class to be missed")
@@ -233,13 +242,64 @@ def test_the_node_has_no_route_out(cluster):
     assert all(gateway == "00000000" and destination != "00000000" for _, destination, gateway, *_ in routes)
 
 
-@pytest.mark.needs(Feature.REAL_PODS)
+@pytest.mark.needs(Feature.REAL_PODS, Feature.DISPOSABLE)
 def test_a_file_that_is_no_image_archive_is_refused_by_name(cluster, tmp_path):
     with pytest.raises(ClusterError, match=r"no image archive at .*notes\.tar"):
         cluster.load_image(tmp_path / "notes.tar")
     (tmp_path / "notes.tar").write_text("not an archive")
     with pytest.raises(ClusterError, match=r"notes\.tar could not be loaded"):
         cluster.load_image(tmp_path / "notes.tar")
+
+
+@pytest.mark.needs(Feature.REAL_PODS)
+def test_a_failed_test_would_get_the_kubelets_log(cluster):
+    if isinstance(cluster, ExistingCluster):
+        pytest.skip("the nodes of an existing cluster are out of reach")
+    logs = [log.read_text() for log in cluster.log_files() if log.name.endswith("kubelet.log")]
+
+    assert logs
+    assert all(".go:" in log for log in logs)
+
+
+@pytest.mark.needs(Feature.SPARE_NODES)
+def test_a_kind_cluster_that_is_named_is_joined_and_left_running(cluster, cluster_kube):
+    with KindCluster(cluster_name=cluster.cluster_name, kubectl=cluster.kubectl) as joined:
+        assert joined.spare_nodes()
+        theirs = Kube(joined.kubeconfig).get("Namespace", "default")
+
+    assert cluster_kube.get("Namespace", "default") == theirs
+
+
+@pytest.mark.api_only
+class TestAnExistingCluster:
+    @pytest.fixture
+    def source(self, cluster, tmp_path, monkeypatch):
+        """The caller's kubeconfig. Its current context is another one than the test cluster's."""
+        config = yaml.safe_load(cluster.kubeconfig.read_text())
+        config["users"].append({"name": "production", "user": {"token": "not-for-tests"}})
+        config["contexts"].append(
+            {"name": "production", "context": {"cluster": "none", "user": "production"}}
+        )
+        path = tmp_path / "config"
+        path.write_text(yaml.safe_dump(config | {"current-context": "production"}))
+        monkeypatch.setenv("KUBECONFIG", str(path))
+        return path
+
+    def test_is_reached_through_a_private_copy_of_one_context(self, source, namespace):
+        before = source.read_text()
+
+        with ExistingCluster(context="testkit") as existing:
+            assert Kube(existing.kubeconfig).find("Namespace", namespace)
+            assert "not-for-tests" not in existing.kubeconfig.read_text()
+            assert existing.kubeconfig.stat().st_mode & 0o077 == 0
+
+        assert not existing.kubeconfig.exists()
+        assert source.read_text() == before
+
+    @pytest.mark.parametrize(("context", "clue"), [(None, "--cluster-context"), ("typo", "failed: .*typo")])
+    def test_is_never_guessed(self, source, context, clue):
+        with pytest.raises(ClusterError, match=clue):
+            ExistingCluster(context=context).start()
 
 
 @pytest.mark.api_only
@@ -259,6 +319,26 @@ class TestAMachineThatCannotRunAClusterIsToldWhy:
         monkeypatch.setattr(os, "geteuid", lambda: 1000)
         with pytest.raises(ClusterError, match="needs root"):
             EmbeddedCluster().start()
+
+    def test_without_docker(self, monkeypatch, tmp_path):
+        monkeypatch.setenv("PATH", str(tmp_path))
+        with pytest.raises(ClusterError, match="needs Docker"):
+            KindCluster().start()
+
+    def test_with_a_docker_that_is_not_running(self, monkeypatch, tmp_path):
+        (tmp_path / "docker").write_text("#!/bin/sh\necho Is the daemon running >&2; exit 1\n")
+        (tmp_path / "docker").chmod(0o755)
+        monkeypatch.setenv("PATH", str(tmp_path))
+        with pytest.raises(ClusterError, match=r"Docker does not answer.*Is the daemon running"):
+            KindCluster().start()
+
+    def test_with_a_kind_that_does_not_exist(self, tmp_path):
+        with pytest.raises(ClusterError, match=r"no program at .*typo"):
+            KindCluster(kind=tmp_path / "typo").start()
+
+    def test_with_a_name_that_kind_cannot_use(self):
+        with pytest.raises(ClusterError, match='"My Cluster" cannot name a cluster'):
+            KindCluster(cluster_name="My Cluster").start()
 
     def test_with_packages_that_it_may_not_install(self, monkeypatch):
         monkeypatch.setattr(os, "geteuid", lambda: 1000)

@@ -3,10 +3,15 @@
 import enum
 import socket
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import ClassVar, Protocol, Self
 
 from vdi_testkit.binaries import DEFAULT_KUBERNETES_VERSION
+
+SPARE = "vdi-operator.dev/spare"
+"""A spare node's label, whose value is "true", and the key of its NoSchedule taint."""
 
 
 class ClusterError(Exception):
@@ -20,6 +25,21 @@ class Feature(enum.StrEnum):
     STAND_IN_KUBELET = "the stand-in kubelet"
     OWN_CONTROL_PLANE = "a control plane that the kit runs"
     HOST_NETWORK = "an API server that reaches this machine's loopback"
+    OWN_STORAGE = "the kit's storage, whose volumes bind at once and grow"
+    DISPOSABLE = "no other use, so that a test may change its nodes, CRDs and other shared state"
+    SPARE_NODES = "spare nodes to drain and stop"
+
+
+class SpareNode(Protocol):
+    """A node that runs only the Pods that tolerate SPARE, so losing it disturbs nothing else."""
+
+    @property
+    def name(self) -> str: ...
+
+    def load_image(self, archive: Path) -> None: ...
+
+    def powered_off(self) -> AbstractContextManager[None]:
+        """Cut its power without warning, and boot it again after the `with` block."""
 
 
 class Cluster(ABC):
@@ -74,8 +94,11 @@ class Cluster(ABC):
         raise NotImplementedError(Feature.REAL_PODS)
 
     def load_image(self, archive: Path) -> None:
-        """Make the images in a `docker save` archive available to every node."""
+        """Make the images in a `docker save` archive available to every node but the spare ones."""
         raise NotImplementedError(Feature.REAL_PODS)
+
+    def spare_nodes(self) -> Sequence[SpareNode]:
+        return ()
 
     def __enter__(self) -> Self:
         self.start()

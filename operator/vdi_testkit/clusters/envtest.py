@@ -10,7 +10,7 @@ class EnvtestCluster(LocalCluster):
     """etcd, kube-apiserver and kube-controller-manager on loopback. Claims bind, but nothing runs Pods."""
 
     name = "envtest"
-    features = frozenset({Feature.STAND_IN_KUBELET, Feature.OWN_CONTROL_PLANE, Feature.HOST_NETWORK})
+    features = LocalCluster.features | {Feature.STAND_IN_KUBELET, Feature.HOST_NETWORK}
 
     @classmethod
     def obstacle(cls) -> str | None:

@@ -9,13 +9,15 @@ from pathlib import Path
 
 from vdi_testkit.binaries import DEFAULT_KUBERNETES_VERSION, BinaryError, kubernetes_program
 from vdi_testkit.clusters.api import ApiError
-from vdi_testkit.clusters.base import Cluster, ClusterError
+from vdi_testkit.clusters.base import Cluster, ClusterError, Feature
 from vdi_testkit.clusters.control_plane import PROGRAMS, ControlPlane, Placement
 from vdi_testkit.clusters.workspace import Workspace
 from vdi_testkit.system_packages import SystemPackageError
 
 
 class LocalCluster(Cluster):
+    features = frozenset({Feature.OWN_CONTROL_PLANE, Feature.OWN_STORAGE, Feature.DISPOSABLE})
+
     _programs: dict[str, Path]
     _workspace: Workspace
     _control_plane: ControlPlane

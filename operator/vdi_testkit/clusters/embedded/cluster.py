@@ -43,7 +43,7 @@ class EmbeddedCluster(LocalCluster):
     """The control plane, a scheduler, and one node with kubelet, containerd, kube-proxy and CoreDNS."""
 
     name = "embedded"
-    features = frozenset({Feature.REAL_PODS, Feature.OWN_CONTROL_PLANE})
+    features = LocalCluster.features | {Feature.REAL_PODS}
 
     _node: Node
 

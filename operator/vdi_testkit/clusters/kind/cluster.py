@@ -1,0 +1,129 @@
+"""Creates the kind cluster, or joins the one that was named."""
+
+import contextlib
+import re
+import secrets
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from vdi_testkit.binaries import DEFAULT_KUBERNETES_VERSION, KIND_VERSION, CondaPackage, kubectl_program
+from vdi_testkit.clusters.base import SPARE, ClusterError, Feature
+from vdi_testkit.clusters.external import ExternalCluster, output_of
+from vdi_testkit.clusters.kind import settings
+from vdi_testkit.clusters.kind.node import KindNode
+
+
+class KindCluster(ExternalCluster):
+    """Without `cluster_name` it is a new cluster. One that was there before is never deleted."""
+
+    name = "kind"
+    features = frozenset({Feature.REAL_PODS, Feature.DISPOSABLE, Feature.SPARE_NODES})
+
+    _kind: Path
+    _main_nodes: list[KindNode]
+    _spare_nodes: list[KindNode]
+
+    def __init__(
+        self,
+        kubernetes_version: str = DEFAULT_KUBERNETES_VERSION,
+        *,
+        cluster_name: str | None = None,
+        keep: bool = False,
+        node_image: str | None = None,
+        kind: str | Path | None = None,
+        kubectl: str | Path | None = None,
+    ) -> None:
+        super().__init__(kubernetes_version)
+        self.cluster_name = cluster_name or f"vdi-testkit-{secrets.token_hex(4)}"
+        self._keep = keep
+        self._node_image = node_image or settings.node_image(kubernetes_version)
+        self._given_kind = kind
+        self._given_kubectl = kubectl
+
+    @classmethod
+    def obstacle(cls) -> str | None:
+        if not shutil.which("docker"):
+            return "it needs Docker, and there is no docker on PATH"
+        try:
+            output_of("docker", "ps", "--quiet", timeout=10)
+        except ClusterError as error:
+            return f"Docker does not answer ({error})"
+        return None
+
+    def prepare(self) -> None:
+        # It becomes part of a path and of each node's host name.
+        if not re.fullmatch(r"[a-z0-9]([a-z0-9.-]{0,47}[a-z0-9])?", self.cluster_name):
+            raise ClusterError(
+                f'"{self.cluster_name}" cannot name a cluster. Use up to 49 of a-z, 0-9, "." and "-".'
+            )
+        for given in (self._given_kind, self._given_kubectl):
+            # pytest-kind would download an old release to that path.
+            if given and not shutil.which(given):
+                raise ClusterError(f"There is no program at {given}.")
+        super().prepare()
+
+    def load_image(self, archive: Path) -> None:
+        for node in self._main_nodes:
+            node.load_image(archive)
+
+    def spare_nodes(self) -> list[KindNode]:
+        return self._spare_nodes
+
+    def log_files(self) -> list[Path]:
+        nodes = self._main_nodes + self._spare_nodes
+        return [log for node in nodes for log in node.save_logs(self.kubeconfig.parent)]
+
+    def _fetch_programs(self) -> None:
+        self._kind = _found(self._given_kind) or CondaPackage("kubernetes-kind", KIND_VERSION).program("kind")
+        self.kubectl = _found(self._given_kubectl) or kubectl_program(self.kubernetes_version)
+
+    def _connect(self) -> None:
+        if self.cluster_name in output_of(self._kind, "get", "clusters").split():
+            self.kubeconfig.write_text(
+                output_of(self._kind, "get", "kubeconfig", "--name", self.cluster_name)
+            )
+        else:
+            self._create()
+        self._ask("wait", "nodes", "--all", "--for=condition=Ready", "--timeout=180s")
+        self._ask("rollout", "status", "--namespace=kube-system", "deployment/coredns", "--timeout=180s")
+        self._main_nodes, self._spare_nodes = self._nodes(f"!{SPARE}"), self._nodes(SPARE)
+
+    def _create(self) -> None:
+        # Late, because it is slow and the processes of the other clusters import this module too.
+        import pytest_kind
+
+        cluster = pytest_kind.KindCluster(
+            self.cluster_name, self.kubeconfig, self._node_image, self._kind, self.kubectl
+        )
+        # It makes these in the working directory, for downloads that we spare it.
+        for folder in (cluster.path, cluster.path.parent):
+            with contextlib.suppress(OSError):
+                folder.rmdir()
+        config = self.kubeconfig.with_name("kind.json")
+        config.write_text(settings.cluster_config())
+        # First, because an interrupted kind leaves its nodes running.
+        self._teardown.callback(self._say_kept if self._keep else cluster.delete)
+        try:
+            cluster.create(config)
+        except subprocess.CalledProcessError as error:
+            raise ClusterError(
+                f"kind could not make a cluster of {self._node_image}. Its own message is above."
+            ) from error
+
+    def _nodes(self, selector: str) -> list[KindNode]:
+        names = self._ask("get", "nodes", f"--selector={selector}", "-o=jsonpath={.items[*].metadata.name}")
+        return [KindNode(name, self.cluster_name, self._kind) for name in names.split()]
+
+    def _say_kept(self) -> None:
+        print(
+            f"\nKept the cluster. Use it again with --cluster-name={self.cluster_name}, or remove it with:\n"
+            f"  {self._kind} delete cluster --name={self.cluster_name}",
+            file=sys.stderr,
+        )
+
+
+def _found(program: str | Path | None) -> Path | None:
+    path = shutil.which(program) if program else None
+    return Path(path).absolute() if path else None

@@ -1,0 +1,48 @@
+"""The shape of the kind cluster.
+
+Everything runs on the control plane's node, so that is the only one that needs every image. The two
+workers are spare: tainted, and there to be drained and stopped.
+"""
+
+import json
+
+from vdi_testkit.clusters.api import Object
+from vdi_testkit.clusters.base import SPARE
+
+# A tag is pushed anew for each release of kind. The digest is the build for the release that we pin.
+_DIGESTS = {"1.34.3": "@sha256:08497ee19eace7b4b5348db5c6a1591d7752b164530a36f855cb0f2bdcbadd48"}
+
+
+def node_image(kubernetes_version: str) -> str:
+    version = kubernetes_version.removeprefix("v")
+    return f"kindest/node:v{version}{_DIGESTS.get(version, '')}"
+
+
+def cluster_config() -> str:
+    alone = {"leader-elect": "false", "kube-api-qps": "1000", "kube-api-burst": "2000"}
+    # A stopped node is noticed after 16 s rather than 50, which still allows for seven missed heartbeats.
+    watchful = {"node-monitor-grace-period": "16s", "node-monitor-period": "2s"}
+    admission = {"enable-admission-plugins": "NodeRestriction,OwnerReferencesPermissionEnforcement"}
+    patches: list[Object] = [
+        {
+            "kind": "ClusterConfiguration",
+            "apiServer": {"extraArgs": admission},
+            "controllerManager": {"extraArgs": alone | watchful},
+            "scheduler": {"extraArgs": alone},
+            "etcd": {"local": {"extraArgs": {"unsafe-no-fsync": "true"}}},
+        },
+        {"kind": "KubeletConfiguration", "nodeLeaseDurationSeconds": 8},
+        {"kind": "InitConfiguration", "nodeRegistration": {"taints": []}},
+        {
+            "kind": "JoinConfiguration",
+            "nodeRegistration": {"taints": [{"key": SPARE, "effect": "NoSchedule"}]},
+        },
+    ]
+    spare = {"role": "worker", "labels": {SPARE: "true"}}
+    config = {
+        "apiVersion": "kind.x-k8s.io/v1alpha4",
+        "kind": "Cluster",
+        "nodes": [{"role": "control-plane"}, spare, spare],
+        "kubeadmConfigPatches": [json.dumps(patch) for patch in patches],
+    }
+    return json.dumps(config, indent=2)
