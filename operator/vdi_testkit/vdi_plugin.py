@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import Literal
 
 import pytest
@@ -10,9 +11,9 @@ import pytest
 from vdi_testkit import install
 from vdi_testkit.artifacts import Artifacts
 from vdi_testkit.audit import Audit
-from vdi_testkit.clusters.base import Cluster, Feature
+from vdi_testkit.clusters.base import Cluster, ClusterError, Feature
 from vdi_testkit.conditions import violations
-from vdi_testkit.images import desktop_image
+from vdi_testkit.images import ImageError, ImageSource
 from vdi_testkit.kube import Kube, NotFound, Object
 from vdi_testkit.namespaces import Namespaces
 from vdi_testkit.operators import Operator
@@ -26,6 +27,33 @@ Target = Literal["full", "minimal"]
 _FINAL_CHECK = pytest.StashKey[Callable[[], None]]()
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("cluster")
+    group.addoption(
+        "--image-archives",
+        type=Path,
+        metavar="DIR",
+        help="load the archives that `python -m vdi_testkit.images DIR` wrote, and build nothing",
+    )
+    group.addoption(
+        "--image-registry",
+        metavar="PREFIX",
+        help="pull PREFIX/vdi-operator:dev, PREFIX/vdi-desktop:dev and PREFIX/vdi-desktop:minimal",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    archives, registry = config.getoption("image_archives"), config.getoption("image_registry")
+    if archives and registry:
+        raise pytest.UsageError("Give either --image-archives or --image-registry, not both.")
+    if archives and not archives.is_dir():
+        raise pytest.UsageError(f"--image-archives: {archives} is not a directory.")
+    if config.getoption("cluster") == "existing" and not registry:
+        raise pytest.UsageError(
+            "--cluster=existing cannot load images. Push them, and give --image-registry."
+        )
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     # Here rather than in a teardown, so that a violation fails the test while its objects still exist.
@@ -35,11 +63,32 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
 
 
 @pytest.fixture(scope="session")
-def installed(cluster: Cluster, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Operator]:
-    """The CRDs and the RBAC, for tests that need no running operator."""
-    operator = install.install(cluster, tmp_path_factory.mktemp("operator"))
-    yield operator
-    operator.stop()
+def image_source(pytestconfig: pytest.Config) -> ImageSource:
+    """Where this run's images come from."""
+    return ImageSource(pytestconfig.getoption("image_archives"), pytestconfig.getoption("image_registry"))
+
+
+@pytest.fixture(scope="session")
+def installed(
+    cluster: Cluster,
+    image_source: ImageSource,
+    _desktop_images: object,  # So that they load while Helm works.
+    tmp_path_factory: pytest.TempPathFactory,
+) -> Iterator[Operator]:
+    """The chart's release, for tests that need no running operator."""
+    with contextlib.ExitStack() as cleanup:
+        try:
+            # Any other cluster may have been there before the run, and may outlive it.
+            if Feature.OWN_CONTROL_PLANE not in cluster.features:
+                install.check_unused(cluster)
+                cleanup.callback(install.uninstall, cluster)
+            operator = install.install(cluster, tmp_path_factory.mktemp("operator"), image_source)
+        except (ClusterError, ImageError) as error:
+            pytest.exit(
+                f"Cannot install on the {cluster.name} cluster: {error}", pytest.ExitCode.TESTS_FAILED
+            )
+        cleanup.callback(operator.stop)
+        yield operator
 
 
 @pytest.fixture
@@ -73,13 +122,13 @@ def operator(
 
 
 @pytest.fixture(scope="session")
-def _desktop_images(request: pytest.FixtureRequest, cluster: Cluster) -> Iterator[dict[Target, Future[str]]]:
+def _desktop_images(
+    request: pytest.FixtureRequest, cluster: Cluster, image_source: ImageSource
+) -> Iterator[dict[Target, Future[str]]]:
     def load(target: Target) -> str:
         if Feature.REAL_PODS not in cluster.features:
             return f"stand-in.invalid/desktop:{target}"
-        image = desktop_image(target)
-        cluster.load_image(image.archive)
-        return image.tag
+        return image_source.load(cluster, target)
 
     targets: list[Target] = ["minimal"]
     if any("full_desktop_image" in getattr(item, "fixturenames", ()) for item in request.session.items):
