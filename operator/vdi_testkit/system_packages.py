@@ -4,10 +4,11 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from vdi_testkit.cache import cache_lock
+from vdi_testkit.cache import cache_dir, cache_lock
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -53,6 +54,30 @@ def ensure_programs(programs: Mapping[str, str]) -> None:
         raise SystemPackageError(f"these packages lack a program that was expected: {' '.join(missing)}")
 
 
+def unpack_program(program: str, *packages: str) -> Path:
+    """The program from PATH, or else from the first of these Debian packages that holds it.
+
+    The package is unpacked into the cache. Installing it would need root, and might start a service.
+    """
+    path = cache_dir() / "debian" / program
+    if found := find_program(program) or find_program(str(path)):
+        return found
+    if not find_program("apt-get"):
+        raise SystemPackageError(f"{program} is not on PATH")
+    print(f"Downloading {program} with apt-get", file=sys.stderr, flush=True)
+    path.parent.mkdir(exist_ok=True)
+    with cache_lock("apt"), tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        if os.geteuid() == 0:
+            _apt_get("update")
+        for package in packages:
+            _apt_get("download", package, directory=scratch)
+            for archive in Path(scratch).glob(f"{package}_*.deb"):
+                subprocess.run(["dpkg-deb", "--extract", archive, scratch], check=True)
+            if (unpacked := Path(scratch, "usr/bin", program)).exists():
+                return unpacked.replace(path)
+    raise SystemPackageError(f"{program} is not on PATH, and apt-get could not fetch {' or '.join(packages)}")
+
+
 def _install(packages: list[str]) -> None:
     print(f"Installing system packages: {' '.join(packages)}", file=sys.stderr, flush=True)
     # One unreachable third-party source fails the update, yet the packages may still install.
@@ -63,10 +88,11 @@ def _install(packages: list[str]) -> None:
         raise SystemPackageError(f"apt-get could not install {' '.join(packages)}:\n{complaints}")
 
 
-def _apt_get(*arguments: str) -> subprocess.CompletedProcess[str]:
+def _apt_get(*arguments: str, directory: str | None = None) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
         ["apt-get", "-o", "DPkg::Lock::Timeout=600", *arguments],
         env=os.environ | {"DEBIAN_FRONTEND": "noninteractive", "PATH": search_path()},
+        cwd=directory,
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,

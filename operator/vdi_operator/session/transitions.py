@@ -19,6 +19,13 @@ def transitions(before: SessionStatus, after: SessionStatus) -> Iterator[Transit
     if ended and ended != before.last_exit and ended.reason != LOGGED_OUT:
         how = "was evicted from its node" if ended.reason == EVICTED else f"ended with exit code {ended.code}"
         yield Transition("Crashed" if ended.reason == "Error" else ended.reason, f"The desktop {how}.", True)
+    restart, earlier = after.condition("RestartRequired"), before.condition("RestartRequired")
+    if (
+        restart
+        and restart.reason == Reason.PASSWORD_KEY_LOST
+        and not (earlier and earlier.reason == restart.reason)
+    ):
+        yield Transition(restart.reason, restart.message, True)
     # In a namespace that is being deleted, no Event can be created.
     if after.reason and after.reason != before.reason and after.phase is not Phase.TERMINATING:
         held_up = after.phase is Phase.PENDING and after.reason != Reason.RESTARTING

@@ -1,0 +1,65 @@
+"""A path to the API server that a test can break without either end being told."""
+
+import contextlib
+import socket
+import threading
+from pathlib import Path
+from typing import Self
+from urllib.parse import urlsplit
+
+import yaml
+
+
+class Link:
+    """Writes to `path` a copy of `kubeconfig` that leads through this link."""
+
+    def __init__(self, kubeconfig: Path, path: Path) -> None:
+        config = yaml.safe_load(kubeconfig.read_text())
+        cluster = config["clusters"][0]["cluster"]
+        server = urlsplit(cluster["server"])
+        self._target = (server.hostname, server.port or 443)
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._sockets: list[socket.socket] = []
+        self._dead: set[socket.socket] = set()
+        self._stalled = False
+        cluster |= {"server": f"https://127.0.0.1:{self._listener.getsockname()[1]}"}
+        path.touch(mode=0o600)
+        path.write_text(yaml.safe_dump(config))
+        self.kubeconfig = path
+
+    def stall(self) -> None:
+        """Every connection, open or new, swallows what is sent on it."""
+        self._stalled = True
+        self._dead.update(self._sockets)
+
+    def mend(self) -> None:
+        """New connections work again. The stalled ones never do, as after a load balancer's failover."""
+        self._stalled = False
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._accept, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for end in (self._listener, *self._sockets):
+            with contextlib.suppress(OSError), end:
+                end.shutdown(socket.SHUT_RDWR)
+
+    def _accept(self) -> None:
+        with contextlib.suppress(OSError):
+            while True:
+                ends = self._listener.accept()[0], socket.create_connection(self._target)
+                self._sockets += ends
+                if self._stalled:
+                    self._dead.update(ends)
+                for pair in (ends, ends[::-1]):
+                    threading.Thread(target=self._copy, args=pair, daemon=True).start()
+
+    def _copy(self, source: socket.socket, sink: socket.socket) -> None:
+        with contextlib.suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while data := source.recv(65536):
+                if source not in self._dead:
+                    sink.sendall(data)
+            if source not in self._dead:
+                sink.shutdown(socket.SHUT_WR)

@@ -1,0 +1,47 @@
+"""Tests here start operator processes of their own, in place of the suite's."""
+
+import contextlib
+
+import pytest
+
+from vdi_testkit import install
+from vdi_testkit.clusters import Feature
+from vdi_testkit.operators import write_kubeconfig
+from vdi_testkit.replica import Replica
+from vdi_testkit.sessions import Desktops
+
+
+def pytest_itemcollected(item):
+    item.add_marker(pytest.mark.needs(Feature.STAND_IN_KUBELET))
+
+
+@pytest.fixture
+def kubeconfig(installed, cluster, tmp_path):
+    return write_kubeconfig(cluster, install.NAMESPACE, install.SERVICE_ACCOUNT, tmp_path / "kubeconfig")
+
+
+@pytest.fixture
+def start_replica(installed, kubeconfig, artifacts, tmp_path):
+    installed.stop()
+    artifacts.kinds.append("VDISession")
+    with contextlib.ExitStack() as running:
+
+        def start(*flags, kubeconfig=kubeconfig):
+            name = f"replica-{len(artifacts.logs)}"
+            replica = Replica(kubeconfig, tmp_path / f"{name}.log", *flags)
+            artifacts.logs[name] = replica.logs
+            return running.enter_context(replica)
+
+        yield start
+
+
+@pytest.fixture
+def desktops(installed, kube, minimal_desktop_image):
+    yield Desktops(kube, minimal_desktop_image)
+    kube.delete_all("VDISession")
+
+
+@pytest.fixture
+def home(kube):
+    """The administrator's client, in the operator's namespace."""
+    return kube.within(install.NAMESPACE)

@@ -1,0 +1,41 @@
+"""Only one replica ever writes. benchmarks/hand_over.py times the change from one to the next."""
+
+from vdi_testkit.waiting import consistently, eventually
+
+
+def test_a_leader_that_cannot_renew_stops_writing_before_a_standby_takes_over(
+    start_replica, desktops, home, namespace
+):
+    leader = start_replica()
+    running = desktops.running()
+    pod, standby = running.pod(), start_replica()
+    assert standby.get("/readyz")[0] == 200
+    holder = home.get("Lease", "vdi-operator")["spec"]["holderIdentity"]
+    leases = {"apiGroups": ["coordination.k8s.io"], "apiVersions": ["v1"], "resources": ["leases"]}
+    policy = {
+        "matchConstraints": {"resourceRules": [leases | {"operations": ["UPDATE"]}]},
+        "validations": [{"expression": f"object.spec.?holderIdentity.orValue('') != '{holder}'"}],
+    }
+    home.create("ValidatingAdmissionPolicy", namespace, spec=policy)
+    binding = {"policyName": namespace, "validationActions": ["Deny"]}
+    home.create("ValidatingAdmissionPolicyBinding", namespace, spec=binding)
+
+    eventually(leader.leads, lambda leads: not leads, what="the leader to stand down")
+
+    assert home.get("Lease", "vdi-operator")["spec"]["holderIdentity"] == holder
+    writes = leader.metric("vdi_api_requests_total", method="POST")
+    desktops.running("bob")
+    assert (leader.leads(), standby.leads()) == (False, True)
+    assert leader.metric("vdi_api_requests_total", method="POST") == writes
+    running.keeps(pod)
+
+
+def test_a_leader_that_is_told_to_stop_gives_up_the_lease(start_replica, home):
+    leader = start_replica()
+    eventually(leader.leads)
+    consistently(leader.leads)
+
+    leader.stop()
+
+    assert home.get("Lease", "vdi-operator")["spec"]["holderIdentity"] == ""
+    assert "Traceback" not in leader.logs()

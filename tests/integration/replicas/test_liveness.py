@@ -1,0 +1,56 @@
+"""A replica that no longer hears from the cluster says so, and recovers when it can."""
+
+from vdi_testkit import install
+from vdi_testkit.kube import name_of
+from vdi_testkit.link import Link
+from vdi_testkit.operators import write_kubeconfig
+from vdi_testkit.waiting import eventually
+
+
+def liveness_becomes(replica, code):
+    return eventually(lambda: replica.get("/healthz"), lambda answer: answer[0] == code, timeout=60)[1]
+
+
+def test_watches_that_stall_fail_liveness_and_are_then_replaced(
+    start_replica, desktops, kubeconfig, tmp_path
+):
+    with Link(kubeconfig, tmp_path / "linked") as link:
+        replica = start_replica("--watch-timeout=1", kubeconfig=link.kubeconfig)
+        eventually(replica.leads)
+        assert replica.get("/healthz")[0] == 200
+
+        link.stall()
+        session = desktops.create()
+        assert "watch" in liveness_becomes(replica, 503)
+        link.mend()
+
+        liveness_becomes(replica, 200)
+        session.reaches("Running", timeout=90)
+        replica.stop()
+
+
+def test_watches_that_are_denied_fail_liveness_until_the_rights_return(
+    start_replica, desktops, cluster, kube, home, namespace, tmp_path
+):
+    def grant(client, kind):
+        """Gives this test's own service account what the chart gives the operator's."""
+        for shipped in client.list(kind):
+            if any(subject["name"] == install.SERVICE_ACCOUNT for subject in shipped.get("subjects", [])):
+                account = {"kind": "ServiceAccount", "name": "default", "namespace": namespace}
+                name = f"{namespace}-{name_of(shipped)}"
+                yield client.create(kind, name, roleRef=shipped["roleRef"], subjects=[account])
+
+    assert list(grant(home, "RoleBinding"))
+    cluster_wide = list(grant(kube, "ClusterRoleBinding"))
+    kubeconfig = write_kubeconfig(cluster, namespace, "default", tmp_path / "own")
+    replica = start_replica("--watch-timeout=1", "-n", install.NAMESPACE, kubeconfig=kubeconfig)
+
+    for binding in cluster_wide:
+        kube.delete("ClusterRoleBinding", name_of(binding))
+    liveness_becomes(replica, 503)
+    session = desktops.create()
+    assert list(grant(kube, "ClusterRoleBinding"))
+
+    liveness_becomes(replica, 200)
+    session.reaches("Running")
+    replica.stop()
