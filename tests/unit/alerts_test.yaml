@@ -3,25 +3,25 @@ rule_files: [../../charts/vdi-operator/files/alerts.yaml]
 tests:
   - name: healthy
     input_series:
-      - {series: 'vdi_leader{pod="a"}', values: 1x60}
-      - {series: 'vdi_leader{pod="b"}', values: 0x60}
+      - {series: 'vdi_leader{pod="a"}', values: 1+0x60}
+      - {series: 'vdi_leader{pod="b"}', values: 0+0x60}
       - {series: 'vdi_reconciles_total{result="ok"}', values: 0+100x60}
       - {series: 'vdi_reconciles_total{result="error"}', values: 0+1x60}
-      - {series: vdi_queue_depth, values: 3x60}
-      - {series: vdi_password_key_damaged, values: 0x60}
-      - {series: 'vdi_session_conditions{condition="Reconciling", reason="Starting"}', values: 5x60}
+      - {series: vdi_queue_depth, values: 3+0x60}
+      - {series: vdi_password_key_damaged, values: 0+0x60}
+      - {series: 'vdi_session_conditions{condition="Reconciling", reason="Starting"}', values: 5+0x60}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 45m, exp_samples: []}
   - name: everything is wrong
     input_series:
-      - {series: 'vdi_leader{pod="a"}', values: 0x60}
+      - {series: 'vdi_leader{pod="a"}', values: 0+0x60}
       - {series: 'vdi_reconciles_total{result="ok"}', values: 0+1x60}
       - {series: 'vdi_reconciles_total{result="error"}', values: 0+100x60}
-      - {series: vdi_queue_depth, values: 500x60}
-      - {series: vdi_password_key_damaged, values: 1x60}
-      - {series: 'vdi_session_conditions{condition="RestartRequired", reason="PasswordKeyLost"}', values: 1x60}
-      - {series: 'vdi_session_conditions{condition="Stalled", reason="CrashLoop"}', values: 1x60}
-      - {series: 'vdi_session_conditions{condition="Reconciling", reason="Unschedulable"}', values: 1x60}
+      - {series: vdi_queue_depth, values: 500+0x60}
+      - {series: vdi_password_key_damaged, values: 1+0x60}
+      - {series: 'vdi_session_conditions{condition="RestartRequired", reason="PasswordKeyLost"}', values: 1+0x60}
+      - {series: 'vdi_session_conditions{condition="Stalled", reason="CrashLoop"}', values: 1+0x60}
+      - {series: 'vdi_session_conditions{condition="Reconciling", reason="Unschedulable"}', values: 1+0x60}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 45m
