@@ -1,0 +1,138 @@
+"""The chart's values.schema.json. Helm drops unknown fields in silence, so every object here is closed."""
+
+import re
+
+from kubernetes import client
+
+from vdi_operator.api.meta import Json
+from vdi_operator.api.schema import structural_schema
+from vdi_operator.api.template import TemplateSpec
+
+STRING: Json = {"type": "string"}
+BOOLEAN: Json = {"type": "boolean"}
+STRING_MAP: Json = {"type": "object", "additionalProperties": STRING}
+LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+SUBDOMAIN = rf"{LABEL}(\.{LABEL})*"
+
+
+def values_schema() -> Json:
+    values = section(
+        fullnameOverride=text("([a-z]([-a-z0-9]*[a-z0-9])?)?", 53),
+        commonLabels=STRING_MAP,
+        image=image(pullPolicy=one_of("Always", "IfNotPresent", "Never")),
+        imagePullSecrets=list_of(borrowed("V1LocalObjectReference")),
+        watchNamespaces=list_of(text(LABEL, 63)) | {"uniqueItems": True},
+        operator=operator(),
+        crds=section(enabled=BOOLEAN),
+        defaultTemplate=section(enabled=BOOLEAN, name=text(SUBDOMAIN, 63), image=image(), spec=template()),
+        rbac=section(
+            aggregate=BOOLEAN,
+            userTemplates=list_of(text(rf"\*|{SUBDOMAIN}", 63)),
+            templateReaders=list_of(borrowed("RbacV1Subject")),
+        ),
+        admissionPolicy=section(enabled=BOOLEAN),
+        monitoring=section(
+            serviceMonitor=section(enabled=BOOLEAN, interval=text("([0-9]+[hms])*", 20), labels=STRING_MAP),
+            prometheusRule=section(enabled=BOOLEAN, labels=STRING_MAP),
+            dashboard=section(enabled=BOOLEAN, labels=STRING_MAP),
+        ),
+    )
+    values["properties"]["global"] = {"type": "object"}  # Helm hands this to every subchart.
+    return {"$schema": "http://json-schema.org/draft-07/schema#"} | values
+
+
+def operator() -> Json:
+    quantities = {
+        "type": "object",
+        "propertyNames": {"pattern": "^(cpu|memory|ephemeral-storage|hugepages-.+|.+/.+)$"},
+        "additionalProperties": text(r"[0-9]*\.?[0-9]+([KMGTPE]i|[mkMGTPE])?", 32)
+        | {"type": ["string", "number"]},
+    }
+    count_or_share = {"type": ["integer", "string"], "minimum": 0, "pattern": "^[0-9]{1,3}%$"}
+    return section(
+        replicas={"type": "integer", "minimum": 0},
+        logLevel=one_of("debug", "info", "warning", "error"),
+        logFormat=one_of("json", "text"),
+        resources=closed({"requests": quantities, "limits": quantities}),
+        extraEnv=list_of(borrowed("V1EnvVar")),
+        podLabels=STRING_MAP,
+        podAnnotations=STRING_MAP,
+        podSecurityContext=borrowed("V1PodSecurityContext"),
+        securityContext=borrowed("V1SecurityContext"),
+        priorityClassName=text(f"({SUBDOMAIN})?", 253),
+        nodeSelector=STRING_MAP,
+        tolerations=list_of(borrowed("V1Toleration")),
+        affinity=borrowed("V1Affinity"),
+        topologySpreadConstraints=list_of(borrowed("V1TopologySpreadConstraint")),
+        podDisruptionBudget=section(enabled=BOOLEAN, maxUnavailable=count_or_share),
+    )
+
+
+def image(**more: Json) -> Json:
+    return section(
+        # A colon may come before a registry's port, but not before a tag.
+        repository=text(r"([^\s/@]+/)*[^\s/@:]+", 255),
+        tag=text("([A-Za-z0-9_][A-Za-z0-9_.-]*)?", 128),
+        digest=text("(sha256:[0-9a-f]{64})?", 71),
+        **more,
+    )
+
+
+def template() -> Json:
+    schema = from_crd(structural_schema(TemplateSpec))
+    del schema["properties"]["image"]
+    schema["required"].remove("image")
+    return schema
+
+
+def from_crd(node: Json) -> Json:
+    """What JSON Schema can say of a CRD's schema. The API server checks the CEL rules."""
+    kept = ("type", "enum", "pattern", "minimum", "maximum", "maxLength", "maxItems", "required")
+    schema = {keyword: node[keyword] for keyword in kept if keyword in node}
+    schema.setdefault("type", ["string", "integer" if "x-kubernetes-int-or-string" in node else "number"])
+    if node.get("exclusiveMinimum"):
+        schema["exclusiveMinimum"] = schema.pop("minimum")
+    if "properties" in node:
+        schema |= closed({name: from_crd(field) for name, field in node["properties"].items()})
+    for keyword in ("items", "additionalProperties"):
+        if keyword in node:
+            schema[keyword] = from_crd(node[keyword])
+    return schema
+
+
+def borrowed(type_name: str) -> Json:
+    """One of Kubernetes' own types, as its Python client names it."""
+    if plain := {"str": STRING, "int": {"type": "integer"}, "bool": BOOLEAN}.get(type_name):
+        return plain
+    if type_name == "Dict[str, str]":
+        return STRING_MAP
+    if items := re.fullmatch(r"List\[(.+)]", type_name):
+        return list_of(borrowed(items[1]))
+    model = getattr(client, type_name)
+    return closed({model.attribute_map[name]: borrowed(kind) for name, kind in model.openapi_types.items()})
+
+
+def section(**values: Json) -> Json:
+    """Setting a value to null removes it. That empties a list or a free map, and is a mistake elsewhere."""
+    needed = [
+        name
+        for name, value in values.items()
+        if value.get("type") not in ("array", "object") or value.get("required")
+    ]
+    return closed(values) | {"required": needed}
+
+
+def closed(properties: Json) -> Json:
+    return {"type": "object", "additionalProperties": False, "properties": properties}
+
+
+def list_of(items: Json) -> Json:
+    return {"type": "array", "items": items}
+
+
+def one_of(*choices: str) -> Json:
+    return {"enum": list(choices)}
+
+
+def text(pattern: str, longest: int) -> Json:
+    return {"type": "string", "pattern": f"^({pattern})$", "maxLength": longest}
