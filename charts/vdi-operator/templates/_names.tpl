@@ -25,7 +25,7 @@ app.kubernetes.io/component: operator
 {{- end -}}
 
 {{- define "vdi.operatorLabels" -}}
-{{- include "vdi.labelsWith" (list . (include "vdi.operatorSelector" . | fromYaml)) -}}
+{{- mergeOverwrite (include "vdi.labels" . | fromYaml) (include "vdi.operatorSelector" . | fromYaml) | toYaml -}}
 {{- end -}}
 
 {{/* Takes the root and an image's values. */}}
