@@ -16,7 +16,7 @@ from pathlib import Path
 
 from vdi_testkit.clusters import CLUSTERS
 from vdi_testkit.clusters.base import Cluster
-from vdi_testkit.images import desktop_image
+from vdi_testkit.images import desktop_image, operator_image
 from vdi_testkit.install import install
 from vdi_testkit.kube import Kube
 from vdi_testkit.namespaces import Namespaces
@@ -89,6 +89,7 @@ def time_start(cluster: Cluster, kube: Kube, apply: Callable[[Kube, str, str], N
 
 def measure(runs: int) -> dict[str, list[float]]:
     image = desktop_image("full")
+    operator_image()  # Built while no cluster is waiting.
     ways = {"hand-written Pod": apply_pod, "VDISession": apply_session}
     seconds: dict[str, list[float]] = {way: [] for way in ways}
     with CLUSTERS["embedded"]() as cluster, tempfile.TemporaryDirectory() as directory:

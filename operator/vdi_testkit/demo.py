@@ -9,22 +9,25 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from types import FrameType
 
 import urllib3
 
 from vdi_testkit import install
 from vdi_testkit.clusters import CLUSTERS, Cluster, ClusterError, Feature, relay
-from vdi_testkit.images import ImageError, desktop_image
+from vdi_testkit.helm import helm_program
+from vdi_testkit.images import ImageError, ImageSource, build_obstacle
 from vdi_testkit.kube import ApiError, Kube
 from vdi_testkit.kubectl import Kubectl
 from vdi_testkit.kubelet import StandInKubelet
-from vdi_testkit.operators import OperatorProcess
+from vdi_testkit.operators import Operator, OperatorProcess
 from vdi_testkit.system_packages import SystemPackageError
-from vdi_testkit.tiers import tier_obstacle
 
 NAMESPACE = "default"
 SESSION = "alice"
+SAMPLE = "config/samples/session.yaml"
+PREFERRED_CLUSTERS = ("kind", "embedded", "envtest")
 USUAL_VNC_PORT = 5901
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -53,8 +56,8 @@ To start it again after you log out:
 """
 _SIMULATION_NOTICE = """
 The desktop is SIMULATED. The API server and the operator are real, but no container runs, so there is
-nothing to connect to. A real desktop takes the embedded cluster, {reason}.
-On x86-64 Debian or Ubuntu, `sudo make demo` installs what it needs (containerd, runc, buildah and more).
+nothing to connect to. For a real desktop, start Docker and run `make demo` again. Or, without Docker, on
+x86-64 Debian or Ubuntu, `sudo make demo` installs what it needs (containerd, runc, buildah and more).
 """
 
 
@@ -62,29 +65,37 @@ class DemoError(Exception):
     """The demo cannot go on. The message says why."""
 
 
-def run(cluster: Cluster, port: int | None) -> None:
+def run(cluster: Cluster, images: ImageSource, port: int | None) -> None:
     with contextlib.ExitStack() as stack:
         real = Feature.REAL_PODS in cluster.features
         # First what can fail early or take long, while no cluster is waiting.
         listener = stack.enter_context(_listen(port)) if real else None
         cluster.prepare()
-        image = desktop_image("full") if real else None
+        helm_program()
+        if real:
+            images.archive("operator")
+            images.archive("full")
 
         _say(f"Starting the {cluster.name} cluster")
         stack.enter_context(cluster)
         kube = Kube(cluster.kubeconfig).within(NAMESPACE)
-        if image:
-            _say(f"Loading {image.tag}")
-            cluster.load_image(image.archive)
+        if real:
+            _say(f"Loading {images.tag('full')}")
+            images.load(cluster, "full")
         else:
             stack.enter_context(StandInKubelet(kube))
 
-        _say("Installing the CRDs and starting the operator")
-        operator = stack.enter_context(install.install(cluster, cluster.kubeconfig.parent))
-        # The template goes first, so that the session is not Failed for a moment.
-        for sample in ("config/samples/template.yaml", "config/samples/session.yaml"):
-            _say(f"kubectl apply -f {sample}")
-            Kubectl(cluster, NAMESPACE)("apply", "-f", install.CHECKOUT / sample)
+        _say(f"helm install {install.RELEASE} charts/vdi-operator --namespace {install.NAMESPACE}")
+        template = install.image_settings("defaultTemplate.image", images.tag("full"))
+        operator = install.install(cluster, cluster.kubeconfig.parent, images, template)
+        operator.start()
+        if isinstance(operator, OperatorProcess):  # A Pod goes with its cluster.
+            stack.callback(operator.stop)
+            where_it_logs = f"The operator logs to {operator.log}"
+        else:
+            where_it_logs = f"The operator's log: kubectl logs -n {install.NAMESPACE} deploy/{operator.name}"
+        _say(f"kubectl apply -f {SAMPLE}")
+        Kubectl(cluster, NAMESPACE)("apply", "-f", install.CHECKOUT / SAMPLE)
         # Before the wait, so that a session that does not start can be looked into.
         _print_cluster_help(cluster)
 
@@ -98,19 +109,18 @@ def run(cluster: Cluster, port: int | None) -> None:
             secret = kube.get("VDISession", SESSION)["status"]["podName"]
             _say(_DESKTOP_HELP.format(port=listener.getsockname()[1], secret=secret, session=SESSION))
         else:
-            obstacle = tier_obstacle("embedded")
-            reason = f"which cannot run here: {obstacle}" if obstacle else "which was not chosen"
-            _say(_SIMULATION_NOTICE.format(reason=reason))
-        _say(f"The operator logs to {operator.log}")
+            _say(_SIMULATION_NOTICE)
+        _say(where_it_logs)
         _say("Ctrl-C removes the cluster, and the desktop's home with it.\n")
         for _ in phases:
             pass
 
 
-def _report_phases(kube: Kube, operator: OperatorProcess) -> Iterator[str]:
-    """Print each change in the session's status, and yield its phase, for as long as the operator runs."""
+def _report_phases(kube: Kube, operator: Operator) -> Iterator[str]:
+    """Print each change in the session's status, and yield its phase."""
     shown = ("", "")
-    while operator.is_running():
+    # Kubernetes brings a Pod back, but nothing restarts a process.
+    while not isinstance(operator, OperatorProcess) or operator.is_running():
         session = kube.find("VDISession", SESSION)
         status = session.get("status", {}) if session else {"phase": "Deleted"}
         current = status.get("phase", ""), status.get("message", "")
@@ -120,6 +130,16 @@ def _report_phases(kube: Kube, operator: OperatorProcess) -> Iterator[str]:
             yield current[0]
         time.sleep(0.25)
     raise DemoError("\n".join(["The operator exited. Its log ends:", *operator.logs().splitlines()[-20:]]))
+
+
+def _choose_cluster(images: ImageSource) -> str:
+    *real, simulated = PREFERRED_CLUSTERS
+    for name in real:
+        obstacle = CLUSTERS[name].obstacle() or (None if images.archives else build_obstacle())
+        if not obstacle:
+            return name
+        _say(f"The {name} cluster cannot run here: {obstacle}")
+    return simulated
 
 
 def _listen(port: int | None) -> socket.socket:
@@ -167,14 +187,15 @@ def _interrupt(_number: int, _frame: FrameType | None) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m vdi_testkit.demo", description=__doc__)
-    parser.add_argument("--cluster", choices=list(CLUSTERS), help="default: embedded if it can run")
+    parser.add_argument("--cluster", choices=PREFERRED_CLUSTERS, help="default: the first that can run")
+    parser.add_argument("--image-archives", type=Path, metavar="DIR", help="default: build the images")
     parser.add_argument("--port", type=int, help=f"for VNC, on 127.0.0.1; default: {USUAL_VNC_PORT} if free")
     options = parser.parse_args()
     for number in STOP_SIGNALS:
         signal.signal(number, _interrupt)
     try:
-        name = options.cluster or ("envtest" if tier_obstacle("embedded") else "embedded")
-        run(CLUSTERS[name](), options.port)
+        images = ImageSource(options.image_archives)
+        run(CLUSTERS[options.cluster or _choose_cluster(images)](), images, options.port)
     except KeyboardInterrupt:
         _say("\nThe demo has stopped, and its cluster is gone.")
     except urllib3.exceptions.HTTPError as error:
