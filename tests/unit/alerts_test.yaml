@@ -2,6 +2,7 @@
 rule_files: [../../charts/vdi-operator/files/alerts.yaml]
 tests:
   - name: healthy
+    interval: 1m
     input_series:
       - {series: 'vdi_leader{pod="a"}', values: 1+0x60}
       - {series: 'vdi_leader{pod="b"}', values: 0+0x60}
@@ -13,6 +14,7 @@ tests:
     promql_expr_test:
       - {expr: ALERTS, eval_time: 45m, exp_samples: []}
   - name: everything is wrong
+    interval: 1m
     input_series:
       - {series: 'vdi_leader{pod="a"}', values: 0+0x60}
       - {series: 'vdi_reconciles_total{result="ok"}', values: 0+1x60}
