@@ -8,7 +8,7 @@ from vdi_testkit.sessions import CLAIM
 from vdi_testkit.waiting import consistently, eventually
 
 
-def test_the_home_outlives_every_edit_a_suspend_and_an_operator_restart(desktops, operator):
+def test_the_home_outlives_every_edit_a_suspend_and_an_operator_restart(desktops, operator, cluster):
     session = desktops.running(persistence={"size": "1Gi"})
     claim = session.claim()
     other = desktops.template(persistence={"defaultSize": "3Gi", "storageClassName": "another-class"})
@@ -16,7 +16,7 @@ def test_the_home_outlives_every_edit_a_suspend_and_an_operator_restart(desktops
     session.edit(
         template=other.name,
         resources={"cpu": "900m", "memory": "300Mi", "gpu": 0},
-        persistence={"size": "2Gi"},
+        persistence={"size": "2Gi" if Feature.OWN_STORAGE in cluster.features else "1Gi"},
         timeZone="Asia/Tokyo",
     )
     session.gains("RestartRequired")
