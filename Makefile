@@ -2,8 +2,9 @@
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 PYTHON ?= python3 python3.14 python3.13 python3.12 python3.11
+ACTIONLINT_VERSION := 1.7.12
 
-.PHONY: help demo test smoke lint generate
+.PHONY: help demo test smoke lint venv generate
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-9s %s\n", $$1, $$2}' Makefile
@@ -17,12 +18,15 @@ test: $(INSTALLED) ## Run the unit tests, then the integration tests on every cl
 smoke: $(INSTALLED) ## Run the unit tests and the main path on envtest
 	@exec $(BIN)/python -m vdi_testkit.tiers --smoke
 
-lint: $(INSTALLED) ## Check style, types, layers, and that generated files are fresh
+lint: $(INSTALLED) ## Check style, types, layers, the workflows, and that generated files are fresh
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python scripts/generate.py --check
+	"$$($(BIN)/python -m vdi_testkit.binaries actionlint $(ACTIONLINT_VERSION))" .github/workflows/*.yaml
+
+venv: $(INSTALLED) ## Only install the pinned Python packages into .venv
 
 generate: $(INSTALLED) ## Write the files that are generated from the models
 	$(BIN)/python scripts/generate.py

@@ -1,4 +1,7 @@
-"""Programs from conda-forge, at pinned versions, with no conda on the machine."""
+"""Programs from conda-forge, at pinned versions, with no conda on the machine.
+
+`python -m vdi_testkit.binaries NAME VERSION` prints the path of the program that a package is named for.
+"""
 
 import os
 import platform
@@ -103,3 +106,12 @@ def _version_to_suit_assets() -> str | None:
         return None
     banner = subprocess.run([api_server, "--version"], capture_output=True, text=True, check=False).stdout
     return next((known for known in KUBERNETES_VERSIONS if f"v{known.rpartition('.')[0]}." in banner), None)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 3:
+        sys.exit("Usage: python -m vdi_testkit.binaries NAME VERSION")
+    try:
+        print(CondaPackage(sys.argv[1], sys.argv[2]).program(sys.argv[1]))
+    except BinaryError as error:
+        sys.exit(str(error))

@@ -14,9 +14,9 @@ from typing import Literal
 from xml.etree import ElementTree
 
 from vdi_testkit.clusters import CLUSTERS, ClusterError, Feature
-from vdi_testkit.images import BUILD_PROGRAMS, ImageError, desktop_image
+from vdi_testkit.images import TAGS, ImageError, ImageSource, build_obstacle
 from vdi_testkit.operators import COVERAGE_VARIABLE
-from vdi_testkit.system_packages import SystemPackageError, installation_obstacle
+from vdi_testkit.system_packages import SystemPackageError
 
 Outcome = Literal["passed", "failed", "skipped"]
 
@@ -33,10 +33,10 @@ class TierResult:
 
 
 def tier_obstacle(name: str) -> str | None:
-    """Why this machine cannot run that cluster or, if its Pods are real, build a desktop for it."""
+    """Why this machine cannot run that cluster or, if its Pods are real, build images for it."""
     cluster = CLUSTERS[name]
     builds_images = Feature.REAL_PODS in cluster.features
-    return cluster.obstacle() or (installation_obstacle(BUILD_PROGRAMS) if builds_images else None)
+    return cluster.obstacle() or (build_obstacle() if builds_images else None)
 
 
 def totals(results: list[TierResult]) -> Counter[Outcome]:
@@ -74,8 +74,8 @@ class Runner:
         try:
             CLUSTERS[name]().prepare()
             if Feature.REAL_PODS in CLUSTERS[name].features:
-                desktop_image("minimal")
-                desktop_image("full")
+                for image in TAGS:
+                    ImageSource().archive(image)
         except (ClusterError, ImageError, SystemPackageError) as error:
             return TierResult(name, {name: "failed"}, f"NOT RUN: {error}")
         return self.run_tier(name, "tests/integration", f"--cluster={name}", *arguments)
