@@ -42,6 +42,7 @@ def are_ready(pods, count):
     return len(ready) == len(pods) == count
 
 
+@pytest.mark.needs(Feature.DISPOSABLE)
 def test_a_desktop_and_its_home_outlive_an_upgrade_an_uninstall_and_a_new_install(
     desktops, operator, deploy, helm, cluster, kube, kubectl
 ):
@@ -83,6 +84,7 @@ def test_a_desktop_and_its_home_outlive_an_upgrade_an_uninstall_and_a_new_instal
     assert_nothing_is_lost()
 
 
+@pytest.mark.needs(Feature.DISPOSABLE)
 def test_when_the_leaders_pod_is_deleted_the_standby_takes_over_and_no_desktop_notices(
     desktops, operator, deploy, kube
 ):
