@@ -15,7 +15,7 @@ def lax_schemas(cluster, kube, operator):
         answers = []
         for kind in ("VDISession", "VDITemplate"):
             try:
-                answers.append(bool(kube.create(kind, "probe", dry_run=True, spec={})))
+                answers.append(bool(kube.create(kind, "probe", dry_run=True, spec={"template": "any"})))
             except ApiError:
                 answers.append(False)
         return answers
