@@ -1,0 +1,140 @@
+"""Installing, upgrading and removing the product, on a cluster that starts without it."""
+
+import shutil
+
+import pytest
+import yaml
+
+from vdi_testkit.binaries import DEFAULT_KUBERNETES_VERSION
+from vdi_testkit.clusters.envtest import EnvtestCluster
+from vdi_testkit.helm import Helm
+from vdi_testkit.install import CHART, CHECKOUT, CRDS, NAMESPACE, RELEASE, SERVICE_ACCOUNT, VDI
+from vdi_testkit.kube import Kube, uid
+from vdi_testkit.kubectl import Kubectl
+from vdi_testkit.namespaces import RESTRICTED, Namespaces
+from vdi_testkit.operators import OperatorProcess, write_kubeconfig
+from vdi_testkit.waiting import eventually
+
+pytestmark = [pytest.mark.own_cluster, pytest.mark.api_only]
+
+ALICE = {"user": "alice@example.com", "template": "xfce"}
+CRD = "CustomResourceDefinition"
+# The default template must wait for its CRD, and no Pod would ever be ready here.
+WAIT = ("--wait", "--set=operator.replicas=0")
+
+
+@pytest.fixture(scope="module")
+def own_cluster(pytestconfig):
+    with EnvtestCluster(pytestconfig.getoption("kubernetes_version") or DEFAULT_KUBERNETES_VERSION) as booted:
+        Kube(booted.kubeconfig).create("Namespace", NAMESPACE, metadata={"labels": RESTRICTED})
+        yield booted
+
+
+@pytest.fixture
+def api(own_cluster):
+    """The administrator's client. Afterwards the cluster has neither the release nor the CRDs."""
+    kube = Kube(own_cluster.kubeconfig).within(NAMESPACE)
+    yield kube
+    Helm(own_cluster, NAMESPACE)("uninstall", RELEASE, "--ignore-not-found")
+    for name in CRDS:
+        if kube.find(CRD, name):
+            kube.delete(CRD, name)
+    eventually(lambda: not any(kube.find(CRD, name) for name in CRDS), what="the CRDs to go")
+
+
+@pytest.fixture
+def next_chart(tmp_path):
+    """The chart of a later release, in which sessions have one more short name."""
+    chart = shutil.copytree(CHART, tmp_path / "chart")
+    path = chart / "files/crds/vdisessions.yaml"
+    definition = yaml.safe_load(path.read_text())
+    definition["spec"]["names"]["shortNames"].append("desk")
+    path.write_text(yaml.safe_dump(definition))
+    return chart
+
+
+def short_names(api):
+    return api.get(CRD, CRDS[0])["spec"]["names"]["shortNames"]
+
+
+def default_image(api):
+    return api.get("VDITemplate", "xfce")["spec"]["image"]
+
+
+@pytest.mark.parametrize("major", [3, 4])
+def test_helm_upgrades_the_crds_and_the_template_and_a_reinstall_finds_all_that_was_there(
+    own_cluster, api, next_chart, major
+):
+    helm = Helm(own_cluster, NAMESPACE, major)
+    helm("install", RELEASE, CHART, *WAIT)
+    assert default_image(api) == "localhost/vdi-desktop:0.1.0"
+    template, session = api.get("VDITemplate", "xfce"), api.create("VDISession", "alice", spec=ALICE)
+
+    helm("upgrade", RELEASE, next_chart)
+    assert short_names(api) == ["vdi", "desk"]
+
+    helm("upgrade", RELEASE, next_chart, "--set=defaultTemplate.image.tag=second")
+    assert default_image(api) == "localhost/vdi-desktop:second"
+
+    helm("uninstall", RELEASE)
+    assert not api.find("Deployment", RELEASE)
+    assert uid(api.get("VDITemplate", "xfce")) == uid(template)
+
+    helm("install", RELEASE, CHART, "--set=defaultTemplate.image.tag=third")
+    assert default_image(api) == "localhost/vdi-desktop:third"
+    assert short_names(api) == ["vdi"]
+    assert uid(api.get("VDISession", "alice")) == uid(session)
+
+
+@pytest.mark.parametrize("major", [3, 4])
+def test_the_default_template_follows_its_values_in_the_very_first_upgrade(own_cluster, api, major):
+    helm = Helm(own_cluster, NAMESPACE, major)
+    helm("install", RELEASE, CHART, *WAIT, "--set=defaultTemplate.spec.lifecycle.startTimeout=5m")
+    before = api.get("VDITemplate", "xfce")
+
+    helm("upgrade", RELEASE, CHART, "--set=defaultTemplate.image.tag=second")
+
+    after = api.get("VDITemplate", "xfce")
+    assert after["spec"]["image"] == "localhost/vdi-desktop:second"
+    assert "startTimeout" not in after["spec"]["lifecycle"]
+    assert major == 3 or uid(after) == uid(before)
+
+
+def test_an_operator_for_listed_namespaces_needs_only_their_roles_and_ignores_the_rest(
+    own_cluster, api, tmp_path
+):
+    namespaces = Namespaces(api, "team")
+    other, *watched = (api.within(namespaces.create()) for _ in range(3))
+    listed = ",".join(kube.namespace for kube in watched)
+    Helm(own_cluster, NAMESPACE)("install", RELEASE, CHART, *WAIT, f"--set=watchNamespaces={{{listed}}}")
+    (container,) = api.get("Deployment", RELEASE)["spec"]["template"]["spec"]["containers"]
+    arguments = [argument for argument in container["args"] if not argument.startswith("--listen")]
+    kubeconfig = write_kubeconfig(own_cluster, NAMESPACE, SERVICE_ACCOUNT, tmp_path / "kubeconfig")
+    for kube in (other, *watched):
+        kube.create("VDISession", "alice", spec=ALICE)
+
+    with OperatorProcess([VDI, *arguments], kubeconfig, tmp_path / "log", "Reconciling"):
+        eventually(lambda: all(kube.list("Pod") for kube in watched), what="a Pod in each listed namespace")
+
+    assert other.get("VDISession", "alice")["status"]["observedGeneration"] == -1
+    rights = Kubectl(own_cluster, other.namespace)(
+        "auth", "can-i", "--list", f"--as=system:serviceaccount:{NAMESPACE}:{SERVICE_ACCOUNT}"
+    )
+    assert [kind for kind in ("vdisessions", "pods", "secrets") if kind in rights] == []
+
+
+def test_kustomize_installs_pods_that_pass_restricted_and_the_samples_apply(own_cluster, api):
+    kubectl = Kubectl(own_cluster)
+    try:
+        kubectl("apply", "--server-side", "-k", CHECKOUT / "config/default")
+        kubectl("wait", "--for=condition=Established", "crd", *CRDS)
+        kubectl("apply", "--namespace=default", "-f", CHECKOUT / "config/samples")
+
+        session = api.within("default").get("VDISession", "alice")
+        assert api.find("VDITemplate", session["spec"]["template"])
+        pod = api.get("Deployment", RELEASE)["spec"]["template"]
+        assert api.create("Pod", "admitted", dry_run=True, spec=pod["spec"])
+    finally:
+        kubectl(
+            "delete", "--ignore-not-found", "--wait=false", "-f", CHECKOUT / "config/default/operator.yaml"
+        )
