@@ -3,7 +3,6 @@
 import pytest
 
 from vdi_testkit.clusters import Feature
-from vdi_testkit.clusters import Feature
 from vdi_testkit.kube import name_of, uid
 from vdi_testkit.sessions import desktop_container
 from vdi_testkit.waiting import consistently
@@ -19,7 +18,6 @@ def cordon(kube):
     set_unschedulable(False)
 
 
-@pytest.mark.needs(Feature.DISPOSABLE)
 @pytest.mark.needs(Feature.DISPOSABLE)
 def test_on_cordoned_nodes_the_pod_waits_with_the_reason_and_then_runs(desktops, cordon):
     cordon(True)

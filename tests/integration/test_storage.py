@@ -2,7 +2,7 @@
 
 import pytest
 
-from vdi_testkit.clusters import PROVISIONER, Feature, Feature
+from vdi_testkit.clusters import PROVISIONER, Feature
 from vdi_testkit.kube import condition, name_of, uid
 from vdi_testkit.sessions import CLAIM
 from vdi_testkit.waiting import eventually
@@ -16,7 +16,6 @@ def grows_to(session, size):
     eventually(session.claim, lambda claim: claim["status"]["capacity"]["storage"] == size, what=size)
 
 
-@pytest.mark.needs(Feature.OWN_STORAGE)
 @pytest.mark.needs(Feature.OWN_STORAGE)
 def test_a_home_grows_under_a_running_desktop(desktops):
     session = desktops.running(persistence={"size": "1Gi"})
@@ -95,7 +94,6 @@ def test_a_size_below_the_homes_is_reported_and_blocks_nothing(desktops):
     assert not condition(session.reaches("Running", "DesktopReady"), "Stalled")
 
 
-@pytest.mark.needs(Feature.OWN_STORAGE)
 @pytest.mark.needs(Feature.OWN_STORAGE)
 def test_a_missing_storage_class_is_reported_until_it_exists(desktops, kube, namespace):
     session = desktops.create(template=desktops.template(persistence={"storageClassName": namespace}))
