@@ -15,6 +15,7 @@ from types import FrameType
 import urllib3
 
 from vdi_testkit import install
+from vdi_testkit.binaries import BinaryError
 from vdi_testkit.clusters import CLUSTERS, Cluster, ClusterError, Feature, relay
 from vdi_testkit.helm import helm_program
 from vdi_testkit.images import ImageError, ImageSource, build_obstacle
@@ -201,7 +202,15 @@ def main() -> None:
     except urllib3.exceptions.HTTPError as error:
         sys.exit(f"The cluster stopped answering: {error}")
     # The kit reports a failed kubectl or a wait that ran out as an AssertionError.
-    except (DemoError, ClusterError, ImageError, SystemPackageError, ApiError, AssertionError) as error:
+    except (
+        DemoError,
+        BinaryError,
+        ClusterError,
+        ImageError,
+        SystemPackageError,
+        ApiError,
+        AssertionError,
+    ) as error:
         sys.exit(str(error))
 
 

@@ -1,10 +1,16 @@
 """The parts of the kit that the other tests trust."""
 
 import copy
+import os
+import subprocess
+import sys
 
 import pytest
 
+from vdi_testkit import install
+from vdi_testkit.clusters import ClusterError
 from vdi_testkit.conditions import violations
+from vdi_testkit.images import ImageError, ImageSource
 from vdi_testkit.kube import ApiError, condition
 from vdi_testkit.pod_status import main_container
 from vdi_testkit.waiting import consistently, eventually
@@ -43,6 +49,46 @@ def test_the_condition_checker_notices_a_broken_rule(change, complaint):
 
     assert violations([good, good]) == []
     assert complaint in violations([good, bad])[0]
+
+
+def test_an_operator_process_dies_with_its_killed_caller_even_while_frozen(tmp_path):
+    os.mkfifo(tmp_path / "held")
+    held = os.open(tmp_path / "held", os.O_RDONLY | os.O_NONBLOCK)  # Reads as ended once no writer lives.
+    caller = """
+import pathlib, time
+from vdi_testkit.operators import OperatorProcess
+command = ["sh", "-c", "trap '' HUP; exec 3>held; echo up; exec sleep 120"]
+operator = OperatorProcess(command, pathlib.Path("config"), pathlib.Path("log"), "up")
+operator.start()
+operator.freeze()
+print("frozen", flush=True)
+time.sleep(120)
+"""
+
+    def has_ended():
+        try:
+            return os.read(held, 1) == b""
+        except BlockingIOError:
+            return False
+
+    with subprocess.Popen([sys.executable, "-c", caller], cwd=tmp_path, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline() == b"frozen\n"
+        assert not has_ended()
+        process.kill()
+
+    eventually(has_ended, what="the operator to die")
+    os.close(held)
+
+
+def test_a_missing_image_archive_is_named_with_the_command_that_writes_it(tmp_path):
+    with pytest.raises(ImageError, match=r"operator\.tar does not exist.*python -m vdi_testkit\.images"):
+        ImageSource(archives=tmp_path).archive("operator")
+
+
+@pytest.mark.api_only
+def test_a_cluster_that_already_has_a_release_is_refused(installed, cluster):
+    with pytest.raises(ClusterError, match='Release "vdi-operator" in namespace "vdi-system"'):
+        install.check_unused(cluster)
 
 
 @pytest.mark.api_only
