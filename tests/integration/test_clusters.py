@@ -17,6 +17,7 @@ from vdi_testkit.binaries import BinaryError, CondaPackage, kubernetes_program
 from vdi_testkit.cache import cache_dir
 from vdi_testkit.clusters import (
     PROVISIONER,
+    SPARE,
     ClusterError,
     EmbeddedCluster,
     EnvtestCluster,
@@ -268,6 +269,17 @@ def test_a_kind_cluster_that_is_named_is_joined_and_left_running(cluster, cluste
         theirs = Kube(joined.kubeconfig).get("Namespace", "default")
 
     assert cluster_kube.get("Namespace", "default") == theirs
+
+
+@pytest.mark.needs(Feature.SPARE_NODES)
+def test_a_kind_cluster_without_the_kits_mark_is_refused_and_left_running(cluster, kubectl):
+    spares = [node.name for node in cluster.spare_nodes()]
+    kubectl("label", "nodes", *spares, f"{SPARE}-")
+    try:
+        with pytest.raises(ClusterError, match=r"did not make .*--cluster=existing"):
+            KindCluster(cluster_name=cluster.cluster_name, kubectl=cluster.kubectl).start()
+    finally:
+        kubectl("label", "nodes", *spares, f"{SPARE}=true")
 
 
 @pytest.mark.api_only

@@ -16,7 +16,7 @@ from vdi_testkit.clusters.kind.node import KindNode
 
 
 class KindCluster(ExternalCluster):
-    """Without `cluster_name` it is a new cluster. One that was there before is never deleted."""
+    """Without `cluster_name` it is a new cluster. One that an earlier run kept is joined, and stays."""
 
     name = "kind"
     features = frozenset({Feature.REAL_PODS, Feature.DISPOSABLE, Feature.SPARE_NODES})
@@ -81,14 +81,21 @@ class KindCluster(ExternalCluster):
 
     def _connect(self) -> None:
         if self.cluster_name in output_of(self._kind, "get", "clusters").split():
-            self.kubeconfig.write_text(
-                output_of(self._kind, "get", "kubeconfig", "--name", self.cluster_name)
-            )
+            self._join()
         else:
             self._create()
         self._ask("wait", "nodes", "--all", "--for=condition=Ready", "--timeout=180s")
         self._ask("rollout", "status", "--namespace=kube-system", "deployment/coredns", "--timeout=180s")
         self._main_nodes, self._spare_nodes = self._nodes(f"!{SPARE}"), self._nodes(SPARE)
+
+    def _join(self) -> None:
+        self.kubeconfig.write_text(output_of(self._kind, "get", "kubeconfig", "--name", self.cluster_name))
+        # Only the kit makes spare nodes. Anyone else's cluster is not ours to drain or to strip of CRDs.
+        if not self._nodes(SPARE):
+            raise ClusterError(
+                f'The kit did not make the kind cluster "{self.cluster_name}". Choose another name, or use '
+                f"--cluster=existing --cluster-context=kind-{self.cluster_name}."
+            )
 
     def _create(self) -> None:
         # Late, because it is slow and the processes of the other clusters import this module too.
