@@ -10,7 +10,7 @@ from vdi_operator.api.meta import Json, Key, Meta
 from vdi_operator.api.names import MANAGED_BY_LABEL, PRODUCT
 from vdi_operator.api.resources import SECRETS
 from vdi_operator.kube.client import Client
-from vdi_operator.kube.errors import KubeError
+from vdi_operator.kube.errors import ApiError, KubeError
 from vdi_operator.kube.events import record_event
 from vdi_operator.kube.lease import Elector
 from vdi_operator.rules.password import CURRENT_ENTRY, MIN_KEY_BYTES, KeyRing
@@ -49,7 +49,13 @@ class KeyStore:
         if secret is None:
             if not self._elector.leading:
                 return
-            secret = await self._create()
+            try:
+                secret = await self._create()
+            except ApiError as error:
+                if error.code != 409:  # Let the workers run, so that sessions say why they do not start.
+                    self.damaged = True
+                    self.loaded.set()
+                raise
         entries = {name: base64.b64decode(value) for name, value in secret.get("data", {}).items()}
         ring = KeyRing.of(entries)
         self.damaged = ring.current is None

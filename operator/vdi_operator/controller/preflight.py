@@ -1,6 +1,9 @@
 """Finds out at once what would otherwise surface as endless retries."""
 
+import asyncio
+import logging
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from vdi_operator.api.resources import (
     CLAIMS,
@@ -15,8 +18,10 @@ from vdi_operator.api.resources import (
 )
 from vdi_operator.controller.key_store import KEY_SECRET
 from vdi_operator.kube.client import Client
-from vdi_operator.kube.errors import ApiError, KubeError
+from vdi_operator.kube.errors import ApiError, KubeError, Unreachable
 from vdi_operator.kube.rights import Right, missing_rights
+
+log = logging.getLogger(__name__)
 
 LEASE = "vdi-operator"
 
@@ -31,16 +36,51 @@ _IN_WATCHED_NAMESPACES = {
     EVENTS: ("list", "create"),
 }
 _MOST_NAMED = 6
+_RECHECK_SECONDS = 30
 
 
-async def check_cluster(client: Client, home: str, watched: Sequence[str]) -> None:
-    await check_crds(client)
-    if missing := await missing_rights(client, _needed_rights(home, watched or [""])):
-        more = f" and {len(missing) - _MOST_NAMED} more" if len(missing) > _MOST_NAMED else ""
-        raise KubeError(
-            f"The operator lacks rights: it may not {', '.join(map(str, missing[:_MOST_NAMED]))}{more}."
-            " Bind the roles that ship with it to its user."
-        )
+async def check_cluster(client: Client, home: str, watched: Sequence[str]) -> list[str]:
+    """Returns those of `watched` that can be served. One deleted namespace must not take down the others."""
+    await _await_cluster(client)
+    missing = await missing_rights(client, _own_rights(home))
+    lacking = {name: await missing_rights(client, _rights_in(name)) for name in watched or [""]}
+    if missing or all(lacking.values()):
+        raise KubeError(f"The operator lacks rights: {_describe([*chain(*lacking.values()), *missing])}")
+    for name, rights in lacking.items():
+        if rights:
+            log.error("Skipping namespace %s: %s", name, _describe(rights))
+    return [name for name in watched if not lacking[name]]
+
+
+async def end_when_servable(client: Client, skipped: Sequence[str]) -> None:
+    """kopf cannot add a namespace while it runs, so a restart has to."""
+    while True:
+        await asyncio.sleep(_RECHECK_SECONDS)
+        for name in skipped:
+            try:
+                servable = not await missing_rights(client, _rights_in(name))
+            except KubeError:
+                continue
+            if servable:
+                raise KubeError(f"Namespace {name} can be served now, which takes a restart.")
+
+
+async def _await_cluster(client: Client) -> None:
+    """In a Pod, exiting would only add kubelet's back-off to an outage."""
+    while True:
+        try:
+            return await check_crds(client)
+        except Unreachable as error:
+            if not client.login.in_pod:
+                raise
+            log.warning("%s", error)
+            await asyncio.sleep(2)
+
+
+def _describe(missing: Sequence[Right]) -> str:
+    more = f" and {len(missing) - _MOST_NAMED} more" if len(missing) > _MOST_NAMED else ""
+    named = ", ".join(map(str, missing[:_MOST_NAMED]))
+    return f"it may not {named}{more}. Bind the roles that ship with it to its user."
 
 
 async def check_crds(client: Client) -> None:
@@ -61,15 +101,14 @@ async def check_crds(client: Client) -> None:
         )
 
 
-def _needed_rights(home: str, watched: Sequence[str]) -> Iterator[Right]:
+def _rights_in(namespace: str) -> Iterator[Right]:
+    for resource, verbs in _IN_WATCHED_NAMESPACES.items():
+        yield from (Right(verb, resource, namespace) for verb in verbs)
+    yield Right("patch", SESSIONS, namespace, subresource="status")
+
+
+def _own_rights(home: str) -> Iterator[Right]:
     yield from (Right(verb, TEMPLATES) for verb in _READ)
-    for namespace in watched:
-        for resource, verbs in _IN_WATCHED_NAMESPACES.items():
-            yield from (Right(verb, resource, namespace) for verb in verbs)
-        yield Right("patch", SESSIONS, namespace, subresource="status")
-    yield from (
-        Right("create", LEASES, home),
-        Right("get", LEASES, home, LEASE),
-        Right("update", LEASES, home, LEASE),
-    )
-    yield from (Right("create", SECRETS, home), Right("get", SECRETS, home, KEY_SECRET))
+    yield from (Right("create", resource, home) for resource in (LEASES, SECRETS))
+    yield from (Right(verb, LEASES, home, LEASE) for verb in ("get", "update"))
+    yield Right("get", SECRETS, home, KEY_SECRET)

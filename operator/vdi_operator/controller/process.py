@@ -13,7 +13,7 @@ from vdi_operator.api.meta import Key
 from vdi_operator.controller.health import serve_health
 from vdi_operator.controller.key_store import KeyStore
 from vdi_operator.controller.metrics import StateCollector
-from vdi_operator.controller.preflight import LEASE, check_cluster
+from vdi_operator.controller.preflight import LEASE, check_cluster, end_when_servable
 from vdi_operator.controller.watches import Watches
 from vdi_operator.controller.workers import run_workers, stuck_worker
 from vdi_operator.kube.client import Client
@@ -33,11 +33,11 @@ class Operator:
     def __init__(self, client: Client, home: str, watched: Sequence[str], watch_seconds: int) -> None:
         self._client = client
         self._home = home
-        self._watched = watched
+        self._watched = list(watched)
         self._queue = WorkQueue()
         self._caches = Caches()
         self._caches.on_change(self._queue.add)
-        self._sweeper = Sweeper(client, self._caches.all, watched)
+        self._sweeper = Sweeper(client, self._caches.all)
         self._watches = Watches(
             client.login, self._caches.all, watch_seconds, on_relist=self._sweeper.request
         )
@@ -57,10 +57,12 @@ class Operator:
                 await serving.enter_async_context(
                     serve_health(listen, live=self._stuck, ready=self._not_ready)
                 )
-            await check_cluster(self._client, self._home, self._watched)
-            await self._supervise()
+            served = await check_cluster(self._client, self._home, self._watched)
+            skipped = [name for name in self._watched if name not in served]
+            self._watched = served
+            await self._supervise(skipped)
 
-    async def _supervise(self) -> None:
+    async def _supervise(self, skipped: Sequence[str]) -> None:
         kopf_tasks = await kopf.spawn_tasks(
             registry=self._watches.registry,
             settings=self._watches.settings,
@@ -70,7 +72,14 @@ class Operator:
         stopping = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):  # In place of kopf's, to give up the Lease first.
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-        jobs = (stopping.wait(), self._sweeper.run(), self._keys.run(), self._lead(), self._work_when_ready())
+        jobs = (
+            stopping.wait(),
+            self._sweeper.run(self._watched),
+            end_when_servable(self._client, skipped),
+            self._keys.run(),
+            self._lead(),
+            self._work_when_ready(),
+        )
         own_tasks = [asyncio.create_task(job) for job in jobs]
         try:
             ended, _ = await asyncio.wait([*kopf_tasks, *own_tasks], return_when=asyncio.FIRST_COMPLETED)

@@ -36,6 +36,7 @@ class Elector:
         self._renewed_at = -float("inf")
         self._elected = asyncio.Event()
         self._seen_version = ""
+        self._seen_holder = ""
         self._seen_at = 0.0
 
     def write_window(self) -> float:
@@ -80,9 +81,9 @@ class Elector:
 
     async def _campaign(self) -> bool:
         lease = await self._client.get(LEASES, self._key)
-        if lease and not self._may_take(lease):
+        if not self._may_take(lease):
             if self.leading:
-                log.warning("Lost Lease %s to %s", self._key, lease["spec"]["holderIdentity"])
+                log.warning("Lost Lease %s to %s", self._key, self._seen_holder)
             self._renewed_at = -float("inf")
             return False
         sent_at = time.monotonic()
@@ -96,12 +97,13 @@ class Elector:
             self._on_elected()
         return True
 
-    def _may_take(self, lease: Json) -> bool:
-        if lease["metadata"]["resourceVersion"] != self._seen_version:
-            self._seen_version, self._seen_at = lease["metadata"]["resourceVersion"], time.monotonic()
-        if lease["spec"].get("holderIdentity") in (None, "", self._identity):
-            return True
-        return time.monotonic() - self._seen_at > LEASE_SECONDS
+    def _may_take(self, lease: Json | None) -> bool:
+        version = lease["metadata"]["resourceVersion"] if lease else ""
+        if version != self._seen_version:
+            self._seen_version, self._seen_at = version, time.monotonic()
+        if lease:  # Deleting a Lease does not stop its holder from writing.
+            self._seen_holder = lease["spec"].get("holderIdentity") or ""
+        return self._seen_holder in ("", self._identity) or time.monotonic() - self._seen_at > LEASE_SECONDS
 
     def _held(self, spec: Json) -> Json:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

@@ -27,9 +27,7 @@ class Login:
     def __init__(self, kubeconfig: str | None, context: str | None) -> None:
         self._paths = kubeconfig or os.environ.get("KUBECONFIG") or str(Path.home() / ".kube/config")
         self._context = context
-        self._in_pod = "KUBERNETES_SERVICE_HOST" in os.environ and not (
-            kubeconfig or context or self._files()
-        )
+        self.in_pod = "KUBERNETES_SERVICE_HOST" in os.environ and not (kubeconfig or context or self._files())
         self._loader: Any = None
         self._loaded_at = 0.0
         self._reloading = asyncio.Lock()
@@ -106,12 +104,12 @@ class Login:
                 self._loaded_at = time.monotonic()
 
     async def _load(self) -> None:
-        if not self._in_pod and not self._files():
+        if not self.in_pod and not self._files():
             raise LoginError(
                 f"No cluster: there is no kubeconfig at {self._paths}. Pass --kubeconfig or set KUBECONFIG."
             )
         try:
-            if self._in_pod:
+            if self.in_pod:
                 load_incluster_config(self.configuration, try_refresh_token=False)
                 self.namespace = _POD_NAMESPACE.read_text().strip()  # noqa: ASYNC240 - a file in memory
             else:
@@ -121,7 +119,7 @@ class Login:
                 await asyncio.wait_for(self._loader.load_and_set(self.configuration), _PLUGIN_SECONDS)
                 self.namespace = self._loader.current_context["context"].get("namespace") or "default"
         except Exception as error:  # The loader lets a malformed file raise anything.
-            source = "this Pod's service account" if self._in_pod else f"the kubeconfig at {self._paths}"
+            source = "this Pod's service account" if self.in_pod else f"the kubeconfig at {self._paths}"
             raise LoginError(f"No cluster: cannot use {source}: {' '.join(str(error).split())}") from error
         self._loaded_at = time.monotonic()
 

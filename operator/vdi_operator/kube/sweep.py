@@ -23,22 +23,22 @@ _STALL_SECONDS = 2
 
 
 class Sweeper:
-    def __init__(self, client: Client, caches: Sequence[Cache[Any]], namespaces: Sequence[str]) -> None:
+    def __init__(self, client: Client, caches: Sequence[Cache[Any]]) -> None:
         self._client = client
         self._caches = caches
-        self._namespaces = namespaces or [""]
         self._requested = asyncio.Event()
         self.synced = asyncio.Event()
 
     def request(self) -> None:
         self._requested.set()
 
-    async def run(self) -> None:
+    async def run(self, namespaces: Sequence[str]) -> None:
+        """No namespaces means all of them."""
         while True:
             self._requested.clear()
             try:
                 for cache in self._caches:
-                    await self._sweep(cache)
+                    await self._sweep(cache, namespaces if namespaces and cache.resource.namespaced else [""])
             except KubeError as error:
                 log.warning("Cannot check the cache against the cluster: %s", error)
                 await asyncio.sleep(2)
@@ -47,11 +47,11 @@ class Sweeper:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._requested.wait(), _PERIOD_SECONDS)
 
-    async def _sweep(self, cache: Cache[Any]) -> None:
+    async def _sweep(self, cache: Cache[Any], namespaces: Sequence[str]) -> None:
         # Only what was cached before the list began can be judged by it.
         unlisted = {stored.meta.uid: stored.meta for stored in cache}
         unseen: list[tuple[Key, str, int]] = []
-        for namespace in self._namespaces if cache.resource.namespaced else [""]:
+        for namespace in namespaces:
             async for item in self._client.list(
                 cache.resource, namespace, labels=cache.selector, metadata_only=True
             ):

@@ -54,7 +54,7 @@ def plan_secret(snapshot: Snapshot, pod: Pod | None, *, starting: bool) -> Part:
     # A container that restarts must get the password that its Pod is known by.
     key = pod.key if pod and pod.key in keys.keys else keys.current
     if key is None:
-        message = "The operator's password key is damaged. Its log says how to repair that."
+        message = "The operator's password key is damaged or cannot be created. Its log says more."
         return Part(blocker=stalled(Reason.PASSWORD_KEY_DAMAGED, message))
     if secret is None:
         return attempt(snapshot, Create(SECRETS, build_secret(session, keys, key)))

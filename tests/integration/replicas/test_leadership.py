@@ -39,3 +39,18 @@ def test_a_leader_that_is_told_to_stop_gives_up_the_lease(start_replica, home):
 
     assert home.get("Lease", "vdi-operator")["spec"]["holderIdentity"] == ""
     assert "Traceback" not in leader.logs()
+
+
+def test_deleting_the_lease_does_not_make_a_second_leader(start_replica, home):
+    leader = start_replica()
+    eventually(leader.leads)
+    standby = start_replica()
+    eventually(
+        lambda: standby.metric("vdi_api_requests_total", method="GET", code="200") > 20, what="a few polls"
+    )
+    holder = home.get("Lease", "vdi-operator")["spec"]["holderIdentity"]
+
+    home.delete("Lease", "vdi-operator")
+
+    assert eventually(lambda: home.get("Lease", "vdi-operator"))["spec"]["holderIdentity"] == holder
+    assert not standby.leads()

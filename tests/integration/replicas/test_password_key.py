@@ -73,3 +73,21 @@ def test_a_key_that_is_lost_while_the_operator_is_down_shows_on_each_desktop_and
 
     restore()
     alice.loses("RestartRequired")
+
+
+def test_a_key_that_cannot_be_created_shows_on_sessions(start_replica, desktops, home, put_back, namespace):
+    replica = start_replica()
+    eventually(put_back)
+    replica.stop()
+    home.delete("Secret", KEY)
+    home.create("ResourceQuota", namespace, spec={"hard": {"secrets": 0}})
+    try:
+        eventually(lambda: home.get("ResourceQuota", namespace)["status"]["hard"], what="the quota to apply")
+        replica.start()
+        session = desktops.create()
+
+        session.reaches("Failed", "PasswordKeyDamaged")
+        assert replica.metric("vdi_password_key_damaged") == 1
+    finally:
+        home.delete("ResourceQuota", namespace)
+    session.reaches("Running")
