@@ -13,6 +13,19 @@ from kubernetes.config import load_kube_config
 Object = dict[str, Any]
 
 _DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
+# Covers a pooled connection that died with a restarted API server, and the 429 with which one asks for
+# patience while it fills its cache of a new kind.
+_RETRIES = urllib3.Retry(
+    total=10,
+    connect=2,
+    read=2,
+    other=2,
+    status_forcelist=[429],
+    backoff_factor=0.1,
+    backoff_max=2,
+    raise_on_status=False,
+    respect_retry_after_header=False,
+)
 
 
 class ApiError(Exception):
@@ -50,8 +63,7 @@ class Kube:
             cert_file=config.cert_file,
             key_file=config.key_file,
             server_hostname=config.tls_server_name,
-            # Covers a pooled connection that died with a restarted API server.
-            retries=urllib3.Retry(total=2, status=0, respect_retry_after_header=False),
+            retries=_RETRIES,
             timeout=urllib3.Timeout(connect=5, read=90),
         )
 

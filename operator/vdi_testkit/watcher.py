@@ -44,7 +44,8 @@ class Watcher:
 
     def _follow(self, version: str | None) -> None:
         while not self._stopping.is_set():
-            with contextlib.suppress(ApiError, urllib3.exceptions.HTTPError, json.JSONDecodeError):
+            # A stream that is shut down in mid-read can end in a cut line, or in raw TLS bytes.
+            with contextlib.suppress(ApiError, urllib3.exceptions.HTTPError, ValueError):
                 self._watch(version or self._list())
             version = None
             self._stopping.wait(0.2)
