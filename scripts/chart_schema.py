@@ -37,7 +37,8 @@ def values_schema() -> Json:
             dashboard=section(enabled=BOOLEAN, labels=STRING_MAP),
         ),
     )
-    values["properties"]["global"] = {"type": "object"}  # Helm hands this to every subchart.
+    # For use as a subchart: Helm hands it the first, and a parent's condition reads the second.
+    values["properties"] |= {"global": {"type": "object"}, "enabled": BOOLEAN}
     return {"$schema": "http://json-schema.org/draft-07/schema#"} | values
 
 

@@ -509,9 +509,11 @@ spec:
   - name: isWake
     expression: '''vdi-operator.dev/wake'' in variables.after && !(''vdi-operator.dev/wake'' in variables.before
       && variables.before[''vdi-operator.dev/wake''] == variables.after[''vdi-operator.dev/wake''])'
+  - name: isEditWhileStopped
+    expression: has(oldObject.status) && has(oldObject.status.stoppedBy) && object.spec != oldObject.spec
   - name: isStart
     expression: request.operation == 'CREATE' || (request.operation == 'UPDATE' && (variables.isWake || object.spec.template
-      != oldObject.spec.template || (object.spec.state == 'Running' && oldObject.spec.state != 'Running')))
+      != oldObject.spec.template || (object.spec.state == 'Running' && (oldObject.spec.state != 'Running' || variables.isEditWhileStopped))))
   validations:
   - expression: variables.isOwner || variables.mayManage || (variables.isCleanUp && variables.mayDeleteNamespace)
     reason: Forbidden

@@ -10,8 +10,6 @@ from vdi_testkit.namespaces import Namespaces
 from vdi_testkit.sessions import COLLECTION_TIMEOUT, WAKE_ANNOTATION
 from vdi_testkit.waiting import eventually
 
-pytestmark = pytest.mark.api_only
-
 GROUP = "vdi-operator.dev"
 WRITE = {
     "apiGroups": [GROUP],
@@ -46,6 +44,8 @@ EDITS = {
     "suspend": ("Running", {"spec": {"state": "Suspended"}}),
     "resume": ("Suspended", {"spec": {"state": "Running"}}),
     "resize": ("Running", {"spec": {"resources": {"cpu": 2}}}),
+    "resize after a log-out": ("LoggedOut", {"spec": {"resources": {"cpu": 2}}}),
+    "suspend after a log-out": ("LoggedOut", {"spec": {"state": "Suspended"}}),
     "switch to gpu": ("Running", {"spec": {"template": "gpu"}}),
     "switch to basic": ("Running", {"spec": {"template": "basic"}}),
     "wake": ("Suspended", annotate(WAKE_ANNOTATION, "first")),
@@ -89,6 +89,9 @@ CASES = [
     Case("limited", "resume", "limited", "gpu", NO_USE),
     Case("limited", "wake", "limited", "gpu", NO_USE),
     Case("limited", "wake again", "limited", "gpu", NO_USE),
+    Case("limited", "resize after a log-out", "limited", "gpu", NO_USE),
+    Case("limited", "resize after a log-out", "limited", "basic", ALLOWED),
+    Case("limited", "suspend after a log-out", "limited", "gpu", ALLOWED),
     Case("limited", "remove the wake", "limited", "gpu", ALLOWED),
     Case("limited", "resize", "limited", "gpu", ALLOWED),
     Case("limited", "suspend", "limited", "gpu", ALLOWED),
@@ -141,7 +144,7 @@ def may(kube, person, verb, resource, group="", **attributes):
 def refusal(kube, person, action, owner, template):
     """What the API server says to a dry run of the action, or None if it agrees."""
     state, patch = EDITS.get(action, ("Running", None))
-    spec = {"user": owner, "template": template, "state": state}
+    spec = {"user": owner, "template": template, "state": "Suspended" if state == "Suspended" else "Running"}
     name = f"{owner.lower()}-{template}-{state.lower()}"
     headers = {"Impersonate-User": person}
     if action == "create":
@@ -151,6 +154,10 @@ def refusal(kube, person, action, owner, template):
         if not kube.find("VDISession", name):
             woken = annotate(WAKE_ANNOTATION, "first") if state == "Running" else {}
             kube.create("VDISession", name, spec=spec, **woken)
+        if state == "LoggedOut":
+            kube.patch(
+                "VDISession", name, {"status": {"stoppedBy": state, "observedGeneration": 1}}, "status"
+            )
         method, body = {"read": "GET", "delete": "DELETE"}.get(action, "PATCH"), patch
         if patch:
             headers["Content-Type"] = "application/merge-patch+json"
@@ -179,9 +186,11 @@ def team(installed, cluster_kube):
     eventually(lambda: refusal(kube, "user", "create", "other", "basic"), what="the policy to be in force")
     yield kube
     kube.delete_all("VDISession")
+    kube.delete("Namespace", kube.namespace)
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: "-".join(case).replace(" ", "_"))
+@pytest.mark.api_only
 def test_people_may_do_what_the_table_says(team, case):
     message = refusal(team, case.person, case.action, case.owner, case.template)
 
@@ -189,6 +198,7 @@ def test_people_may_do_what_the_table_says(team, case):
     assert verdicts == [case.verdict], message
 
 
+@pytest.mark.api_only
 def test_a_refusal_names_the_cause_and_the_right_to_ask_for(team):
     assert refusal(team, "user", "delete", "other", "basic").endswith(
         'spec.user is "other" and you are "user". Creating, changing or deleting a session for someone else'
@@ -199,6 +209,7 @@ def test_a_refusal_names_the_cause_and_the_right_to_ask_for(team):
     )
 
 
+@pytest.mark.api_only
 def test_manage_and_use_count_only_in_the_namespace_where_they_were_granted(team, kube):
     grant(kube, "admin", [WRITE])
     eventually(lambda: may(kube, "admin", "create", "vdisessions", GROUP))
@@ -208,6 +219,7 @@ def test_manage_and_use_count_only_in_the_namespace_where_they_were_granted(team
     kube.delete_all("VDISession")
 
 
+@pytest.mark.api_only
 def test_a_namespace_s_admin_can_hand_out_the_self_service_role(team):
     binding = {
         "metadata": {"name": "newcomer"},
@@ -219,11 +231,13 @@ def test_a_namespace_s_admin_can_hand_out_the_self_service_role(team):
     eventually(lambda: refusal(team, "newcomer", "create", "newcomer", "basic") is None)
 
 
+@pytest.mark.api_only
 def test_everyone_may_list_templates_and_no_role_of_a_namespace_may_change_them(team):
     assert may(team, "stranger", "list", "vditemplates", GROUP, namespace="")
     assert not any(may(team, person, "patch", "vditemplates", GROUP) for person in PEOPLE)
 
 
+@pytest.mark.api_only
 def test_the_self_service_role_has_no_way_into_pods_secrets_homes_or_status(team):
     for verb in ("get", "list", "create", "patch", "delete"):
         for resource in ("pods", "secrets", "persistentvolumeclaims"):
@@ -234,6 +248,7 @@ def test_the_self_service_role_has_no_way_into_pods_secrets_homes_or_status(team
         assert not may(team, person, "patch", "vdisessions", GROUP, subresource="status")
 
 
+@pytest.mark.api_only
 def test_the_operator_cannot_list_secrets_delete_homes_or_write_a_spec(team):
     for kube in (team, team.within(install.NAMESPACE)):
         assert may(kube, install.USER, "create", "secrets")

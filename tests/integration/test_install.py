@@ -11,8 +11,10 @@ from vdi_testkit.helm import Helm
 from vdi_testkit.install import CHART, CHECKOUT, CRDS, NAMESPACE, RELEASE, SERVICE_ACCOUNT, VDI
 from vdi_testkit.kube import Kube, uid
 from vdi_testkit.kubectl import Kubectl
+from vdi_testkit.kubelet import StandInKubelet
 from vdi_testkit.namespaces import RESTRICTED, Namespaces
 from vdi_testkit.operators import OperatorProcess, write_kubeconfig
+from vdi_testkit.sessions import Desktops
 from vdi_testkit.waiting import eventually
 
 pytestmark = [pytest.mark.own_cluster, pytest.mark.api_only]
@@ -86,9 +88,8 @@ def test_helm_upgrades_the_crds_and_the_template_and_a_reinstall_finds_all_that_
     assert uid(api.get("VDISession", "alice")) == uid(session)
 
 
-@pytest.mark.parametrize("major", [3, 4])
-def test_the_default_template_follows_its_values_in_the_very_first_upgrade(own_cluster, api, major):
-    helm = Helm(own_cluster, NAMESPACE, major)
+def test_helm_4_patches_the_default_template_in_the_very_first_upgrade(own_cluster, api):
+    helm = Helm(own_cluster, NAMESPACE, major=4)
     helm("install", RELEASE, CHART, *WAIT, "--set=defaultTemplate.spec.lifecycle.startTimeout=5m")
     before = api.get("VDITemplate", "xfce")
 
@@ -97,7 +98,34 @@ def test_the_default_template_follows_its_values_in_the_very_first_upgrade(own_c
     after = api.get("VDITemplate", "xfce")
     assert after["spec"]["image"] == "localhost/vdi-desktop:second"
     assert "startTimeout" not in after["spec"]["lifecycle"]
-    assert major == 3 or uid(after) == uid(before)
+    assert uid(after) == uid(before)
+
+    helm("rollback", RELEASE, "1")
+    assert api.get("VDITemplate", "xfce")["spec"] == before["spec"]
+
+
+def test_a_desktop_runs_on_while_helm_3_replaces_its_template_in_the_first_upgrade_and_the_rollback(
+    own_cluster, api, tmp_path
+):
+    helm = Helm(own_cluster, NAMESPACE, major=3)
+    helm("install", RELEASE, CHART, *WAIT, "--set=defaultTemplate.spec.persistence.defaultSize=1Gi")
+    kubeconfig = write_kubeconfig(own_cluster, NAMESPACE, SERVICE_ACCOUNT, tmp_path / "kubeconfig")
+    operator = OperatorProcess([VDI, "operator"], kubeconfig, tmp_path / "log", "Reconciling")
+    desktops = Desktops(api.within(Namespaces(api, "desktops").create()), "unused")
+
+    with StandInKubelet(api.within(None)), operator:
+        session = desktops.running(template="xfce")
+        pod = session.pod()
+
+        helm("upgrade", RELEASE, CHART, "--reuse-values", "--set=defaultTemplate.image.tag=second")
+        assert default_image(api) == "localhost/vdi-desktop:second"
+        session.gains("RestartRequired")
+
+        helm("rollback", RELEASE, "1")
+        assert default_image(api) == "localhost/vdi-desktop:0.1.0"
+        session.loses("RestartRequired")
+        session.reaches("Running", "DesktopReady")
+        session.keeps(pod, duration=0.3)
 
 
 def test_an_operator_for_listed_namespaces_needs_only_their_roles_and_ignores_the_rest(

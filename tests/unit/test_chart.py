@@ -82,6 +82,10 @@ def test_a_misspelt_or_ill_typed_value_is_refused_by_name(template, setting, nam
     assert named in refusal.value.stderr
 
 
+def test_a_parent_chart_may_hand_down_its_globals_and_its_condition(template):
+    assert template(values={"global": {"team": "it"}, "enabled": True}) == template()
+
+
 def test_an_old_kubernetes_is_refused(template):
     with pytest.raises(HelmError, match=r">=1\.30"):
         template("--kube-version=1.29.9")
@@ -184,11 +188,13 @@ def test_what_is_turned_off_is_left_out(template):
         assert words not in text
 
 
-def test_the_alerts_and_the_dashboard_are_embedded_unchanged(template):
+def test_the_alerts_and_the_dashboard_are_embedded_and_the_leader_is_this_release_s(template):
     text = template(*MONITORING)
 
     (rule,), (dashboard,) = objects(text, "PrometheusRule"), objects(text, "ConfigMap")
-    assert rule["spec"] == yaml.safe_load((CHART / "files/alerts.yaml").read_text())
+    alerts = (CHART / "files/alerts.yaml").read_text()
+    assert "absent(vdi_leader " in alerts
+    assert rule["spec"] == yaml.safe_load(alerts.replace("vdi_leader", 'vdi_leader{namespace="vdi-system"}'))
     assert json.loads(dashboard["data"]["vdi-operator.json"]) == json.loads(
         (CHART / "files/dashboard.json").read_text()
     )

@@ -41,11 +41,14 @@ spec:
       expression: >-
         'vdi-operator.dev/wake' in variables.after && !('vdi-operator.dev/wake' in variables.before
         && variables.before['vdi-operator.dev/wake'] == variables.after['vdi-operator.dev/wake'])
+    # The operator cannot tell two quick edits from a suspend and a resume, so they start a desktop that had stopped.
+    - name: isEditWhileStopped
+      expression: has(oldObject.status) && has(oldObject.status.stoppedBy) && object.spec != oldObject.spec
     - name: isStart
       expression: >-
         request.operation == 'CREATE' || (request.operation == 'UPDATE' && (variables.isWake
         || object.spec.template != oldObject.spec.template
-        || (object.spec.state == 'Running' && oldObject.spec.state != 'Running')))
+        || (object.spec.state == 'Running' && (oldObject.spec.state != 'Running' || variables.isEditWhileStopped))))
   validations:
     - expression: variables.isOwner || variables.mayManage || (variables.isCleanUp && variables.mayDeleteNamespace)
       reason: Forbidden

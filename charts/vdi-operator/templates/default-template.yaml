@@ -47,7 +47,7 @@ metadata:
     vdi-operator.dev/values-digest: {{ $digest | quote }}
     helm.sh/resource-policy: keep
     {{- if eq . "hook" }}
-    helm.sh/hook: post-install,post-upgrade
+    helm.sh/hook: post-install,post-upgrade,post-rollback
     meta.helm.sh/release-name: {{ $.Release.Name | quote }}
     meta.helm.sh/release-namespace: {{ $.Release.Namespace | quote }}
     {{- end }}

@@ -29,7 +29,9 @@ metadata:
   name: {{ $name | quote }}
   namespace: {{ $.Release.Namespace | quote }}
   labels: {{- include "vdi.labelsWith" (list $ .labels) | nindent 4 }}
-spec: {{- $.Files.Get "files/alerts.yaml" | fromYaml | toYaml | nindent 2 }}
+{{- /* Else another release's leader would hide the loss of this one's. */}}
+{{- $leader := printf "vdi_leader{namespace=%q}" $.Release.Namespace }}
+spec: {{- $.Files.Get "files/alerts.yaml" | replace "vdi_leader" $leader | fromYaml | toYaml | nindent 2 }}
 {{- end }}
 {{- end }}
 {{- with .Values.monitoring.dashboard }}
