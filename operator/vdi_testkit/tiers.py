@@ -123,9 +123,7 @@ def _tally(counts: Counter[Outcome]) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m vdi_testkit.tiers", description=__doc__)
     parser.add_argument("--smoke", action="store_true", help="only the smoke tests, on envtest")
-    parser.add_argument(
-        "--require", action="append", default=[], choices=TIERS, help="fail if it cannot run"
-    )
+    parser.add_argument("--require", action="append", default=[], choices=TIERS, help="fail if it cannot run")
     options = parser.parse_args()
     clusters = list(dict.fromkeys(["envtest", *options.require] if options.smoke else TIERS))
     selection = ["-m", "smoke"] if options.smoke else []
