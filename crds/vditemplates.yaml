@@ -382,6 +382,23 @@ spec:
                 type: object
                 default: {}
                 description: Limits in time. None is set by default.
+              clipboard:
+                enum:
+                - Both
+                - ToDesktop
+                - FromDesktop
+                - None
+                type: string
+                default: Both
+                description: Which way text may be copied between the browser and a VNC desktop.
+              sharing:
+                enum:
+                - Control
+                - View
+                - None
+                type: string
+                default: Control
+                description: The most that a session's `sharedWith` grants.
               network:
                 properties:
                   egress:
@@ -556,6 +573,12 @@ spec:
             - fieldPath: .env
               message: 'must not set the variable named in display.auth.secretEnv: it carries the session''s password'
               rule: '!has(self.env) || self.display.auth.type == ''None'' || self.env.all(e, e.name != self.display.auth.secretEnv)'
+            - fieldPath: .clipboard
+              message: can be limited only on a VNC desktop
+              rule: self.display.protocol == 'VNC' || self.clipboard == 'Both'
+            - fieldPath: .sharing
+              message: can be View only on a VNC desktop; use Control or None
+              rule: self.display.protocol == 'VNC' || self.sharing != 'View'
             description: What the desktop is made of.
         x-kubernetes-validations:
         - rule: self.metadata.name.size() <= 63

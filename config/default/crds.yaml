@@ -40,6 +40,10 @@ spec:
       type: string
       jsonPath: .status.podName
       priority: 1
+    - name: URL
+      type: string
+      jsonPath: .status.url
+      priority: 1
     - name: Message
       type: string
       jsonPath: .status.message
@@ -158,6 +162,49 @@ spec:
                 minLength: 1
                 type: string
                 description: The desktop's time zone, such as Europe/Berlin.
+              sharedWith:
+                description: Who else may open the desktop while it runs, within the template's `sharing`.
+                items:
+                  properties:
+                    user:
+                      maxLength: 254
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must not contain control characters
+                        rule: '!self.matches(r''\p{Cc}'')'
+                      - message: must not start or end with white space
+                        rule: '!self.matches(r''^\p{Z}|\p{Z}$'')'
+                      description: An exact Kubernetes user name.
+                    group:
+                      maxLength: 254
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must not contain control characters
+                        rule: '!self.matches(r''\p{Cc}'')'
+                      - message: must not start or end with white space
+                        rule: '!self.matches(r''^\p{Z}|\p{Z}$'')'
+                      description: An exact Kubernetes group name.
+                    access:
+                      enum:
+                      - View
+                      - Control
+                      type: string
+                      default: View
+                      description: View sees the screen. Control also types and clicks.
+                    expiresAt:
+                      format: date-time
+                      maxLength: 40
+                      pattern: ^2[0-9]{3}-[0-9-]{5}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-](0[0-9]|1[0-4]):[0-5][0-9])$
+                      type: string
+                      description: When it ends, such as 2027-07-01T00:00:00Z.
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set either user or group
+                    rule: has(self.user) != has(self.group)
+                maxItems: 32
+                type: array
             required:
             - user
             - template
@@ -238,6 +285,10 @@ spec:
                 maxLength: 63
                 type: string
                 description: The desktop's Pod, while it has one.
+              podUid:
+                maxLength: 64
+                type: string
+                description: That Pod's UID, which a restart names.
               serviceName:
                 maxLength: 63
                 type: string
@@ -246,6 +297,10 @@ spec:
                 maxLength: 63
                 type: string
                 description: The claim that holds the home.
+              url:
+                maxLength: 512
+                type: string
+                description: Where a browser opens it, if the gateway has an address.
               refusedSize:
                 maxLength: 32
                 type: string
@@ -680,6 +735,23 @@ spec:
                 type: object
                 default: {}
                 description: Limits in time. None is set by default.
+              clipboard:
+                enum:
+                - Both
+                - ToDesktop
+                - FromDesktop
+                - None
+                type: string
+                default: Both
+                description: Which way text may be copied between the browser and a VNC desktop.
+              sharing:
+                enum:
+                - Control
+                - View
+                - None
+                type: string
+                default: Control
+                description: The most that a session's `sharedWith` grants.
               network:
                 properties:
                   egress:
@@ -854,6 +926,12 @@ spec:
             - fieldPath: .env
               message: 'must not set the variable named in display.auth.secretEnv: it carries the session''s password'
               rule: '!has(self.env) || self.display.auth.type == ''None'' || self.env.all(e, e.name != self.display.auth.secretEnv)'
+            - fieldPath: .clipboard
+              message: can be limited only on a VNC desktop
+              rule: self.display.protocol == 'VNC' || self.clipboard == 'Both'
+            - fieldPath: .sharing
+              message: can be View only on a VNC desktop; use Control or None
+              rule: self.display.protocol == 'VNC' || self.sharing != 'View'
             description: What the desktop is made of.
         x-kubernetes-validations:
         - rule: self.metadata.name.size() <= 63

@@ -78,7 +78,8 @@ def _status(pod: Object, phase: str, state: Object, *, ready: bool = False, rest
     sidecar_state = {"running": {"startedAt": status["startTime"]}} if phase == "Running" else state
     containers += [_container(sidecar, sidecar_state, phase == "Running") for sidecar in sidecars]
     number = zlib.crc32(uid(pod).encode())
-    address = f"10.244.{number >> 8 & 255}.{number % 253 + 2}"
+    # On loopback, so that whatever dials a Pod stays on this machine, and a test can answer for it.
+    address = f"127.244.{number >> 8 & 255}.{number % 253 + 2}"
     status |= {
         "phase": phase,
         "podIP": address,

@@ -12,7 +12,7 @@ from vdi_operator.api.resources import CLAIMS, PODS, POLICIES, SECRETS, SERVICES
 from vdi_operator.api.status import MAX_MESSAGE
 from vdi_operator.rules.password import KeyRing
 from vdi_operator.session.plan import plan
-from vdi_operator.session.snapshot import Snapshot
+from vdi_operator.session.snapshot import GatewayPlace, Snapshot
 from vdi_operator.session.status import one_line
 from vdi_operator.session.steps import Delete
 from vdi_operator.workload.claim import Claim
@@ -34,7 +34,7 @@ RUNNING = {"running": {}}
 
 
 def with_children():
-    snapshot = Snapshot(session=session(), template=template(), keys=KEYS, gateway_namespace="vdi-system")
+    snapshot = Snapshot(session=session(), template=template(), keys=KEYS, gateway=GatewayPlace("vdi-system"))
     while steps := plan(snapshot, NOW).steps:
         for step in steps:
             field, kind = CHILDREN[step.resource]

@@ -42,6 +42,7 @@ def _session() -> Json:
             _column("Reason", ".status.reason"),
             _AGE,
             _column("Pod", ".status.podName", wide=True),
+            _column("URL", ".status.url", wide=True),
             _column("Message", ".status.message", wide=True),
         ],
         subresources={"status": {}},

@@ -45,7 +45,8 @@ def checked(*rules: Json) -> Json:
 
 def describe_error(error: ValidationError, root: str) -> str:
     first = error.errors()[0]
-    return f"{'.'.join([root, *map(str, first['loc'])])}: {first['msg'].removeprefix('Value error, ')}"
+    path = ".".join([root, *map(str, first["loc"])])
+    return f"{path}: {first['msg'].removeprefix('Value error, ')}"
 
 
 def amount(quantity: str) -> Decimal:
@@ -129,7 +130,24 @@ Duration = Annotated[
     ),
 ]
 
-Time = Annotated[datetime, AwareDatetime, AfterValidator(lambda time: time.astimezone(UTC))]
+
+def _in_utc(time: datetime) -> datetime:
+    try:
+        return time.astimezone(UTC)
+    except OverflowError:
+        raise ValueError("out of range") from None
+
+
+Time = Annotated[datetime, AwareDatetime, AfterValidator(_in_utc)]
+
+Deadline = Annotated[
+    Time,
+    # The format alone lets through years and offsets that nothing can compute with.
+    WithJsonSchema(
+        {"type": "string", "format": "date-time", "maxLength": 40}
+        | {"pattern": r"^2[0-9]{3}-[0-9-]{5}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-](0[0-9]|1[0-4]):[0-5][0-9])$"}
+    ),
+]
 
 Gpus = Annotated[int, Field(ge=0, le=1024)]
 

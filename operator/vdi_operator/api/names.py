@@ -14,6 +14,8 @@ TEMPLATE_LABEL = f"{GROUP}/template"
 
 # On a session.
 WAKE_ANNOTATION = f"{GROUP}/wake"
+RESTART_ANNOTATION = f"{GROUP}/restart"
+TICKET_ANNOTATION = f"{GROUP}/ticket"
 
 # On a claim: whose home it is.
 SESSION_ANNOTATION = f"{GROUP}/session"
@@ -22,6 +24,13 @@ USER_ANNOTATION = f"{GROUP}/user"
 # On a Pod: a digest of what was built. On a Pod and its Secret: the key behind the password.
 BUILD_ANNOTATION = f"{GROUP}/build"
 KEY_ANNOTATION = f"{GROUP}/password-key"
+# On a Pod: how its desktop is reached, which later edits of its template do not change.
+CONNECTION_ANNOTATION = f"{GROUP}/connection"
+
+# In the operator's namespace.
+KEY_SECRET = "vdi-password-key"
+OPERATOR_LEASE = PRODUCT
+GATEWAY_LABELS = {"app.kubernetes.io/name": PRODUCT, "app.kubernetes.io/component": "gateway"}
 
 DESKTOP_CONTAINER = "desktop"
 DISPLAY_PORT = "display"
@@ -31,6 +40,11 @@ PASSWORD_ENTRY = "password"
 
 def digest(text: str, length: int = 16) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:length]
+
+
+def viewer_path(namespace: str, session: str) -> str:
+    """The page of the gateway that opens a session."""
+    return f"/desktops/{namespace}/{session}"
 
 
 def host_name(session: str) -> str:

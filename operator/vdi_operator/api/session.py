@@ -11,6 +11,7 @@ from vdi_operator.api.fields import (
     OBJECT_NAME_PATTERN,
     Bytes,
     Cpu,
+    Deadline,
     Gpus,
     Model,
     Subject,
@@ -30,6 +31,25 @@ class State(StrEnum):
 class ReclaimPolicy(StrEnum):
     RETAIN = "Retain"
     DELETE = "Delete"
+
+
+class Access(StrEnum):
+    VIEW = "View"
+    CONTROL = "Control"
+
+
+MAX_SHARES = 32
+
+
+class Share(Model):
+    model_config = ConfigDict(
+        json_schema_extra=checked(rule("has(self.user) != has(self.group)", "set either user or group"))
+    )
+
+    user: Subject | None = Field(None, description="An exact Kubernetes user name.")
+    group: Subject | None = Field(None, description="An exact Kubernetes group name.")
+    access: Access = Field(Access.VIEW, description="View sees the screen. Control also types and clicks.")
+    expires_at: Deadline | None = Field(None, description="When it ends, such as 2027-07-01T00:00:00Z.")
 
 
 class Resources(Model):
@@ -88,6 +108,11 @@ class SessionSpec(Model):
         min_length=1,
         max_length=64,
         description="The desktop's time zone, such as Europe/Berlin.",
+    )
+    shared_with: tuple[Share, ...] = Field(
+        (),
+        max_length=MAX_SHARES,
+        description="Who else may open the desktop while it runs, within the template's `sharing`.",
     )
 
 

@@ -51,8 +51,12 @@ class SessionStatus(Model):
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
     )
     pod_name: str | None = Field(None, max_length=63, description="The desktop's Pod, while it has one.")
+    pod_uid: str | None = Field(None, max_length=64, description="That Pod's UID, which a restart names.")
     service_name: str | None = Field(None, max_length=63, description="The desktop's headless Service.")
     claim_name: str | None = Field(None, max_length=63, description="The claim that holds the home.")
+    url: str | None = Field(
+        None, max_length=512, description="Where a browser opens it, if the gateway has an address."
+    )
     refused_size: str | None = Field(
         None,
         max_length=32,

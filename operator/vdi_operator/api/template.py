@@ -26,6 +26,19 @@ class AuthType(StrEnum):
     NONE = "None"
 
 
+class Clipboard(StrEnum):
+    BOTH = "Both"
+    TO_DESKTOP = "ToDesktop"
+    FROM_DESKTOP = "FromDesktop"
+    NONE = "None"
+
+
+class Sharing(StrEnum):
+    CONTROL = "Control"
+    VIEW = "View"
+    NONE = "None"
+
+
 class Auth(Model):
     model_config = ConfigDict(
         json_schema_extra=checked(
@@ -63,6 +76,13 @@ class Display(Model):
     protocol: Protocol = Field(Protocol.VNC, description="What the image speaks.")
     port: int = Field(5901, ge=1, le=65535, description="Where it listens. It is ready once this accepts.")
     auth: Auth = Field(Auth(), description="How it is protected.")
+
+
+class Connection(Model):
+    """What a Pod records of its template, for the gateway."""
+
+    display: Display
+    clipboard: Clipboard
 
 
 class DefaultResources(Model):
@@ -141,7 +161,17 @@ class TemplateSpec(Model):
                 " || self.env.all(e, e.name != self.display.auth.secretEnv)",
                 "must not set the variable named in display.auth.secretEnv: it carries the session's password",
                 ".env",
-            )
+            ),
+            rule(
+                "self.display.protocol == 'VNC' || self.clipboard == 'Both'",
+                "can be limited only on a VNC desktop",
+                ".clipboard",
+            ),
+            rule(
+                "self.display.protocol == 'VNC' || self.sharing != 'View'",
+                "can be View only on a VNC desktop; use Control or None",
+                ".sharing",
+            ),
         )
     )
 
@@ -156,6 +186,10 @@ class TemplateSpec(Model):
         False, description="For images that start as root. They need the baseline Pod Security level."
     )
     lifecycle: Lifecycle = Field(Lifecycle(), description="Limits in time. None is set by default.")
+    clipboard: Clipboard = Field(
+        Clipboard.BOTH, description="Which way text may be copied between the browser and a VNC desktop."
+    )
+    sharing: Sharing = Field(Sharing.CONTROL, description="The most that a session's `sharedWith` grants.")
     network: Network = Field(Network(), description="What the desktop may reach.")
     pod_template: PodTemplate | None = Field(None, description="Laid over the Pod that the operator builds.")
 

@@ -13,4 +13,5 @@ def main() -> None:
 
 
 main.add_command(servers.operator)
+main.add_command(servers.gateway)
 main.add_command(servers.crds)

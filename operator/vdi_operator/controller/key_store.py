@@ -7,17 +7,16 @@ import secrets
 from collections.abc import Callable
 
 from vdi_operator.api.meta import Json, Key, Meta
-from vdi_operator.api.names import MANAGED_BY_LABEL, PRODUCT
+from vdi_operator.api.names import KEY_SECRET, MANAGED_BY_LABEL, PRODUCT
 from vdi_operator.api.resources import SECRETS
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import ApiError, KubeError
 from vdi_operator.kube.events import record_event
 from vdi_operator.kube.lease import Elector
-from vdi_operator.rules.password import CURRENT_ENTRY, MIN_KEY_BYTES, KeyRing
+from vdi_operator.rules.password import CURRENT_ENTRY, MIN_KEY_BYTES, KeyRing, entries_of
 
 log = logging.getLogger(__name__)
 
-KEY_SECRET = "vdi-password-key"
 _POLL_SECONDS = 2
 
 
@@ -56,7 +55,7 @@ class KeyStore:
                     self.damaged = True
                     self.loaded.set()
                 raise
-        entries = {name: base64.b64decode(value) for name, value in secret.get("data", {}).items()}
+        entries = entries_of(secret)
         ring = KeyRing.of(entries)
         self.damaged = ring.current is None
         if self.damaged:

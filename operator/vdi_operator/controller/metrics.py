@@ -8,9 +8,9 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from vdi_operator.controller.key_store import KeyStore
-from vdi_operator.controller.watches import Watches
 from vdi_operator.kube.lease import Elector
 from vdi_operator.kube.queue import WorkQueue
+from vdi_operator.kube.watches import Watches
 from vdi_operator.session.caches import Caches
 from vdi_operator.session.metrics import template_label
 

@@ -30,6 +30,10 @@ def path_of(resource: Resource, namespace: str = "", name: str = "", subresource
     return "/" + "/".join(filter(None, parts))
 
 
+def _preconditions(meta: Meta, if_unchanged: bool) -> Json:
+    return {"uid": meta.uid} | ({"resourceVersion": str(meta.version)} if if_unchanged else {})
+
+
 def _is_brief(error: BaseException) -> bool:
     if isinstance(error, ApiError):
         return error.code in (429, 502, 503, 504)
@@ -108,10 +112,21 @@ class Client:
             headers={"Content-Type": "application/json-patch+json"},
         )
 
+    async def merge(self, resource: Resource, meta: Meta, patch: Json, *, if_unchanged: bool = False) -> Json:
+        """Sends a JSON merge patch to this very object, never to a successor of the same name."""
+        metadata = patch.get("metadata", {}) | _preconditions(meta, if_unchanged)
+        return await self.call(
+            "PATCH",
+            path_of(resource, *meta.key),
+            patch | {"metadata": metadata},
+            query={"fieldValidation": "Strict"},
+            headers={"Content-Type": "application/merge-patch+json"},
+        )
+
     async def delete(self, resource: Resource, meta: Meta, *, if_unchanged: bool = False) -> Json:
         """Deletes this very object, never a successor of the same name."""
-        preconditions = {"uid": meta.uid} | ({"resourceVersion": str(meta.version)} if if_unchanged else {})
-        return await self.call("DELETE", path_of(resource, *meta.key), {"preconditions": preconditions})
+        options = {"preconditions": _preconditions(meta, if_unchanged)}
+        return await self.call("DELETE", path_of(resource, *meta.key), options)
 
     async def call(
         self,

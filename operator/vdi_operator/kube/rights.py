@@ -1,12 +1,14 @@
-"""Asks the API server what the caller may do."""
+"""Asks the API server what the caller, or someone else, may do."""
 
 import asyncio
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from vdi_operator.api.meta import Json, Resource
-from vdi_operator.api.resources import OWN_ACCESS_REVIEWS
+from vdi_operator.api.resources import ACCESS_REVIEWS, OWN_ACCESS_REVIEWS
 from vdi_operator.kube.client import Client
+
+READ = ("get", "list", "watch")
 
 
 class Right(NamedTuple):
@@ -34,6 +36,11 @@ class Right(NamedTuple):
 async def holds(client: Client, right: Right) -> bool:
     review = await client.create(OWN_ACCESS_REVIEWS, {"spec": {"resourceAttributes": right.attributes()}})
     return bool(review["status"]["allowed"])
+
+
+async def user_holds(client: Client, user: str, groups: Iterable[str], right: Right) -> bool:
+    spec = {"user": user, "groups": list(groups), "resourceAttributes": right.attributes()}
+    return bool((await client.create(ACCESS_REVIEWS, {"spec": spec}))["status"]["allowed"])
 
 
 async def missing_rights(client: Client, rights: Iterable[Right]) -> list[Right]:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from vdi_operator.api.meta import Meta
+from vdi_operator.api.meta import Json, Meta
 
 CURRENT_ENTRY = "current"
 MIN_KEY_BYTES = 32
@@ -15,6 +15,10 @@ MIN_KEY_BYTES = 32
 
 def key_id(key: bytes) -> str:
     return hashlib.sha256(b"vdi-operator key id\0" + key).hexdigest()[:12]
+
+
+def entries_of(secret: Json) -> dict[str, bytes]:
+    return {name: base64.b64decode(value) for name, value in secret.get("data", {}).items()}
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +33,10 @@ class KeyRing:
         sound = {name: key for name, key in entries.items() if len(key) >= MIN_KEY_BYTES}
         current = key_id(sound[CURRENT_ENTRY]) if CURRENT_ENTRY in sound else None
         return cls(current, {key_id(key): key for key in sound.values()})
+
+    @classmethod
+    def of_secret(cls, secret: Json) -> Self:
+        return cls.of(entries_of(secret))
 
     def password(self, key: str, session: Meta) -> str:
         mac = hmac.digest(self.keys[key], f"{session.namespace}/{session.uid}".encode(), "sha256")

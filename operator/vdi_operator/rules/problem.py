@@ -41,6 +41,7 @@ class Reason(StrEnum):
     PASSWORD_KEY_LOST = "PasswordKeyLost"
     HOME_CANNOT_GROW = "HomeCannotGrow"
     HOME_CANNOT_SHRINK = "HomeCannotShrink"
+    SHARE_NOT_ALLOWED = "ShareNotAllowed"
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from vdi_operator.api.names import WAKE_ANNOTATION, digest
+from vdi_operator.api.names import RESTART_ANNOTATION, WAKE_ANNOTATION, digest
 from vdi_operator.api.session import Session, State
 from vdi_operator.rules.problem import Reason
 
@@ -17,13 +17,25 @@ class Verdict:
     observed_wake: str | None
 
 
-def should_run(session: Session, *, logged_out: bool) -> Verdict:
-    """`logged_out` is for a log-out that status does not hold yet."""
-    status = session.status
+def awaits_operator(session: Session) -> bool:
+    """Whether something has been asked for that its status does not reflect yet."""
+    status, restart = session.status, session.meta.annotations.get(RESTART_ANNOTATION)
+    return (
+        status.observed_generation < session.meta.generation
+        or _wake(session) != status.observed_wake
+        or (restart is not None and restart == status.pod_uid)
+    )
+
+
+def _wake(session: Session) -> str | None:
     annotation = session.meta.annotations.get(WAKE_ANNOTATION)
     # Removing the annotation, as a GitOps tool may, is no wake.
-    wake = digest(annotation) if annotation else status.observed_wake
+    return digest(annotation) if annotation else session.status.observed_wake
 
+
+def should_run(session: Session, *, logged_out: bool) -> Verdict:
+    """`logged_out` is for a log-out that status does not hold yet."""
+    status, wake = session.status, _wake(session)
     if session.spec.state is State.SUSPENDED:
         # Forgetting the stop here is what makes the change back to Running a wake.
         return Verdict(Reason.REQUESTED, None, wake)

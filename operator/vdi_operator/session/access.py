@@ -78,7 +78,7 @@ def plan_policy(snapshot: Snapshot, pod: Pod | None) -> Part:
     known = isinstance(template, Template)
     # Without the template its egress rules are unknown: keep a sound policy, and make any other fail closed.
     egress = template.spec.network.egress if isinstance(template, Template) else ()
-    spec = build_policy_spec(session, egress, snapshot.gateway_namespace)
+    spec = build_policy_spec(session, egress, snapshot.gateway.namespace)
     if not known and (pod is None or (policy and policy.ingress_fingerprint == ingress_fingerprint(spec))):
         return NOTHING_TO_DO
 

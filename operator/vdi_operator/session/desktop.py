@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+from vdi_operator.api.names import RESTART_ANNOTATION
 from vdi_operator.api.resources import PODS
 from vdi_operator.api.status import SessionStatus
 from vdi_operator.rules.run import Verdict
@@ -32,7 +33,8 @@ def plan_pod(snapshot: Snapshot, pod: Pod, verdict: Verdict, now: datetime, *, o
     if (pod.exit and pod.exit != status.last_exit) or verdict.stopped_by != status.stopped_by:
         return NOTHING_TO_DO  # Status first, or a crash after the delete would forget why it ended.
 
-    if verdict.stop:
+    # A restart names the Pod to end, so it happens once however often it is seen.
+    if verdict.stop or session.meta.annotations.get(RESTART_ANNOTATION) == pod.meta.uid:
         return attempt(snapshot, Delete(PODS, pod.meta))
     if pod.finished:
         due = pod.meta.created + _SHORTEST_FAILED_LIFE

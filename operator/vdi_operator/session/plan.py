@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from vdi_operator.api.names import BUILD_ANNOTATION
+from vdi_operator.api.names import BUILD_ANNOTATION, viewer_path
 from vdi_operator.api.resources import PODS
 from vdi_operator.api.session import Session, UnreadableSession
 from vdi_operator.api.status import Phase, SessionStatus
 from vdi_operator.api.template import Template, UnreadableTemplate
+from vdi_operator.rules.access import share_over_the_limit
 from vdi_operator.rules.allocation import over_the_limit
 from vdi_operator.rules.problem import Problem, Reason, stalled
 from vdi_operator.rules.run import Verdict, should_run
@@ -64,6 +65,9 @@ def plan(snapshot: Snapshot, now: datetime) -> Plan:
         parts.append(make_way(snapshot, PODS, snapshot.pod.meta))
     elif built and snapshot.keys.current and all(part.in_place for part in parts):
         parts.append(attempt(snapshot, Create(PODS, with_password_key(built, snapshot.keys.current))))
+    governing = snapshot.template_of_pod if pod else snapshot.template
+    if isinstance(governing, Template):
+        parts.append(Part(notice=share_over_the_limit(session.spec, governing)))
 
     if steps := tuple(part.step for part in parts if part.step):
         return Plan(steps)
@@ -121,7 +125,7 @@ def _misfit(session: Session, template: Template | UnreadableTemplate | None) ->
 
 def _facts(snapshot: Snapshot, pod: Pod | None, verdict: Verdict, home: Part) -> SessionStatus:
     session, service, claim = snapshot.session, snapshot.service, home_of(snapshot)
-    status = session.status
+    status, gateway = session.status, snapshot.gateway.url
     start_time = None
     if pod and has_been_ready(pod, status):
         recorded = status.start_time and status.start_time >= pod.meta.created
@@ -129,8 +133,10 @@ def _facts(snapshot: Snapshot, pod: Pod | None, verdict: Verdict, home: Part) ->
     return status.model_copy(
         update={
             "pod_name": pod and pod.meta.name,
+            "pod_uid": pod and pod.meta.uid,
             "service_name": service.meta.name if service and belongs_to(session, service.meta) else None,
             "claim_name": claim and claim.meta.name,
+            "url": gateway and gateway + viewer_path(*session.meta.key),
             "refused_size": session.spec.persistence.size if size_refused(home) else None,
             "start_time": start_time,
             "last_exit": pod.exit if pod and pod.exit and not pod.meta.deleting else status.last_exit,

@@ -18,7 +18,7 @@ from vdi_operator.session.caches import Caches
 from vdi_operator.session.children import Children, Stale
 from vdi_operator.session.metrics import count_transition
 from vdi_operator.session.plan import Plan, plan, plan_hands_off
-from vdi_operator.session.snapshot import Snapshot
+from vdi_operator.session.snapshot import GatewayPlace, Snapshot
 from vdi_operator.session.steps import ReadWarning
 from vdi_operator.session.transitions import transitions
 from vdi_operator.workload.child import name_of_children
@@ -35,12 +35,12 @@ class Result(NamedTuple):
 
 class SessionReconciler:
     def __init__(
-        self, client: Client, caches: Caches, keys: Callable[[], KeyRing], gateway_namespace: str
+        self, client: Client, caches: Caches, keys: Callable[[], KeyRing], gateway: GatewayPlace
     ) -> None:
         self._client = client
         self._caches = caches
         self._keys = keys
-        self._gateway_namespace = gateway_namespace
+        self._gateway = gateway
 
     async def reconcile(self, key: Key) -> Result:
         first = self._caches.sessions.get(key)
@@ -82,7 +82,7 @@ class SessionReconciler:
             session=session,
             template=templates.get(Key("", session.spec.template)),
             keys=self._keys(),
-            gateway_namespace=self._gateway_namespace,
+            gateway=self._gateway,
             claim=children.get(CLAIMS, child),
             service=children.get(SERVICES, child),
             policy=children.get(POLICIES, child),

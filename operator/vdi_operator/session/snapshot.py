@@ -15,12 +15,18 @@ from vdi_operator.workload.secret import Secret
 from vdi_operator.workload.service import Service
 
 
+@dataclass(frozen=True, slots=True)
+class GatewayPlace:
+    namespace: str
+    url: str | None = None
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Snapshot:
     session: Session
     template: Template | UnreadableTemplate | None
     keys: KeyRing
-    gateway_namespace: str
+    gateway: GatewayPlace
 
     # Whatever stands under the children's name, ours or not.
     claim: Claim | None = None

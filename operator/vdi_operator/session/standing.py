@@ -1,7 +1,6 @@
 """Chooses what to say about a session, from all that its plan has found."""
 
 from vdi_operator.api.fields import amount
-from vdi_operator.api.names import WAKE_ANNOTATION
 from vdi_operator.api.resources import PODS
 from vdi_operator.api.status import Phase
 from vdi_operator.rules.problem import Problem, Reason, waiting
@@ -16,7 +15,7 @@ READY = Note(Reason.DESKTOP_READY, "The desktop is ready.")
 _STOPPING = Note(Reason.STOPPING, "The desktop is shutting down.")
 _STOPS: dict[str, str] = {
     Reason.REQUESTED: "The desktop is suspended. Set spec.state to Running to start it.",
-    Reason.LOGGED_OUT: f"The user logged out. Give the annotation {WAKE_ANNOTATION} a new value to start it.",
+    Reason.LOGGED_OUT: 'The user logged out. Open the desktop, or run "kubectl vdi resume", to start it.',
 }
 
 

@@ -3,6 +3,7 @@
 from vdi_operator.api.meta import Json
 from vdi_operator.api.names import (
     BUILD_ANNOTATION,
+    CONNECTION_ANNOTATION,
     DESKTOP_CONTAINER,
     DISPLAY_PORT,
     HOME_VOLUME,
@@ -12,7 +13,7 @@ from vdi_operator.api.names import (
     host_name,
 )
 from vdi_operator.api.session import Session
-from vdi_operator.api.template import AuthType, TemplateSpec
+from vdi_operator.api.template import AuthType, Clipboard, Connection, TemplateSpec
 from vdi_operator.rules.allocation import allocate, home_size
 from vdi_operator.rules.problem import Problem, Reason, stalled
 from vdi_operator.workload.child import child_labels, child_metadata, name_of_children
@@ -27,12 +28,14 @@ def build_pod(session: Session, template: TemplateSpec) -> Json:
     overlay = template.pod_template.to_json() if template.pod_template else {}
     added = overlay.get("metadata", {})
     spec = lay_over(_pod_spec(session, template), overlay.get("spec", {}))
-    build = fingerprint([session.spec.template, added, spec])
+    connection = Connection(display=template.display, clipboard=template.clipboard)
+    recorded = connection.model_dump_json(exclude_none=True)
+    build = fingerprint([session.spec.template, added, spec, recorded])
     metadata = child_metadata(session) | {
         "labels": added.get("labels", {}) | pod_labels(session, session.spec.template),
         "annotations": {"kubectl.kubernetes.io/default-container": DESKTOP_CONTAINER}
         | added.get("annotations", {})
-        | {BUILD_ANNOTATION: build},
+        | {BUILD_ANNOTATION: build, CONNECTION_ANNOTATION: recorded},
     }
     return {"metadata": metadata, "spec": spec}
 
@@ -117,6 +120,8 @@ def _environment(session: Session, template: TemplateSpec) -> list[Json]:
     variables += [variable.to_json() for variable in template.env or ()]
     if session.spec.time_zone:
         variables.append({"name": "TZ", "value": session.spec.time_zone})
+    if template.clipboard is not Clipboard.BOTH:
+        variables.append({"name": "VDI_CLIPBOARD", "value": template.clipboard.value})
     if template.display.auth.type is not AuthType.NONE:
         source = {"secretKeyRef": {"name": name_of_children(session), "key": PASSWORD_ENTRY}}
         # First, so that the template's own variables can refer to it as $(NAME).

@@ -3,17 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
+
+from pydantic import ValidationError
 
 from vdi_operator.api.meta import Json, Meta, read_time
 from vdi_operator.api.names import (
     BUILD_ANNOTATION,
+    CONNECTION_ANNOTATION,
     DESKTOP_CONTAINER,
     DISPLAY_PORT,
     KEY_ANNOTATION,
     TEMPLATE_LABEL,
 )
 from vdi_operator.api.status import Exit
+from vdi_operator.api.template import Connection
 
 LOGGED_OUT = "LoggedOut"
 EVICTED = "Evicted"
@@ -32,6 +37,7 @@ class Complaint(NamedTuple):
 class Pod:
     meta: Meta
     node: str | None
+    address: str | None
     port: int | None
     ready_since: datetime | None
     running: bool
@@ -61,6 +67,7 @@ class Pod:
         return cls(
             meta,
             node=spec.get("nodeName"),
+            address=status.get("podIP"),
             port=port.get("containerPort"),
             ready_since=max(meta.created, _changed(ready) or meta.created) if is_ready else None,
             running="running" in desktop.get("state", {}),
@@ -94,6 +101,18 @@ class Pod:
     @property
     def template(self) -> str | None:
         return self.meta.labels.get(TEMPLATE_LABEL)
+
+    @property
+    def connection(self) -> Connection | None:
+        return _read_connection(self.meta.annotations.get(CONNECTION_ANNOTATION, ""))
+
+
+@lru_cache(maxsize=256)
+def _read_connection(recorded: str) -> Connection | None:
+    try:
+        return Connection.model_validate_json(recorded)
+    except ValidationError:
+        return None
 
 
 def _named(entries: list[Json], name: str) -> Json:

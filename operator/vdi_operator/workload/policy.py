@@ -6,14 +6,13 @@ from typing import Any, Self
 
 from vdi_operator.api.borrowed import EgressRule
 from vdi_operator.api.meta import Json, Meta
-from vdi_operator.api.names import DISPLAY_PORT, PRODUCT
+from vdi_operator.api.names import DISPLAY_PORT, GATEWAY_LABELS
 from vdi_operator.api.session import Session
 from vdi_operator.workload.child import pod_selector
 from vdi_operator.workload.fingerprint import fingerprint
 
 # To any address: where a cluster's resolver lives varies, and node-local ones are not Pods.
 _DNS = {"ports": [{"protocol": "UDP", "port": 53}, {"protocol": "TCP", "port": 53}]}
-_GATEWAY_LABELS = {"app.kubernetes.io/name": PRODUCT, "app.kubernetes.io/component": "gateway"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +34,7 @@ def build_policy_spec(session: Session, egress: Sequence[EgressRule] | None, gat
     """Written exactly as the API server stores it, so that its fingerprint matches a live one's."""
     gateway = {
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": gateway_namespace}},
-        "podSelector": {"matchLabels": _GATEWAY_LABELS},
+        "podSelector": {"matchLabels": GATEWAY_LABELS},
     }
     spec: Json = {
         "podSelector": {"matchLabels": pod_selector(session)},

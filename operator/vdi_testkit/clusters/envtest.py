@@ -31,8 +31,10 @@ class EnvtestCluster(LocalCluster):
                 # Only the node lifecycle controller would lift this plugin's taint.
                 "--disable-admission-plugins=TaintNodesByCondition",
             ],
-            # Nodes here are stand-ins that send no heartbeat.
-            controller_flags=["--controllers=*,-node-lifecycle-controller"],
+            # Nodes here are stand-ins that send no heartbeat, and their Pods have loopback addresses.
+            controller_flags=[
+                "--controllers=*,-node-lifecycle-controller,-endpoints-controller,-endpointslice-controller"
+            ],
         )
         self._start_control_plane(placement)
         self._control_plane.wait_for_controllers()

@@ -2,63 +2,45 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 
-from vdi_operator.api.resources import (
-    CLAIMS,
-    EVENTS,
-    LEASES,
-    PODS,
-    POLICIES,
-    SECRETS,
-    SERVICES,
-    SESSIONS,
-    TEMPLATES,
-)
-from vdi_operator.controller.key_store import KEY_SECRET
+from vdi_operator.api.resources import SESSIONS, TEMPLATES
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import ApiError, KubeError, Unreachable
 from vdi_operator.kube.rights import Right, missing_rights
 
 log = logging.getLogger(__name__)
 
-LEASE = "vdi-operator"
-
-_READ = ("get", "list", "watch")
-_IN_WATCHED_NAMESPACES = {
-    SESSIONS: _READ,
-    PODS: (*_READ, "create", "patch", "delete"),
-    SERVICES: (*_READ, "create", "patch", "delete"),
-    POLICIES: (*_READ, "create", "patch", "delete"),
-    CLAIMS: (*_READ, "create", "patch"),
-    SECRETS: ("get", "create", "delete"),
-    EVENTS: ("list", "create"),
-}
 _MOST_NAMED = 6
 _RECHECK_SECONDS = 30
 
+RightsIn = Callable[[str], Iterable[Right]]
+"""What a server needs in one namespace that it watches."""
 
-async def check_cluster(client: Client, home: str, watched: Sequence[str]) -> list[str]:
+
+async def check_cluster(
+    client: Client, own_rights: Iterable[Right], rights_in: RightsIn, watched: Sequence[str]
+) -> list[str]:
     """Returns those of `watched` that can be served. One deleted namespace must not take down the others."""
     await _await_cluster(client)
-    missing = await missing_rights(client, _own_rights(home))
-    lacking = {name: await missing_rights(client, _rights_in(name)) for name in watched or [""]}
+    missing = await missing_rights(client, own_rights)
+    lacking = {name: await missing_rights(client, rights_in(name)) for name in watched or [""]}
     if missing or all(lacking.values()):
-        raise KubeError(f"The operator lacks rights: {_describe([*chain(*lacking.values()), *missing])}")
+        raise KubeError(f"This process lacks rights: {_describe([*chain(*lacking.values()), *missing])}")
     for name, rights in lacking.items():
         if rights:
             log.error("Skipping namespace %s: %s", name, _describe(rights))
     return [name for name in watched if not lacking[name]]
 
 
-async def end_when_servable(client: Client, skipped: Sequence[str]) -> None:
+async def end_when_servable(client: Client, rights_in: RightsIn, skipped: Sequence[str]) -> None:
     """kopf cannot add a namespace while it runs, so a restart has to."""
     while True:
         await asyncio.sleep(_RECHECK_SECONDS)
         for name in skipped:
             try:
-                servable = not await missing_rights(client, _rights_in(name))
+                servable = not await missing_rights(client, rights_in(name))
             except KubeError:
                 continue
             if servable:
@@ -99,16 +81,3 @@ async def check_crds(client: Client) -> None:
             f"The cluster has no CRD for {' and '.join(missing)}."
             ' Install the CRDs with "vdi crds | kubectl apply --server-side -f -".'
         )
-
-
-def _rights_in(namespace: str) -> Iterator[Right]:
-    for resource, verbs in _IN_WATCHED_NAMESPACES.items():
-        yield from (Right(verb, resource, namespace) for verb in verbs)
-    yield Right("patch", SESSIONS, namespace, subresource="status")
-
-
-def _own_rights(home: str) -> Iterator[Right]:
-    yield from (Right(verb, TEMPLATES) for verb in _READ)
-    yield from (Right("create", resource, home) for resource in (LEASES, SECRETS))
-    yield from (Right(verb, LEASES, home, LEASE) for verb in ("get", "update"))
-    yield Right("get", SECRETS, home, KEY_SECRET)

@@ -30,12 +30,16 @@ async def serve_health(address: tuple[str, int], *, live: Check, ready: Check) -
     application.add_routes([probe("/healthz", live), probe("/readyz", ready), web.get("/metrics", metrics)])
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
-    host, port = address
     try:
-        try:
-            await web.TCPSite(runner, host or None, port).start()
-        except OSError as error:
-            raise KubeError(f"Cannot listen on {host}:{port}: {error.strerror}") from error
+        await listen_at(runner, address)
         yield
     finally:
         await runner.cleanup()
+
+
+async def listen_at(runner: web.AppRunner, address: tuple[str, int]) -> None:
+    host, port = address
+    try:
+        await web.TCPSite(runner, host or None, port, backlog=1024).start()
+    except OSError as error:
+        raise KubeError(f"Cannot listen on {host}:{port}: {error.strerror}") from error

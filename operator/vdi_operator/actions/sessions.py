@@ -1,0 +1,82 @@
+"""Creating, starting, stopping and sharing. Whether the person may is for the caller to settle."""
+
+import secrets
+
+import tenacity
+
+from vdi_operator.api.meta import Json, Key
+from vdi_operator.api.names import RESTART_ANNOTATION, WAKE_ANNOTATION, digest
+from vdi_operator.api.resources import SESSIONS
+from vdi_operator.api.session import Session, Share, State, read_session
+from vdi_operator.kube.client import Client
+from vdi_operator.kube.errors import ApiError, KubeError
+
+MAX_STEM = 54
+
+retry_on_conflict = tenacity.retry(
+    retry=tenacity.retry_if_exception(lambda error: isinstance(error, ApiError) and error.code == 409),
+    wait=tenacity.wait_random(0, 0.1),
+    stop=tenacity.stop_after_attempt(8),
+    reraise=True,
+)
+"""For a function that reads an object and then writes it if unchanged."""
+
+
+def session_name(stem: str, user: str) -> str:
+    """The same every time, so that a retained home returns, and different for each user of a namespace."""
+    return f"{stem[:MAX_STEM].rstrip('.-')}-{digest(user, 8)}"
+
+
+def readable(body: Json) -> Session:
+    session = read_session(body)
+    if not isinstance(session, Session):
+        raise KubeError(f'Session "{session.meta.name}" cannot be read: {session.problem}. Correct it.')
+    return session
+
+
+async def fetch(client: Client, key: Key, uid: str | None = None) -> Session:
+    body = await client.get(SESSIONS, key)
+    if body is None or uid not in (None, body["metadata"]["uid"]):
+        raise ApiError(404, "NotFound", f'There is no session "{key.name}" in namespace "{key.namespace}".')
+    return readable(body)
+
+
+async def create(client: Client, key: Key, spec: Json) -> Json:
+    return await client.create(SESSIONS, {"metadata": key._asdict(), "spec": spec})
+
+
+async def start(client: Client, session: Session) -> Json:
+    """Whatever stopped it."""
+    return await client.merge(SESSIONS, session.meta, _starting({}))
+
+
+async def restart(client: Client, session: Session) -> Json:
+    return await client.merge(SESSIONS, session.meta, _starting({RESTART_ANNOTATION: session.status.pod_uid}))
+
+
+async def suspend(client: Client, session: Session) -> Json:
+    return await client.merge(SESSIONS, session.meta, {"spec": {"state": State.SUSPENDED}})
+
+
+async def share(client: Client, session: Session, wanted: Share) -> Json:
+    """Replaces an earlier share with the same user or group."""
+    return await _replace_share(client, session, wanted, [wanted])
+
+
+async def unshare(client: Client, session: Session, whom: Share) -> Json:
+    return await _replace_share(client, session, whom, [])
+
+
+@retry_on_conflict
+async def _replace_share(client: Client, session: Session, whom: Share, added: list[Share]) -> Json:
+    live = await fetch(client, session.meta.key, session.meta.uid)
+    kept = [entry for entry in live.spec.shared_with if (entry.user, entry.group) != (whom.user, whom.group)]
+    shares = [entry.to_json() for entry in kept + added] or None
+    return await client.merge(SESSIONS, live.meta, {"spec": {"sharedWith": shares}}, if_unchanged=True)
+
+
+def _starting(annotations: Json) -> Json:
+    return {
+        "metadata": {"annotations": annotations | {WAKE_ANNOTATION: secrets.token_hex(8)}},
+        "spec": {"state": State.RUNNING},
+    }

@@ -1,0 +1,82 @@
+"""One-time tickets, with which someone who may write a session opens it in a browser.
+
+The session holds a ticket's hash, its end, and whose it is. The admission policy sees to it that the user and
+the groups named there are the writer's own.
+"""
+
+import hmac
+import secrets
+from datetime import datetime
+from typing import NamedTuple
+
+from vdi_operator.actions.sessions import retry_on_conflict
+from vdi_operator.api.meta import Json, Key, Meta
+from vdi_operator.api.names import TICKET_ANNOTATION, digest
+from vdi_operator.api.resources import OWN_USER_REVIEWS, SESSIONS
+from vdi_operator.kube.client import Client
+from vdi_operator.rules.access import Person
+
+TICKET_SECONDS = 60
+_CLOCK_SLACK_SECONDS = 30
+
+
+class Caller(NamedTuple):
+    person: Person
+    now: datetime
+    """By the API server's clock, which is closer to the gateway's than a laptop's is."""
+
+
+async def who_am_i(client: Client) -> Caller:
+    review = await client.create(OWN_USER_REVIEWS, {})
+    user = review["status"]["userInfo"]
+    now = datetime.fromisoformat(review["metadata"]["creationTimestamp"])
+    return Caller(Person(user["username"], tuple(user.get("groups", ()))), now)
+
+
+async def issue(client: Client, session: Meta) -> str:
+    """Replaces a ticket that has not been used."""
+    person, now = await who_am_i(client)
+    ticket = secrets.token_urlsafe(32)
+    lines = [
+        f"hash={_hash(session, ticket)}",
+        f"expires={int(now.timestamp()) + TICKET_SECONDS}",
+        f"user={person.name}",
+        *(f"group={group}" for group in person.groups),
+    ]
+    await client.merge(
+        SESSIONS, session, {"metadata": {"annotations": {TICKET_ANNOTATION: "\n".join(lines)}}}
+    )
+    return ticket
+
+
+def holder(session: Meta, ticket: str, now: datetime) -> Person | None:
+    """Whose this ticket is, if it is this session's and still good."""
+    recorded: dict[str, list[str]] = {}
+    for line in session.annotations.get(TICKET_ANNOTATION, "").split("\n"):
+        name, equals, value = line.partition("=")
+        if equals:
+            recorded.setdefault(name, []).append(value)
+    try:
+        (expected,), (expires,), (user,) = recorded["hash"], recorded["expires"], recorded["user"]
+        left = int(expires) - now.timestamp()
+    except (KeyError, ValueError, OverflowError):
+        return None
+    matches = hmac.compare_digest(expected.encode(), _hash(session, ticket).encode())
+    if matches and 0 < left <= TICKET_SECONDS + _CLOCK_SLACK_SECONDS:
+        return Person(user, tuple(recorded.get("group", ())))
+    return None
+
+
+@retry_on_conflict
+async def redeem(client: Client, key: Key, ticket: str, now: datetime) -> tuple[Person, Json] | None:
+    """Its holder and its session. Of any number of replicas that try at once, the API server lets one succeed."""
+    body = await client.get(SESSIONS, key)
+    meta = Meta.read(body) if body else None
+    if meta is None or (person := holder(meta, ticket, now)) is None:
+        return None
+    used = {"metadata": {"annotations": {TICKET_ANNOTATION: None}}}
+    return person, await client.merge(SESSIONS, meta, used, if_unchanged=True)
+
+
+def _hash(session: Meta, ticket: str) -> str:
+    return digest(f"{session.uid}/{ticket}", 64)

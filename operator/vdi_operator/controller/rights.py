@@ -1,0 +1,40 @@
+"""The rights that the operator checks for as it starts."""
+
+from collections.abc import Iterator
+
+from vdi_operator.api.names import KEY_SECRET, OPERATOR_LEASE
+from vdi_operator.api.resources import (
+    CLAIMS,
+    EVENTS,
+    LEASES,
+    PODS,
+    POLICIES,
+    SECRETS,
+    SERVICES,
+    SESSIONS,
+    TEMPLATES,
+)
+from vdi_operator.kube.rights import READ, Right
+
+_IN_WATCHED_NAMESPACES = {
+    SESSIONS: READ,
+    PODS: (*READ, "create", "patch", "delete"),
+    SERVICES: (*READ, "create", "patch", "delete"),
+    POLICIES: (*READ, "create", "patch", "delete"),
+    CLAIMS: (*READ, "create", "patch"),
+    SECRETS: ("get", "create", "delete"),
+    EVENTS: ("list", "create"),
+}
+
+
+def rights_in(namespace: str) -> Iterator[Right]:
+    for resource, verbs in _IN_WATCHED_NAMESPACES.items():
+        yield from (Right(verb, resource, namespace) for verb in verbs)
+    yield Right("patch", SESSIONS, namespace, subresource="status")
+
+
+def own_rights(home: str) -> Iterator[Right]:
+    yield from (Right(verb, TEMPLATES) for verb in READ)
+    yield from (Right("create", resource, home) for resource in (LEASES, SECRETS))
+    yield from (Right(verb, LEASES, home, OPERATOR_LEASE) for verb in ("get", "update"))
+    yield Right("get", SECRETS, home, KEY_SECRET)

@@ -1,0 +1,52 @@
+"""One request to the API, as a handler sees it."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+from aiohttp import web
+from pydantic import ValidationError
+
+from vdi_operator.api.fields import Model, describe_error
+from vdi_operator.api.meta import Key
+from vdi_operator.gateway.errors import Refusal
+from vdi_operator.gateway.identity import Visitor
+from vdi_operator.gateway.services import SERVICES, Services
+
+M = TypeVar("M", bound=Model)
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    request: web.Request
+
+    @property
+    def services(self) -> Services:
+        return self.request.app[SERVICES]
+
+    @property
+    def key(self) -> Key:
+        return Key(self.request.match_info["namespace"], self.request.match_info["name"])
+
+    async def visitor(self) -> Visitor:
+        return await self.services.identities.at_portal(self.request)
+
+    async def body(self, model: type[M]) -> M:
+        limit = self.request.client_max_size
+        if (self.request.content_length or 0) > limit:
+            raise web.HTTPRequestEntityTooLarge(limit, self.request.content_length or 0)
+        try:
+            return model.model_validate_json(await self.request.read())
+        except ValidationError as error:
+            if error.errors()[0]["type"] == "json_invalid":
+                raise Refusal(400, "The body is not JSON.") from error
+            raise Refusal(422, describe_error(error, "body")) from error
+
+    def query(self, model: type[M]) -> M:
+        try:
+            return model.model_validate(dict(self.request.query))
+        except ValidationError as error:
+            raise Refusal(422, describe_error(error, "query")) from error
+
+
+def reply(model: Model, status: int = 200) -> web.Response:
+    return web.json_response(text=model.model_dump_json(), status=status)

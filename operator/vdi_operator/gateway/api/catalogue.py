@@ -1,0 +1,77 @@
+"""Listing templates, and creating a session from one."""
+
+import asyncio
+from collections import Counter
+
+from aiohttp import web
+
+from vdi_operator.actions import sessions
+from vdi_operator.api.meta import Key
+from vdi_operator.api.template import Template
+from vdi_operator.gateway.api.call import Call, reply
+from vdi_operator.gateway.api.models import NewSession, TemplateList
+from vdi_operator.gateway.api.sessions import report
+from vdi_operator.gateway.api.views import template_view
+from vdi_operator.gateway.errors import Refusal
+from vdi_operator.gateway.identity import Visitor
+from vdi_operator.gateway.services import Services
+
+_being_created: Counter[str] = Counter()
+"""By user, so that requests that overlap count against the limit too."""
+
+
+async def list_templates(call: Call) -> web.Response:
+    """The templates that you may start."""
+    services, visitor = call.services, await call.visitor()
+    templates = [template for template in services.directory.templates if isinstance(template, Template)]
+    places = await asyncio.gather(*(_places(services, visitor, template.meta.name) for template in templates))
+    views = [
+        template_view(template, where) for template, where in zip(templates, places, strict=True) if where
+    ]
+    return reply(
+        TemplateList(items=sorted(views, key=lambda view: (view.display_name.casefold(), view.name)))
+    )
+
+
+async def create_session(call: Call) -> web.Response:
+    """Create a session, which starts its desktop."""
+    services, visitor = call.services, await call.visitor()
+    asked, offered = await call.body(NewSession), services.settings.session_namespaces
+    if visitor.only is not None:
+        raise Refusal(403, "A ticket opens one desktop. Sign in to create another.")
+    if asked.namespace not in (None, *offered):
+        raise Refusal(422, f"body.namespace: desktops can be created only in {', '.join(offered)}")
+    namespace = asked.namespace or [*await _places(services, visitor, asked.template), *offered][0]
+    user = visitor.person.name if asked.user is None else asked.user
+    key = Key(namespace, sessions.session_name(asked.name or asked.template, user))
+    await services.authority.require(visitor.person, "create", key, user, starts=asked.template)
+    if services.directory.template(asked.template) is None:
+        raise Refusal(422, f'body.template: there is no template "{asked.template}"')
+    if services.directory.session(key):
+        raise Refusal(409, f'There is already a desktop "{key.name}". Open it, or choose another name.')
+
+    limit = services.settings.max_sessions_per_user
+    if (
+        _being_created[user] + sum(other.spec.user == user for other in services.directory.all_sessions())
+        >= limit
+    ):
+        raise Refusal(429, f"Nobody may have more than {limit} desktops. Delete one first.")
+    spec = {name: value for name, value in asked.to_json().items() if name not in ("name", "namespace")}
+    _being_created[user] += 1
+    try:
+        created = await sessions.create(services.client, key, spec | {"user": user})
+    finally:
+        _being_created[user] -= 1
+        if not _being_created[user]:
+            del _being_created[user]
+    grant = services.authority.grant_with(visitor, sessions.readable(created), manages=True)
+    assert grant
+    return report(call, "create", created, grant, status=201, template=asked.template)
+
+
+async def _places(services: Services, visitor: Visitor, template: str) -> list[str]:
+    return [
+        namespace
+        for namespace in (services.settings.session_namespaces if visitor.only is None else ())
+        if await services.authority.may_create(visitor.person, namespace, template)
+    ]

@@ -1,0 +1,38 @@
+"""The ways into a running desktop."""
+
+from aiohttp import web
+
+from vdi_operator.api.template import Protocol
+from vdi_operator.gateway.api.call import Call, reply
+from vdi_operator.gateway.api.models import Entry
+from vdi_operator.gateway.connections import Connection
+from vdi_operator.gateway.errors import Refusal
+from vdi_operator.gateway.sites import SITE, is_websocket
+from vdi_operator.gateway.vnc.relay import relay
+from vdi_operator.gateway.web.host import ENTRY_PATH, entry_token
+
+
+async def vnc(call: Call) -> web.StreamResponse:
+    """A websocket that carries RFB 3.8, with no password."""
+    connection = await _admit(call)
+    if connection.display.protocol is not Protocol.VNC:
+        raise Refusal(409, "This is an HTTP desktop. Ask for an entry instead.")
+    if not is_websocket(call.request):
+        raise Refusal(400, "This address takes a websocket.")
+    return await relay(call.services.connections, connection, call.services.settings.ping_seconds)
+
+
+async def entry(call: Call) -> web.Response:
+    """The way to an HTTP desktop's own host."""
+    connection = await _admit(call)
+    if connection.display.protocol is Protocol.VNC:
+        raise Refusal(409, "This is a VNC desktop. Open its websocket instead.")
+    uid = connection.session.meta.uid
+    url = call.request[SITE].origin_of(uid) + ENTRY_PATH
+    return reply(Entry(url=url, token=await entry_token(call.services.seals, connection.visitor, uid)))
+
+
+async def _admit(call: Call) -> Connection:
+    services, visitor = call.services, await call.visitor()
+    session, grant = await services.authority.find(visitor, call.key)
+    return await services.connections.admit(call.request, visitor, session, grant)

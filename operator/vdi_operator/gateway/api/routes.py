@@ -1,0 +1,54 @@
+"""Every operation of the API. Scripts rely on these, so one that is released stays."""
+
+from aiohttp import web
+
+from vdi_operator.gateway.api import account, catalogue, desktops, sessions
+from vdi_operator.gateway.api.endpoint import PREFIX, Endpoint
+from vdi_operator.gateway.api.models import (
+    Entry,
+    Info,
+    Me,
+    NewSession,
+    NewShare,
+    SessionList,
+    SessionView,
+    TemplateList,
+    Ticket,
+    Whom,
+)
+from vdi_operator.gateway.api.openapi import openapi_document
+
+_SESSION = "/sessions/{namespace}/{name}"
+
+ENDPOINTS = (
+    Endpoint("GET", "/info", account.info, Info, public=True),
+    Endpoint("GET", "/me", account.me, Me),
+    Endpoint("POST", "/sign-out", account.sign_out, status=204),
+    Endpoint("GET", "/templates", catalogue.list_templates, TemplateList),
+    Endpoint("GET", "/sessions", sessions.list_sessions, SessionList, query=sessions.Selection),
+    Endpoint("POST", "/sessions", catalogue.create_session, SessionView, 201, takes=NewSession),
+    Endpoint("GET", _SESSION, sessions.get_session, SessionView),
+    Endpoint("DELETE", _SESSION, sessions.delete, status=204),
+    Endpoint("POST", f"{_SESSION}/start", sessions.start, SessionView),
+    Endpoint("POST", f"{_SESSION}/suspend", sessions.suspend, SessionView),
+    Endpoint("POST", f"{_SESSION}/restart", sessions.restart, SessionView),
+    Endpoint("POST", f"{_SESSION}/shares", sessions.share, SessionView, takes=NewShare),
+    Endpoint("DELETE", f"{_SESSION}/shares", sessions.unshare, SessionView, query=Whom),
+    Endpoint("POST", f"{_SESSION}/ticket", account.redeem, status=204, takes=Ticket, public=True),
+    Endpoint("GET", f"{_SESSION}/vnc", desktops.vnc, status=101),
+    Endpoint("POST", f"{_SESSION}/entry", desktops.entry, Entry),
+)
+
+
+def api_routes() -> list[web.RouteDef]:
+    document = openapi_document(ENDPOINTS)
+
+    async def describe(_: web.Request) -> web.Response:
+        return web.json_response(document)
+
+    # Only valid names, so that nothing else gets into a path of the API server or an access review.
+    names = {"namespace": "{namespace:[a-z0-9][a-z0-9-]{0,62}}", "name": "{name:[a-z0-9][a-z0-9.-]{0,62}}"}
+    return [
+        web.get(f"{PREFIX}/openapi.json", describe),
+        *(web.route(one.method, PREFIX + one.path.format(**names), one.handle) for one in ENDPOINTS),
+    ]

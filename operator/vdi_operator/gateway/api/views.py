@@ -1,0 +1,66 @@
+"""What a visitor is told about a session or a template."""
+
+from typing import Literal
+
+from vdi_operator.api.names import viewer_path
+from vdi_operator.api.session import ReclaimPolicy, Session
+from vdi_operator.api.status import Phase
+from vdi_operator.api.template import Template
+from vdi_operator.gateway.api.models import SessionView, TemplateView
+from vdi_operator.gateway.directory import Directory
+from vdi_operator.rules.access import Grant, Role, grantable
+from vdi_operator.rules.run import awaits_operator
+
+
+def session_view(directory: Directory, session: Session, grant: Grant) -> SessionView:
+    meta, spec, status = session.meta, session.spec, session.status
+    template, terms = directory.template(spec.template), directory.terms(session)
+    in_charge = grant.role in (Role.OWNER, Role.MANAGER)
+    return SessionView(
+        namespace=meta.namespace,
+        name=meta.name,
+        uid=meta.uid,
+        user=spec.user,
+        template=spec.template,
+        display_name=(template and template.spec.display_name) or spec.template,
+        protocol=terms.protocol,
+        path=viewer_path(*meta.key),
+        role=grant.role,
+        access=grant.access,
+        paste_in=grant.paste_in,
+        copy_out=grant.copy_out,
+        phase=status.phase or Phase.PENDING,
+        reason=status.reason,
+        message=status.message,
+        settled=not awaits_operator(session)
+        and (status.phase is Phase.RUNNING or not status.condition("Reconciling")),
+        stalled=status.condition("Stalled") is not None,
+        restart_required=status.condition("RestartRequired") is not None,
+        created=meta.created,
+        start_time=status.start_time,
+        home=_fate_of_home(session),
+        shared_with=list(spec.shared_with) if in_charge else None,
+        may_share=grantable(terms) if in_charge else [],
+    )
+
+
+def template_view(template: Template, namespaces: list[str]) -> TemplateView:
+    spec = template.spec
+    return TemplateView(
+        name=template.meta.name,
+        display_name=spec.display_name or template.meta.name,
+        description=spec.description,
+        protocol=spec.display.protocol,
+        cpu=spec.resources.default.cpu,
+        memory=spec.resources.default.memory,
+        gpu=spec.resources.default.gpu,
+        home_size=spec.persistence.default_size,
+        namespaces=namespaces,
+    )
+
+
+def _fate_of_home(session: Session) -> Literal["Kept", "Deleted", "Temporary"]:
+    persistence = session.spec.persistence
+    if not persistence.enabled:
+        return "Temporary"
+    return "Kept" if persistence.reclaim_policy is ReclaimPolicy.RETAIN else "Deleted"

@@ -1,0 +1,92 @@
+"""Routes each request to the portal or to a desktop's host, and gives every refusal its one shape."""
+
+import logging
+
+import aiohttp
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from vdi_operator.api.names import viewer_path
+from vdi_operator.gateway import sign_in
+from vdi_operator.gateway.api.routes import api_routes
+from vdi_operator.gateway.audit import audit
+from vdi_operator.gateway.errors import CODES, Refusal
+from vdi_operator.gateway.pages import security_headers
+from vdi_operator.gateway.services import SERVICES, Services
+from vdi_operator.gateway.sites import SITE
+from vdi_operator.gateway.web.host import DesktopHosts
+from vdi_operator.kube.errors import ApiError, KubeError
+
+log = logging.getLogger(__name__)
+
+MAX_BODY_BYTES = 16 * 1024
+
+
+def build_application(services: Services, upstream: aiohttp.ClientSession) -> web.Application:
+    hosts = DesktopHosts(services, upstream)
+
+    @web.middleware
+    async def dispatch(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            site = request[SITE] = services.sites.of(request)
+            if site.desktop:
+                return await hosts.serve(request)  # Its answers are the desktop's own.
+            response = await handler(request)
+        except Exception as error:
+            response = _refuse(request, services, _as_refusal(error))
+        if not response.prepared:
+            for name, value in security_headers(request.get(SITE)).items():
+                response.headers.setdefault(name, value)
+        return response
+
+    def file(path: str | None = None) -> Handler:
+        async def respond(request: web.Request) -> web.Response:
+            return services.files.respond(request, path or request.path)
+
+        return respond
+
+    application = web.Application(middlewares=[dispatch], client_max_size=MAX_BODY_BYTES)
+    application[SERVICES] = services
+    application.add_routes(
+        [
+            web.get("/", file("/static/portal.html")),
+            web.get(viewer_path("{namespace}", "{name}"), file("/static/viewer.html")),
+            web.get("/{folder:static|novnc}/{path:.+}", file()),
+            web.get("/auth/login", sign_in.begin),
+            web.get(sign_in.CALLBACK, sign_in.finish),
+            *api_routes(),
+        ]
+    )
+    return application
+
+
+def _as_refusal(error: Exception) -> Refusal:
+    match error:
+        case Refusal():
+            return error
+        case web.HTTPRequestEntityTooLarge():
+            return Refusal(413, f"A request's body may have at most {MAX_BODY_BYTES} bytes.")
+        case web.HTTPException(status=status):
+            return Refusal(status if status in CODES else 400, f"{error.reason}.")
+        case ApiError(code=403 | 404 | 409 | 422 as status):
+            return Refusal(status, str(error))
+        case ApiError(code=400):
+            return Refusal(422, str(error))
+        case KubeError():
+            log.warning("%s", error)
+            return Refusal(503, "The cluster does not answer. Try again in a moment.")
+        case ConnectionError() | web.RequestPayloadError():
+            return Refusal(400, "The request broke off.")
+    log.error("A request failed", exc_info=error)
+    return Refusal(500, "The gateway failed. Its log says more.")
+
+
+def _refuse(request: web.Request, services: Services, refusal: Refusal) -> web.Response:
+    audit(
+        request, "refusal", method=request.method, path=request.path, code=refusal.code, message=str(refusal)
+    )
+    if "text/html" in request.headers.get("Accept", "") and not request.path.startswith("/api/v1/"):
+        return services.files.refusal_page(refusal)
+    return web.json_response(
+        {"error": {"code": refusal.code, "message": str(refusal)}}, status=refusal.status
+    )

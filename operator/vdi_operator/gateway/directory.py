@@ -1,0 +1,56 @@
+"""The gateway's view of sessions, templates and Pods."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from vdi_operator.api.meta import Key
+from vdi_operator.api.names import MANAGED_SELECTOR
+from vdi_operator.api.resources import PODS, SESSIONS, TEMPLATES
+from vdi_operator.api.session import Session, UnreadableSession, read_session
+from vdi_operator.api.template import Template, read_template
+from vdi_operator.kube.cache import Cache
+from vdi_operator.rules.access import Terms, terms_of
+from vdi_operator.workload.child import name_of_children
+from vdi_operator.workload.pod_state import Pod
+
+
+class Directory:
+    def __init__(self) -> None:
+        self.sessions = Cache(SESSIONS, read_session)
+        self.templates = Cache(TEMPLATES, read_template)
+        self._pods = Cache(PODS, Pod.read, MANAGED_SELECTOR)
+        self.caches: list[Cache[Any]] = [self.templates, self.sessions, self._pods]
+        self._keys_by_uid: dict[str, Key] = {}
+        self.sessions.on_change(self._index)
+
+    def all_sessions(self) -> Iterator[Session]:
+        return (session for session in self.sessions if isinstance(session, Session))
+
+    def session(self, key: Key) -> Session | None:
+        found = self.sessions.get(key)
+        return found if isinstance(found, Session) else None
+
+    def session_with_uid(self, uid: str) -> Session | None:
+        return self.session(self._keys_by_uid[uid]) if uid in self._keys_by_uid else None
+
+    def template(self, name: str) -> Template | None:
+        found = self.templates.get(Key("", name))
+        return found if isinstance(found, Template) else None
+
+    def pod_of(self, session: Session) -> Pod | None:
+        """By its owner's UID, never by anything in a status."""
+        pod = self._pods.get(Key(session.meta.namespace, name_of_children(session)))
+        return pod if pod and session.meta.uid in pod.meta.owners else None
+
+    def terms(self, session: Session) -> Terms:
+        """Those of the template that the desktop runs from, which an edit of the session cannot swap."""
+        pod = self.pod_of(session)
+        template = self.template((pod and pod.template) or session.spec.template)
+        return terms_of(template.spec if template else None, pod.connection if pod else None)
+
+    def _index(self, changed: Session | UnreadableSession) -> None:
+        now = self.sessions.get(changed.meta.key)
+        if now and now.meta.uid == changed.meta.uid:
+            self._keys_by_uid[changed.meta.uid] = changed.meta.key
+        else:
+            self._keys_by_uid.pop(changed.meta.uid, None)

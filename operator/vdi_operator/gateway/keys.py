@@ -1,0 +1,62 @@
+"""The gateway's copy of the operator's key ring."""
+
+import asyncio
+import logging
+import time
+
+from vdi_operator.api.meta import Key
+from vdi_operator.api.names import KEY_SECRET
+from vdi_operator.api.resources import SECRETS
+from vdi_operator.gateway.errors import Refusal
+from vdi_operator.kube.client import Client
+from vdi_operator.kube.errors import KubeError
+from vdi_operator.rules.password import KeyRing
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 5
+_SHORTEST_PAUSE_SECONDS = 0.2
+
+
+class Keys:
+    def __init__(self, client: Client, namespace: str) -> None:
+        self._client = client
+        self._key = Key(namespace, KEY_SECRET)
+        self._ring = KeyRing()
+        self._read_at = -float("inf")
+        self._reading = asyncio.Lock()
+
+    async def run(self) -> None:
+        while True:
+            await self._refresh()
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def current(self) -> tuple[str, bytes]:
+        if self._ring.current is None:
+            await self._refresh()
+        if self._ring.current is None:
+            raise Refusal(503, f"Secret {self._key} is missing or damaged. Is the operator running?")
+        return self._ring.current, self._ring.keys[self._ring.current]
+
+    async def ring_with(self, key_id: str) -> KeyRing | None:
+        """The operator or another replica may have seen a new key before we did."""
+        if key_id not in self._ring.keys:
+            await self._refresh()
+        return self._ring if key_id in self._ring.keys else None
+
+    async def _refresh(self) -> None:
+        """Callers share reads, so that made-up key ids cannot flood the API server."""
+        asked_at = time.monotonic()
+        async with self._reading:
+            if self._read_at >= asked_at:
+                return
+            await asyncio.sleep(max(0, self._read_at + _SHORTEST_PAUSE_SECONDS - time.monotonic()))
+            self._read_at = time.monotonic()
+            try:
+                secret = await asyncio.wait_for(self._client.get(SECRETS, self._key), 3)
+            except (KubeError, TimeoutError) as error:
+                log.warning("Cannot read Secret %s: %s", self._key, str(error) or "no answer")
+                return
+            # As in the operator, a key that is deleted or damaged locks nobody out.
+            if secret and (ring := KeyRing.of_secret(secret)).current:
+                self._ring = ring

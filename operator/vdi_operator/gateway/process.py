@@ -1,0 +1,90 @@
+"""Starts the gateway's servers and watches, and ends them."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Iterator
+
+from aiohttp import web
+
+from vdi_operator.actions.preflight import check_cluster, end_when_servable
+from vdi_operator.api.names import KEY_SECRET
+from vdi_operator.api.resources import ACCESS_REVIEWS, PODS, SECRETS, SESSIONS, TEMPLATES
+from vdi_operator.gateway.app import build_application
+from vdi_operator.gateway.services import Services
+from vdi_operator.gateway.settings import Settings
+from vdi_operator.gateway.web.upstream import upstream_session
+from vdi_operator.kube.client import Client
+from vdi_operator.kube.health import listen_at, serve_health
+from vdi_operator.kube.mirror import Mirror
+from vdi_operator.kube.rights import READ, Right
+
+log = logging.getLogger(__name__)
+
+_WATCH_SECONDS = 20
+_LONGEST_HEADER = 16 * 1024
+
+
+class Gateway:
+    def __init__(self, client: Client, settings: Settings) -> None:
+        self._client = client
+        self._settings = settings
+        self._services = Services(client, settings)
+        self._mirror = Mirror(client, self._services.directory.caches, _WATCH_SECONDS)
+        self._serving = False
+
+    async def run(self, listen: tuple[str, int], health: tuple[str, int] | None) -> None:
+        client, settings = self._client, self._settings
+        async with contextlib.AsyncExitStack() as stack:
+            if health:
+                await stack.enter_async_context(serve_health(health, live=_alive, ready=self._not_ready))
+            served = await check_cluster(client, _own_rights(settings.home), _rights_in, settings.watched)
+            runner = web.AppRunner(
+                build_application(self._services, await stack.enter_async_context(upstream_session())),
+                access_log=None,
+                auto_decompress=False,
+                max_field_size=_LONGEST_HEADER,
+                shutdown_timeout=3,
+            )
+            await runner.setup()
+
+            async def stop() -> None:
+                self._services.connections.stop()
+                await runner.cleanup()
+
+            jobs = (
+                end_when_servable(
+                    client, _rights_in, [name for name in settings.watched if name not in served]
+                ),
+                self._services.keys.run(),
+                self._serve(runner, listen),
+            )
+            await self._mirror.run(served, jobs, after_jobs=stop)
+
+    async def _serve(self, runner: web.AppRunner, address: tuple[str, int]) -> None:
+        await self._mirror.synced.wait()  # Or it would deny that sessions exist.
+        await listen_at(runner, address)
+        self._serving = True
+        if problem := self._services.files.viewer_problem:
+            log.warning("%s", problem)
+        log.info("Serving on %s:%d", *address)
+        await asyncio.Event().wait()
+
+    def _not_ready(self) -> str | None:
+        return None if self._serving else "The caches are still being filled."
+
+
+def _alive() -> None:
+    """A silent watch is no reason to restart: that would drop every desktop while the API server is down."""
+
+
+def _own_rights(home: str) -> Iterator[Right]:
+    yield from (Right(verb, TEMPLATES) for verb in READ)
+    yield Right("create", ACCESS_REVIEWS)
+    yield Right("get", SECRETS, home, KEY_SECRET)
+
+
+def _rights_in(namespace: str) -> Iterator[Right]:
+    yield from (Right(verb, SESSIONS, namespace) for verb in (*READ, "create", "patch", "delete", "manage"))
+    yield from (Right(verb, PODS, namespace) for verb in READ)
+    yield Right("use", TEMPLATES, namespace)

@@ -1,0 +1,37 @@
+"""The parts that handlers work with."""
+
+from aiohttp import web
+
+from vdi_operator.gateway.authority import Authority
+from vdi_operator.gateway.connections import Connections
+from vdi_operator.gateway.cookies import Cookies
+from vdi_operator.gateway.directory import Directory
+from vdi_operator.gateway.identity import Identities
+from vdi_operator.gateway.keys import Keys
+from vdi_operator.gateway.oidc import Provider
+from vdi_operator.gateway.pages import Files
+from vdi_operator.gateway.seals import Seals
+from vdi_operator.gateway.settings import Settings
+from vdi_operator.gateway.sites import Sites
+from vdi_operator.kube.client import Client
+
+
+class Services:
+    def __init__(self, client: Client, settings: Settings) -> None:
+        self.client = client
+        self.settings = settings
+        self.sites = Sites(settings.url, settings.desktop_domain)
+        self.files = Files(settings.novnc)
+        self.keys = Keys(client, settings.home)
+        self.seals = Seals(self.keys)
+        self.cookies = Cookies(self.seals)
+        self.provider = Provider(settings.oidc) if settings.oidc else None
+        self.identities = Identities(self.cookies, self.provider)
+        self.directory = Directory()
+        self.authority = Authority(client, self.directory)
+        self.connections = Connections(
+            self.directory, self.authority, self.keys, settings.max_connections_per_user
+        )
+
+
+SERVICES = web.AppKey("services", Services)

@@ -1,0 +1,67 @@
+"""What the gateway is told on its command line."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class OidcSettings:
+    """Claims and prefixes mean what they mean to the API server."""
+
+    issuer: str
+    client_id: str
+    client_secret: str | None = field(repr=False)
+    scopes: str
+    username_claim: str
+    username_prefix: str | None
+    groups_claim: str | None
+    groups_prefix: str
+    ca_file: Path | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Settings:
+    home: str
+    """The namespace of the password key."""
+    watched: tuple[str, ...]
+    session_namespaces: tuple[str, ...]
+    """Where the portal offers to create sessions."""
+    url: str | None
+    desktop_domain: str | None
+    oidc: OidcSettings | None
+    novnc: Path
+    sign_in_seconds: int
+    ping_seconds: int
+    max_sessions_per_user: int
+    max_connections_per_user: int
+
+    @classmethod
+    def of(
+        cls, flags: Mapping[str, Any], home: str, watched: tuple[str, ...], client_secret: str | None
+    ) -> Self:
+        oidc = flags["oidc_issuer_url"] and OidcSettings(
+            issuer=flags["oidc_issuer_url"],
+            client_id=flags["oidc_client_id"],
+            client_secret=client_secret or None,
+            scopes=flags["oidc_scopes"],
+            username_claim=flags["oidc_username_claim"],
+            username_prefix=flags["oidc_username_prefix"],
+            groups_claim=flags["oidc_groups_claim"],
+            groups_prefix=flags["oidc_groups_prefix"],
+            ca_file=flags["oidc_ca_file"],
+        )
+        return cls(
+            home=home,
+            watched=watched,
+            session_namespaces=flags["session_namespace"] or watched or ("default",),
+            url=flags["url"],
+            desktop_domain=flags["desktop_domain"],
+            oidc=oidc,
+            novnc=flags["novnc"],
+            sign_in_seconds=flags["sign_in_seconds"],
+            ping_seconds=flags["ping_seconds"],
+            max_sessions_per_user=flags["max_sessions_per_user"],
+            max_connections_per_user=flags["max_connections_per_user"],
+        )

@@ -1,0 +1,64 @@
+"""The two legs of a sign-in at the identity provider."""
+
+import re
+import time
+
+from aiohttp import web
+
+from vdi_operator.api.names import digest
+from vdi_operator.gateway.audit import audit
+from vdi_operator.gateway.errors import Refusal
+from vdi_operator.gateway.identity import Visitor
+from vdi_operator.gateway.oidc import Provider
+from vdi_operator.gateway.services import SERVICES, Services
+from vdi_operator.gateway.sites import SITE
+
+CALLBACK = "/auth/callback"
+_SECONDS_TO_SIGN_IN = 600
+_OUR_PAGES = re.compile(r"/(\?open=[0-9a-f-]{36})?|/desktops/[a-z0-9-]{1,63}/[a-z0-9][a-z0-9.-]{0,62}")
+
+
+async def begin(request: web.Request) -> web.Response:
+    services, site = request.app[SERVICES], request[SITE]
+    provider, public = _provider(services), services.settings.url
+    asked = request.query.get("next", "/")
+    page = asked if _OUR_PAGES.fullmatch(asked) else "/"
+    if site.portal != public:  # The provider returns to the public address, which must find the cookie.
+        return redirect(f"{public}/auth/login?next={page}")
+    begun = await provider.begin(f"{public}{CALLBACK}")
+    response = redirect(begun.pop("url"))
+    expires = time.time() + _SECONDS_TO_SIGN_IN
+    await services.cookies.write(site, response, _cookie(begun["state"]), begun | {"page": page}, expires)
+    return response
+
+
+async def finish(request: web.Request) -> web.Response:
+    services, site = request.app[SERVICES], request[SITE]
+    provider, state = _provider(services), request.query.get("state", "")
+    begun = await services.cookies.read(request, _cookie(state))
+    if begun is None or begun["state"] != state:
+        raise Refusal(401, "This sign-in has expired, or was begun in another browser. Sign in again.")
+    if "code" not in request.query:
+        raise Refusal(401, f"The identity provider refused ({request.query.get('error', 'no code')[:64]}).")
+    person = await provider.finish(f"{services.settings.url}{CALLBACK}", request.query["code"], begun)
+    response = redirect(begun["page"])
+    services.cookies.remove(site, response, _cookie(state))
+    visitor = Visitor(person, time.time() + services.settings.sign_in_seconds)
+    await services.identities.remember(request, response, visitor)
+    audit(request, "sign-in", method="oidc")
+    return response
+
+
+def redirect(location: str) -> web.Response:
+    return web.Response(status=303, headers={"Location": location})
+
+
+def _provider(services: Services) -> Provider:
+    if services.provider is None:
+        raise Refusal(404, 'No identity provider is set up. Open a desktop with "kubectl vdi connect".')
+    return services.provider
+
+
+def _cookie(state: str) -> str:
+    """One for each attempt, so that two tabs can sign in at once."""
+    return f"login-{digest(state, 8)}"

@@ -1,0 +1,89 @@
+"""Carries RFB between a browser's websocket and a desktop. Each direction waits for its reader."""
+
+import asyncio
+import contextlib
+import logging
+
+from aiohttp import WSMsgType, web
+
+from vdi_operator.api.session import Access
+from vdi_operator.gateway.connections import Connection, Connections, Ending, ending_of
+from vdi_operator.gateway.errors import Refusal
+from vdi_operator.gateway.vnc.handshake import decline_clipboard, greet, log_in
+from vdi_operator.gateway.vnc.messages import ClientMessages, ProtocolError, TooLarge
+
+log = logging.getLogger(__name__)
+
+MAX_MESSAGE_BYTES = 512 * 1024
+_CHUNK_BYTES = 256 * 1024
+_HANDSHAKE_SECONDS = 10
+_SECONDS_TO_FINISH_A_MESSAGE = 5
+
+
+async def relay(connections: Connections, connection: Connection, ping_seconds: int) -> web.WebSocketResponse:
+    with connections.counted(connection.visitor), contextlib.ExitStack() as cleanup:
+        try:
+            async with asyncio.timeout(_HANDSHAKE_SECONDS):
+                reader, writer = await asyncio.open_connection(connection.address, connection.display.port)
+                cleanup.callback(writer.transport.abort)
+                server_init = await log_in(reader, writer, connection.password)
+                if connection.grant.access is Access.VIEW:
+                    await decline_clipboard(reader, writer, server_init)
+        except ProtocolError as error:
+            raise Refusal(502, f"The desktop cannot be shown: {error}.") from error
+        except (OSError, EOFError) as error:
+            raise Refusal(502, "The desktop does not answer.") from error
+
+        socket = web.WebSocketResponse(
+            protocols=["binary"], heartbeat=ping_seconds, compress=False, max_msg_size=MAX_MESSAGE_BYTES
+        )
+        await socket.prepare(connection.request)
+        greeted = asyncio.Event()
+        await connections.guard_websocket(
+            connection,
+            socket,
+            _to_desktop(socket, writer, ClientMessages(connection.grant), server_init, greeted),
+            _to_browser(reader, socket, greeted),
+        )
+        return socket
+
+
+async def _to_browser(
+    reader: asyncio.StreamReader, socket: web.WebSocketResponse, greeted: asyncio.Event
+) -> Ending:
+    await greeted.wait()
+    while True:
+        try:
+            data = await reader.read(_CHUNK_BYTES)
+        except OSError:
+            data = b""
+        if not data:
+            return Ending.DESKTOP_CLOSED
+        await socket.send_bytes(data)
+
+
+async def _to_desktop(
+    socket: web.WebSocketResponse,
+    writer: asyncio.StreamWriter,
+    messages: ClientMessages,
+    server_init: bytes,
+    greeted: asyncio.Event,
+) -> Ending:
+    try:
+        data = await asyncio.wait_for(greet(socket, server_init), _HANDSHAKE_SECONDS)
+        greeted.set()
+        while True:
+            if passed := messages.feed(data):
+                if writer.is_closing():
+                    return Ending.DESKTOP_CLOSED
+                writer.write(passed)
+                await writer.drain()
+            message = await socket.receive(_SECONDS_TO_FINISH_A_MESSAGE if messages.unfinished else None)
+            if message.type is not WSMsgType.BINARY:
+                return ending_of(message.type, message.data)
+            data = message.data
+    except TooLarge:
+        return Ending.TOO_LARGE
+    except (ProtocolError, TimeoutError) as error:
+        log.debug("Closing a connection: %r", error)
+        return Ending.PROTOCOL_ERROR

@@ -1,0 +1,1 @@
+"""HTTP and HTTPS desktops, each on a host name of its own."""
