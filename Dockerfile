@@ -9,6 +9,18 @@ RUN apt-get update \
  && useradd --uid 65532 --no-log-init --no-create-home --home-dir /nonexistent --shell /usr/sbin/nologin \
       --key UID_MAX=65532 --key GID_MAX=65532 --user-group vdi
 
+# Unpacked, because installing the package would bring Node.js and websockify. Without noVNC
+# (--build-arg NOVNC=false) everything works but the viewer of VNC desktops, which says what is missing.
+FROM python AS novnc
+ARG NOVNC=true
+WORKDIR /tmp/package
+RUN mkdir /novnc \
+ && if [ "$NOVNC" != false ]; then \
+      apt-get update && apt-get download novnc && dpkg-deb --extract novnc_*.deb . \
+   && cp -RL usr/share/novnc/core usr/share/novnc/vendor usr/share/doc/novnc/copyright /novnc \
+   && apt-get clean && rm -rf /var/lib/apt/lists/*; \
+    fi
+
 FROM python AS dependencies
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends python3-venv \
@@ -36,6 +48,7 @@ RUN touch /source/README.md \
  && python -m compileall -q -s /staged -p / --invalidation-mode unchecked-hash /staged/opt/vdi/lib
 
 FROM python AS operator
+COPY --from=novnc /novnc /usr/share/novnc
 COPY --from=dependencies /opt/vdi /opt/vdi
 COPY --from=package /staged/opt/vdi /opt/vdi
 ENV PATH=/opt/vdi/bin:$PATH PYTHONUNBUFFERED=1
