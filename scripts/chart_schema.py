@@ -1,6 +1,7 @@
 """The chart's values.schema.json. Helm drops unknown fields in silence, so every object here is closed."""
 
 import re
+from uuid import UUID
 
 from kubernetes import client
 
@@ -11,6 +12,7 @@ from vdi_operator.api.template import TemplateSpec
 STRING: Json = {"type": "string"}
 BOOLEAN: Json = {"type": "boolean"}
 STRING_MAP: Json = {"type": "object", "additionalProperties": STRING}
+WORD: Json = {"type": "string", "pattern": r"^\S*$"}
 LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 SUBDOMAIN = rf"{LABEL}(\.{LABEL})*"
 
@@ -21,8 +23,9 @@ def values_schema() -> Json:
         commonLabels=STRING_MAP,
         image=image(pullPolicy=one_of("Always", "IfNotPresent", "Never")),
         imagePullSecrets=list_of(borrowed("V1LocalObjectReference")),
-        watchNamespaces=list_of(text(LABEL, 63)) | {"uniqueItems": True},
-        operator=operator(),
+        watchNamespaces=namespaces(),
+        operator=server(),
+        gateway=gateway(),
         crds=section(enabled=BOOLEAN),
         defaultTemplate=section(enabled=BOOLEAN, name=text(SUBDOMAIN, 63), image=image(), spec=template()),
         rbac=section(
@@ -42,7 +45,47 @@ def values_schema() -> Json:
     return {"$schema": "http://json-schema.org/draft-07/schema#"} | values
 
 
-def operator() -> Json:
+def gateway() -> Json:
+    origin = rf"(https://{SUBDOMAIN}|http://(localhost|127\.0\.0\.1))(:[1-9][0-9]{{0,4}})?"
+    optional_name = text(f"({SUBDOMAIN})?", 253)
+    entry = section(name=optional_name, key=text("[-._a-zA-Z0-9]+", 253))
+    parent = dict.fromkeys(("group", "kind", "namespace", "name", "sectionName"), STRING)
+    return server(
+        enabled=BOOLEAN,
+        url=text(f"({origin}/?)?", 255),
+        desktopDomain=text(f"({SUBDOMAIN})?", 253 - len(f"{UUID(int=0)}.")),
+        sessionNamespaces=namespaces(),
+        signInSeconds=count(30 * 86400),
+        pingSeconds=count(600),
+        maxSessionsPerUser=count(),
+        maxConnectionsPerUser=count(),
+        oidc=section(
+            issuerUrl=text(rf"({origin}(/[^\s?#]*)?)?", 255),
+            clientId=WORD,
+            clientSecret=entry,
+            scopes=STRING,
+            usernameClaim=WORD | {"minLength": 1},
+            usernamePrefix=STRING,
+            groupsClaim=WORD,
+            groupsPrefix=STRING,
+            caConfigMap=entry,
+        ),
+        service=section(type=one_of("ClusterIP", "NodePort", "LoadBalancer"), annotations=STRING_MAP),
+        ingress=section(
+            enabled=BOOLEAN, className=optional_name, annotations=STRING_MAP, tlsSecretName=optional_name
+        ),
+        httpRoute=section(
+            enabled=BOOLEAN,
+            parentRefs=list_of(closed(parent | {"port": count(65535)}) | {"required": ["name"]}),
+            annotations=STRING_MAP,
+            requestTimeout=text("([0-9]{1,5}(h|m|s|ms)){0,4}", 28),
+        ),
+        tunnelSubjects=list_of(borrowed("RbacV1Subject")),
+    )
+
+
+def server(**more: Json) -> Json:
+    """What the operator and the gateway have in common."""
     quantities = {
         "type": "object",
         "propertyNames": {"pattern": "^(cpu|memory|ephemeral-storage|hugepages-.+|.+/.+)$"},
@@ -66,6 +109,7 @@ def operator() -> Json:
         affinity=borrowed("V1Affinity"),
         topologySpreadConstraints=list_of(borrowed("V1TopologySpreadConstraint")),
         podDisruptionBudget=section(enabled=BOOLEAN, maxUnavailable=count_or_share),
+        **more,
     )
 
 
@@ -129,6 +173,14 @@ def closed(properties: Json) -> Json:
 
 def list_of(items: Json) -> Json:
     return {"type": "array", "items": items}
+
+
+def namespaces() -> Json:
+    return list_of(text(LABEL, 63)) | {"uniqueItems": True}
+
+
+def count(most: int = 1_000_000) -> Json:
+    return {"type": "integer", "minimum": 1, "maximum": most}
 
 
 def one_of(*choices: str) -> Json:

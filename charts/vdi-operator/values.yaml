@@ -4,7 +4,7 @@ fullnameOverride: ""
 commonLabels: {}
 
 image:
-  # Where you pushed the operator's image. scripts/push-images.sh builds and pushes it.
+  # Where you pushed the image of the operator and the gateway. scripts/push-images.sh builds and pushes it.
   repository: localhost/vdi-operator
   # Empty is the chart's appVersion.
   tag: ""
@@ -28,6 +28,111 @@ operator:
   # Requests and limits of the container.
   resources:
     requests: {cpu: 50m, memory: 192Mi}
+    limits: {memory: 512Mi}
+  # More environment variables, as in a container.
+  extraEnv: []
+  # More labels for the Pods.
+  podLabels: {}
+  # Annotations for the Pods.
+  podAnnotations: {}
+  # The Pods' security context. The image runs as a user other than root.
+  podSecurityContext:
+    runAsNonRoot: true
+    seccompProfile: {type: RuntimeDefault}
+  # The container's security context.
+  securityContext:
+    allowPrivilegeEscalation: false
+    readOnlyRootFilesystem: true
+    capabilities: {drop: [ALL]}
+  # The Pods' PriorityClass.
+  priorityClassName: ""
+  # As in a Pod.
+  nodeSelector: {kubernetes.io/os: linux}
+  # As in a Pod.
+  tolerations: []
+  # As in a Pod.
+  affinity: {}
+  # As in a Pod. Empty spreads the replicas over nodes where it can.
+  topologySpreadConstraints: []
+  podDisruptionBudget:
+    # Keep a drain from taking every replica at once.
+    enabled: true
+    # A number or a percentage.
+    maxUnavailable: 1
+
+gateway:
+  # Run the portal, the API and the way into desktops.
+  enabled: true
+  # All of them serve, and none keeps state.
+  replicas: 2
+  # Where browsers reach it, such as https://vdi.example.com. Each session's status.url starts with it.
+  # Empty leaves the port-forward of "kubectl vdi connect".
+  url: ""
+  # Each HTTP desktop gets a host name under this domain, such as desktops.example.com. VNC desktops need none.
+  desktopDomain: ""
+  # Where the portal creates sessions. Empty is watchNamespaces or, if that is empty too, "default".
+  sessionNamespaces: []
+  # How long a sign-in lasts, up to 30 days.
+  signInSeconds: 43200
+  # Ping a websocket that has been silent for this long. Keep it below your proxy's idle timeout.
+  pingSeconds: 20
+  # The gateway creates no session for someone who has this many.
+  maxSessionsPerUser: 10
+  # Open connections to desktops, on each replica.
+  maxConnectionsPerUser: 128
+  # Claims and prefixes must be those of the API server, so that both know a person by the same name.
+  oidc:
+    # The identity provider. Empty leaves the tickets of "kubectl vdi connect" as the only way to sign in.
+    issuerUrl: ""
+    # Register the client with the redirect address <url>/auth/callback.
+    clientId: ""
+    # A Secret in the release's namespace. A public client needs none.
+    clientSecret: {name: "", key: client-secret}
+    # Separated by spaces. Add the one that gives groups, if your provider has one.
+    scopes: openid email profile
+    # The claim that holds the user's name.
+    usernameClaim: sub
+    # Empty is "<issuerUrl>#", or none if the claim is email. "-" is none.
+    usernamePrefix: ""
+    # The claim that lists groups. Empty gives people no groups.
+    groupsClaim: ""
+    # Put before each group's name.
+    groupsPrefix: ""
+    # A ConfigMap in the release's namespace with the provider's CA, if that is not a public one.
+    caConfigMap: {name: "", key: ca.crt}
+  service:
+    # ClusterIP, NodePort or LoadBalancer. The gateway speaks plain HTTP, so something before it must add TLS.
+    type: ClusterIP
+    # Annotations for the Service.
+    annotations: {}
+  ingress:
+    # Route the host of url, and *.<desktopDomain>, to the gateway.
+    enabled: false
+    # Empty is the cluster's default IngressClass.
+    className: ""
+    # For your controller or cert-manager.
+    annotations: {}
+    # A Secret with one certificate for both names. Empty is the controller's default certificate.
+    tlsSecretName: ""
+  httpRoute:
+    # The same for the Gateway API. TLS is set on the parent's listeners.
+    enabled: false
+    # As in an HTTPRoute: [{name: public, namespace: gateways, sectionName: https}].
+    parentRefs: []
+    # Annotations for the route.
+    annotations: {}
+    # The longest request, such as 1h. 0s is no limit. Empty is the controller's own.
+    requestTimeout: ""
+  # Who may port-forward to the gateway, as subjects of a RoleBinding. That reaches every Pod in the release's
+  # namespace, the operator's too.
+  tunnelSubjects: []
+  # debug, info, warning or error.
+  logLevel: info
+  # json or text.
+  logFormat: json
+  # Requests and limits of the container.
+  resources:
+    requests: {cpu: 100m, memory: 192Mi}
     limits: {memory: 512Mi}
   # More environment variables, as in a container.
   extraEnv: []
@@ -96,7 +201,7 @@ rbac:
 
 admissionPolicy:
   # Confine people to their own sessions and permitted templates. Without it, whoever may write sessions in a
-  # namespace may write everyone's, from any template.
+  # namespace may write everyone's, from any template, and can enter their desktops with a forged ticket.
   enabled: true
 
 monitoring:

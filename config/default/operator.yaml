@@ -3,6 +3,26 @@
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
+  name: vdi-operator-gateway
+  namespace: vdi-system
+  labels:
+    app.kubernetes.io/component: gateway
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: vdi-operator
+      app.kubernetes.io/instance: vdi-operator
+      app.kubernetes.io/component: gateway
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
   name: vdi-operator
   namespace: vdi-system
   labels:
@@ -23,6 +43,18 @@ spec:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
+  name: vdi-operator-gateway
+  namespace: vdi-system
+  labels:
+    app.kubernetes.io/component: gateway
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
   name: vdi-operator
   namespace: vdi-system
   labels:
@@ -35,13 +67,65 @@ metadata:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: vdi-operator
+  labels:
+    app.kubernetes.io/component: gateway
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+  name: vdi-operator-gateway
+rules:
+- apiGroups:
+  - vdi-operator.dev
+  resources:
+  - vditemplates
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - authorization.k8s.io
+  resources:
+  - subjectaccessreviews
+  verbs:
+  - create
+- apiGroups:
+  - vdi-operator.dev
+  resources:
+  - vdisessions
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+  - manage
+- apiGroups:
+  - vdi-operator.dev
+  resources:
+  - vditemplates
+  verbs:
+  - use
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   labels:
     app.kubernetes.io/component: operator
     app.kubernetes.io/instance: vdi-operator
     app.kubernetes.io/managed-by: kustomize
     app.kubernetes.io/name: vdi-operator
     app.kubernetes.io/version: 0.1.0
+  name: vdi-operator
 rules:
 - apiGroups:
   - vdi-operator.dev
@@ -225,12 +309,33 @@ rules:
   - delete
   - deletecollection
   - manage
+  - observe
 - apiGroups:
   - vdi-operator.dev
   resources:
   - vditemplates
   verbs:
   - use
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: vdi-operator-observer
+  labels:
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+rules:
+- apiGroups:
+  - vdi-operator.dev
+  resources:
+  - vdisessions
+  verbs:
+  - get
+  - list
+  - watch
+  - observe
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -254,13 +359,32 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: vdi-operator
+  labels:
+    app.kubernetes.io/component: gateway
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+  name: vdi-operator-gateway
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: vdi-operator-gateway
+subjects:
+- kind: ServiceAccount
+  name: vdi-operator-gateway
+  namespace: vdi-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
   labels:
     app.kubernetes.io/component: operator
     app.kubernetes.io/instance: vdi-operator
     app.kubernetes.io/managed-by: kustomize
     app.kubernetes.io/name: vdi-operator
     app.kubernetes.io/version: 0.1.0
+  name: vdi-operator
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -290,14 +414,70 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: vdi-operator
+  labels:
+    app.kubernetes.io/component: gateway
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+  name: vdi-operator-gateway
   namespace: vdi-system
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - secrets
+  resourceNames:
+  - vdi-password-key
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: gateway
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+  name: vdi-operator-gateway-tunnel
+  namespace: vdi-system
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - ''
+  resources:
+  - pods/portforward
+  verbs:
+  - get
+  - create
+- apiGroups:
+  - ''
+  resources:
+  - services
+  resourceNames:
+  - vdi-operator-gateway
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
   labels:
     app.kubernetes.io/component: operator
     app.kubernetes.io/instance: vdi-operator
     app.kubernetes.io/managed-by: kustomize
     app.kubernetes.io/name: vdi-operator
     app.kubernetes.io/version: 0.1.0
+  name: vdi-operator
+  namespace: vdi-system
 rules:
 - apiGroups:
   - coordination.k8s.io
@@ -333,14 +513,34 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: vdi-operator
+  labels:
+    app.kubernetes.io/component: gateway
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+  name: vdi-operator-gateway
   namespace: vdi-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: vdi-operator-gateway
+subjects:
+- kind: ServiceAccount
+  name: vdi-operator-gateway
+  namespace: vdi-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
   labels:
     app.kubernetes.io/component: operator
     app.kubernetes.io/instance: vdi-operator
     app.kubernetes.io/managed-by: kustomize
     app.kubernetes.io/name: vdi-operator
     app.kubernetes.io/version: 0.1.0
+  name: vdi-operator
+  namespace: vdi-system
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -349,6 +549,28 @@ subjects:
 - kind: ServiceAccount
   name: vdi-operator
   namespace: vdi-system
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: vdi-operator-gateway
+  namespace: vdi-system
+  labels:
+    app.kubernetes.io/component: gateway
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  type: ClusterIP
+  selector:
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/component: gateway
+  ports:
+  - name: http
+    port: 80
+    targetPort: http
 ---
 apiVersion: v1
 kind: Service
@@ -370,6 +592,108 @@ spec:
   - name: metrics
     port: 8080
     targetPort: metrics
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: vdi-operator-gateway
+  namespace: vdi-system
+  labels:
+    app.kubernetes.io/component: gateway
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: vdi-operator
+      app.kubernetes.io/instance: vdi-operator
+      app.kubernetes.io/component: gateway
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: gateway
+        app.kubernetes.io/instance: vdi-operator
+        app.kubernetes.io/managed-by: kustomize
+        app.kubernetes.io/name: vdi-operator
+        app.kubernetes.io/version: 0.1.0
+    spec:
+      serviceAccountName: vdi-operator-gateway
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      nodeSelector:
+        kubernetes.io/os: linux
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: vdi-operator
+            app.kubernetes.io/instance: vdi-operator
+            app.kubernetes.io/component: gateway
+        matchLabelKeys:
+        - pod-template-hash
+      containers:
+      - name: gateway
+        args:
+        - gateway
+        - --listen=:8080
+        - --health-listen=:8081
+        - --log-format=json
+        - --log-level=info
+        - --max-connections-per-user=128
+        - --max-sessions-per-user=10
+        - --ping-seconds=20
+        - --sign-in-seconds=43200
+        ports:
+        - name: http
+          containerPort: 8080
+        - name: metrics
+          containerPort: 8081
+        image: localhost/vdi-operator:0.1.0
+        imagePullPolicy: IfNotPresent
+        startupProbe:
+          httpGet:
+            path: /healthz
+            port: metrics
+          periodSeconds: 1
+          timeoutSeconds: 3
+          failureThreshold: 120
+        readinessProbe:
+          httpGet:
+            path: /readyz
+            port: metrics
+          periodSeconds: 2
+          timeoutSeconds: 3
+        livenessProbe:
+          httpGet:
+            path: /healthz
+            port: metrics
+          periodSeconds: 10
+          timeoutSeconds: 5
+        terminationMessagePolicy: FallbackToLogsOnError
+        resources:
+          limits:
+            memory: 512Mi
+          requests:
+            cpu: 100m
+            memory: 192Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -423,8 +747,6 @@ spec:
         - pod-template-hash
       containers:
       - name: operator
-        image: localhost/vdi-operator:0.1.0
-        imagePullPolicy: IfNotPresent
         args:
         - operator
         - --listen=:8080
@@ -433,6 +755,8 @@ spec:
         ports:
         - name: metrics
           containerPort: 8080
+        image: localhost/vdi-operator:0.1.0
+        imagePullPolicy: IfNotPresent
         startupProbe:
           httpGet:
             path: /healthz
@@ -499,21 +823,24 @@ spec:
   - name: mayDeleteNamespace
     expression: authorizer.group('').resource('namespaces').namespace(request.namespace) .name(request.namespace).check('delete').allowed()
   - name: before
-    expression: 'has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}'
+    expression: 'oldObject != null && has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}'
   - name: after
-    expression: 'has(object.metadata.annotations) ? object.metadata.annotations : {}'
+    expression: 'object != null && has(object.metadata.annotations) ? object.metadata.annotations : {}'
+  - name: written
+    expression: variables.after.filter(key, key.startsWith('vdi-operator.dev/') && !(key in variables.before &&
+      variables.before[key] == variables.after[key]))
   - name: isCleanUp
     expression: request.operation == 'DELETE' || (request.operation == 'UPDATE' && object.spec == oldObject.spec
-      && variables.after.all(key, !key.startsWith('vdi-operator.dev/') || (key in variables.before && variables.before[key]
-      == variables.after[key])) && variables.before.all(key, !key.startsWith('vdi-operator.dev/') || key in variables.after))
-  - name: isWake
-    expression: '''vdi-operator.dev/wake'' in variables.after && !(''vdi-operator.dev/wake'' in variables.before
-      && variables.before[''vdi-operator.dev/wake''] == variables.after[''vdi-operator.dev/wake''])'
+      && size(variables.written) == 0 && variables.before.all(key, !key.startsWith('vdi-operator.dev/') || key in
+      variables.after))
+  - name: isWakeOrRestart
+    expression: '''vdi-operator.dev/wake'' in variables.written || ''vdi-operator.dev/restart'' in variables.written'
   - name: isEditWhileStopped
     expression: has(oldObject.status) && has(oldObject.status.stoppedBy) && object.spec != oldObject.spec
   - name: isStart
-    expression: request.operation == 'CREATE' || (request.operation == 'UPDATE' && (variables.isWake || object.spec.template
-      != oldObject.spec.template || (object.spec.state == 'Running' && (oldObject.spec.state != 'Running' || variables.isEditWhileStopped))))
+    expression: request.operation == 'CREATE' || (request.operation == 'UPDATE' && (variables.isWakeOrRestart ||
+      object.spec.template != oldObject.spec.template || (object.spec.state == 'Running' && (oldObject.spec.state
+      != 'Running' || variables.isEditWhileStopped))))
   validations:
   - expression: variables.isOwner || variables.mayManage || (variables.isCleanUp && variables.mayDeleteNamespace)
     reason: Forbidden
@@ -526,6 +853,12 @@ spec:
     message: You lack the verb "use" on the template in spec.template.
     messageExpression: '''You may not start a desktop from template "'' + object.spec.template + ''". Pick another,
       or ask for the'' + '' verb "use" on that vditemplate in namespace "'' + request.namespace + ''".'''
+  - expression: '!(''vdi-operator.dev/ticket'' in variables.written) || variables.after[''vdi-operator.dev/ticket''].split(''\n'').all(line,
+      (!line.startsWith(''user='') || line == ''user='' + request.userInfo.username) && (!line.startsWith(''group='')
+      || line.substring(6) in request.userInfo.groups))'
+    reason: Forbidden
+    message: The annotation vdi-operator.dev/ticket may name only your own user and groups. Remove it, and open
+      the desktop with "kubectl vdi connect".
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -37,3 +37,23 @@ app.kubernetes.io/component: operator
 {{ $image.repository }}:{{ $image.tag | default (index . 0).Chart.AppVersion }}
 {{- end -}}
 {{- end -}}
+
+{{- define "vdi.gatewayName" -}}
+{{ include "vdi.name" . }}-gateway
+{{- end -}}
+
+{{/* Each desktop's NetworkPolicy admits Pods by name and component, so a chart's alias must not change them. */}}
+{{- define "vdi.gatewaySelector" -}}
+app.kubernetes.io/name: vdi-operator
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/component: gateway
+{{- end -}}
+
+{{- define "vdi.gatewayLabels" -}}
+{{- mergeOverwrite (include "vdi.labels" . | fromYaml) (include "vdi.gatewaySelector" . | fromYaml) | toYaml -}}
+{{- end -}}
+
+{{/* The host name in gateway.url, without a port. */}}
+{{- define "vdi.portalHost" -}}
+{{- (urlParse .Values.gateway.url).host | splitList ":" | first -}}
+{{- end -}}

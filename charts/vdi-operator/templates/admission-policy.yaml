@@ -28,25 +28,27 @@ spec:
         authorizer.group('').resource('namespaces').namespace(request.namespace)
         .name(request.namespace).check('delete').allowed()
     - name: before
-      expression: "has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}"
+      expression: "oldObject != null && has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}"
     - name: after
-      expression: "has(object.metadata.annotations) ? object.metadata.annotations : {}"
+      expression: "object != null && has(object.metadata.annotations) ? object.metadata.annotations : {}"
+    # Those of our annotations that this write adds or changes.
+    - name: written
+      expression: >-
+        variables.after.filter(key, key.startsWith('vdi-operator.dev/')
+        && !(key in variables.before && variables.before[key] == variables.after[key]))
     - name: isCleanUp
       expression: >-
         request.operation == 'DELETE' || (request.operation == 'UPDATE' && object.spec == oldObject.spec
-        && variables.after.all(key, !key.startsWith('vdi-operator.dev/')
-        || (key in variables.before && variables.before[key] == variables.after[key]))
+        && size(variables.written) == 0
         && variables.before.all(key, !key.startsWith('vdi-operator.dev/') || key in variables.after))
-    - name: isWake
-      expression: >-
-        'vdi-operator.dev/wake' in variables.after && !('vdi-operator.dev/wake' in variables.before
-        && variables.before['vdi-operator.dev/wake'] == variables.after['vdi-operator.dev/wake'])
+    - name: isWakeOrRestart
+      expression: "'vdi-operator.dev/wake' in variables.written || 'vdi-operator.dev/restart' in variables.written"
     # The operator cannot tell two quick edits from a suspend and a resume, so they start a desktop that had stopped.
     - name: isEditWhileStopped
       expression: has(oldObject.status) && has(oldObject.status.stoppedBy) && object.spec != oldObject.spec
     - name: isStart
       expression: >-
-        request.operation == 'CREATE' || (request.operation == 'UPDATE' && (variables.isWake
+        request.operation == 'CREATE' || (request.operation == 'UPDATE' && (variables.isWakeOrRestart
         || object.spec.template != oldObject.spec.template
         || (object.spec.state == 'Running' && (oldObject.spec.state != 'Running' || variables.isEditWhileStopped))))
   validations:
@@ -65,6 +67,16 @@ spec:
       messageExpression: >-
         'You may not start a desktop from template "' + object.spec.template + '". Pick another, or ask for the'
         + ' verb "use" on that vditemplate in namespace "' + request.namespace + '".'
+    # The gateway takes a ticket's word for who its holder is, so nobody is exempt.
+    - expression: >-
+        !('vdi-operator.dev/ticket' in variables.written)
+        || variables.after['vdi-operator.dev/ticket'].split('\n').all(line,
+        (!line.startsWith('user=') || line == 'user=' + request.userInfo.username)
+        && (!line.startsWith('group=') || line.substring(6) in request.userInfo.groups))
+      reason: Forbidden
+      message: >-
+        The annotation vdi-operator.dev/ticket may name only your own user and groups. Remove it, and open the
+        desktop with "kubectl vdi connect".
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -12,71 +12,22 @@ spec:
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   template:
-    metadata:
-      labels: {{- mergeOverwrite (dict) $operator.podLabels (include "vdi.operatorLabels" . | fromYaml) | toYaml | nindent 8 }}
-      {{- with $operator.podAnnotations }}
-      annotations: {{- toYaml . | nindent 8 }}
-      {{- end }}
+    metadata: {{- include "vdi.podMetadata" (list . "operator") | nindent 6 }}
     spec:
       serviceAccountName: {{ include "vdi.name" . | quote }}
-      enableServiceLinks: false
-      {{- with .Values.imagePullSecrets }}
-      imagePullSecrets: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- with $operator.podSecurityContext }}
-      securityContext: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- range $field := list "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
-      {{- if get $operator $field }}
-      {{- pick $operator $field | toYaml | nindent 6 }}
-      {{- end }}
-      {{- end }}
-      topologySpreadConstraints:
-        {{- with $operator.topologySpreadConstraints }}
-        {{- toYaml . | nindent 8 }}
-        {{- else }}
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {{- include "vdi.operatorSelector" . | nindent 14 }}
-          {{- /* Else the Pods that a rollout is about to remove would count. */}}
-          matchLabelKeys: [pod-template-hash]
-        {{- end }}
+      {{- include "vdi.podSettings" (list . "operator") | nindent 6 }}
       containers:
         - name: operator
-          image: {{ include "vdi.image" (list . .Values.image) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - operator
             - --listen=:8080
-            - --log-format={{ $operator.logFormat }}
-            - --log-level={{ $operator.logLevel }}
-            {{- range .Values.watchNamespaces }}
-            - --watch-namespace={{ . }}
+            {{- include "vdi.serverFlags" (list . "operator") | nindent 12 }}
+            {{- with .Values.gateway.url }}
+            - --gateway-url={{ . }}
             {{- end }}
           {{- with $operator.extraEnv }}
           env: {{- toYaml . | nindent 12 }}
           {{- end }}
           ports:
             - {name: metrics, containerPort: 8080}
-          startupProbe:
-            httpGet: {path: /healthz, port: metrics}
-            periodSeconds: 1
-            timeoutSeconds: 3
-            failureThreshold: 120
-          readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
-            periodSeconds: 2
-            timeoutSeconds: 3
-          livenessProbe:
-            httpGet: {path: /healthz, port: metrics}
-            periodSeconds: 10
-            timeoutSeconds: 5
-          terminationMessagePolicy: FallbackToLogsOnError
-          {{- with $operator.resources }}
-          resources: {{- toYaml . | nindent 12 }}
-          {{- end }}
-          {{- with $operator.securityContext }}
-          securityContext: {{- toYaml . | nindent 12 }}
-          {{- end }}
+          {{- include "vdi.containerSettings" (list . "operator") | nindent 10 }}

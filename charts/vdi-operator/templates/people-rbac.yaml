@@ -49,8 +49,16 @@ metadata:
 rules:
   - apiGroups: [vdi-operator.dev]
     resources: [vdisessions]
-    verbs: [get, list, watch, create, update, patch, delete, deletecollection, manage]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection, manage, observe]
   - {apiGroups: [vdi-operator.dev], resources: [vditemplates], verbs: [use]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-observer
+  labels: {{- include "vdi.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [vdi-operator.dev], resources: [vdisessions], verbs: [get, list, watch, observe]}
 ---
 {{- /* Templates belong to no namespace, so a RoleBinding cannot let anyone list them. */}}
 apiVersion: rbac.authorization.k8s.io/v1

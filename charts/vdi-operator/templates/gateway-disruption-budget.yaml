@@ -1,0 +1,3 @@
+{{- if .Values.gateway.enabled }}
+{{ include "vdi.disruptionBudget" (list . "gateway" (include "vdi.gatewayName" .)) }}
+{{- end }}

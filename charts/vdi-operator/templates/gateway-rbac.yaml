@@ -1,0 +1,35 @@
+{{- /* The gateway writes for a visitor once RBAC allows that visitor, so the policy wants manage and use of it. */ -}}
+{{- define "vdi.gateway.sessionRules" -}}
+- {apiGroups: [vdi-operator.dev], resources: [vdisessions], verbs: [get, list, watch, create, patch, delete, manage]}
+- {apiGroups: [vdi-operator.dev], resources: [vditemplates], verbs: [use]}
+- {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+{{- end -}}
+
+{{- define "vdi.gateway.clusterRules" -}}
+- {apiGroups: [vdi-operator.dev], resources: [vditemplates], verbs: [get, list, watch]}
+- {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+{{- end -}}
+
+{{- define "vdi.gateway.homeRules" -}}
+- {apiGroups: [""], resources: [secrets], resourceNames: [vdi-password-key], verbs: [get]}
+{{- end -}}
+
+{{- /*
+RBAC cannot select Pods by label, so this reaches every Pod in the namespace, the operator's too.
+A port-forward over a websocket is a get.
+*/ -}}
+{{- define "vdi.gateway.tunnelRules" -}}
+- {apiGroups: [""], resources: [pods], verbs: [get, list]}
+- {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
+- {apiGroups: [""], resources: [services], resourceNames: [{{ include "vdi.gatewayName" . | quote }}], verbs: [get]}
+{{- end -}}
+
+{{- if .Values.gateway.enabled }}
+{{ include "vdi.account" (list . "gateway" (include "vdi.gatewayName" .)) }}
+{{ include "vdi.boundRole" (dict
+  "name" (printf "%s-tunnel" (include "vdi.gatewayName" .))
+  "namespace" .Release.Namespace
+  "labels" (include "vdi.gatewayLabels" .)
+  "rules" (include "vdi.gateway.tunnelRules" .)
+  "subjects" .Values.gateway.tunnelSubjects) }}
+{{- end }}
