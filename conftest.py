@@ -1,1 +1,1 @@
-pytest_plugins = ["vdi_testkit.vdi_plugin"]
+pytest_plugins = ["vdi_testkit.gateway_plugin"]

@@ -1,5 +1,6 @@
 """Installing vdi-operator on a test cluster, with the checkout's chart."""
 
+import functools
 import json
 import sysconfig
 from collections.abc import Sequence
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from vdi_testkit.clusters.base import Cluster, ClusterError, Feature
+from vdi_testkit.clusters.local import free_ports
 from vdi_testkit.deployment import OperatorDeployment
 from vdi_testkit.helm import Helm
 from vdi_testkit.images import ImageSource
@@ -43,17 +45,24 @@ def install(
     log = directory / "operator.log"
     if not kube.find("Namespace", NAMESPACE):
         kube.create("Namespace", NAMESPACE, metadata={"labels": RESTRICTED})
-    settings = [*operator_settings(images, replicas=0), *settings]
+    url = gateway_url(cluster)
+    settings = [*operator_settings(images, replicas=0), f"--set=gateway.url={url}", *settings]
 
     if Feature.REAL_PODS not in cluster.features:
         install_chart(cluster, *settings)
         kubeconfig = write_kubeconfig(cluster, NAMESPACE, SERVICE_ACCOUNT, directory / "operator.kubeconfig")
-        return OperatorProcess([VDI, "operator"], kubeconfig, log, _READY_TEXT)
+        return OperatorProcess([VDI, "operator", f"--gateway-url={url}"], kubeconfig, log, _READY_TEXT)
     with ThreadPoolExecutor(1) as loader:
         loading = loader.submit(images.load, cluster, "operator")
         install_chart(cluster, *settings)
         loading.result()
     return OperatorDeployment(kube, RELEASE, log, _READY_TEXT)
+
+
+@functools.cache
+def gateway_url(cluster: Cluster) -> str:
+    """Where this cluster's gateway is reached, once a test starts it."""
+    return f"http://localhost:{free_ports(1)[0]}"
 
 
 def image_settings(value: str, image: str) -> list[str]:
@@ -68,6 +77,7 @@ def operator_settings(images: ImageSource, replicas: int) -> list[str]:
         # The tag stays the same from one push to the next.
         f"--set=image.pullPolicy={'Always' if images.registry else 'Never'}",
         f"--set=operator.replicas={replicas}",
+        "--set=gateway.replicas=0",
     ]
 
 
@@ -81,11 +91,11 @@ def install_chart(cluster: Cluster, *settings: str) -> None:
     _wait_for_crds(cluster)
 
 
-def apply_manifests(cluster: Cluster) -> None:
+def apply_manifests(cluster: Cluster, *settings: str) -> None:
     """Undo any change to the release's objects, deletion included. The operator keeps its replicas."""
     replicas = Kube(cluster.kubeconfig).within(NAMESPACE).get("Deployment", RELEASE)["spec"]["replicas"]
     flags = ["--reuse-values", "--force-conflicts", f"--set=operator.replicas={replicas}"]
-    helm(cluster)("upgrade", RELEASE, CHART, *flags)
+    helm(cluster)("upgrade", RELEASE, CHART, *flags, *settings)
     _wait_for_crds(cluster)
 
 

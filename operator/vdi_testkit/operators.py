@@ -139,6 +139,11 @@ class OperatorProcess(Operator):
     def logs(self) -> str:
         return self.log.read_text(encoding="utf-8", errors="replace")
 
+    @property
+    def pid(self) -> int:
+        assert self._process, "It was never started."
+        return self._process.pid
+
     def _signal(self, number: signal.Signals) -> None:
         assert self._process, "The operator was never started."
         self._process.send_signal(number)

@@ -4,17 +4,17 @@ It does what a browser's client does and the Python libraries (vncdotool, asyncv
 it asks for a new desktop size, and it exchanges the clipboard in UTF-8.
 """
 
-import socket
+import io
 import struct
 import zlib
-from typing import Any, Self
+from typing import Any, Literal, Protocol, Self
 
 from cryptography.hazmat.decrepit.ciphers.algorithms import TripleDES
 from cryptography.hazmat.primitives.ciphers import Cipher, modes
 from PIL import Image
 
 _VERSION = b"RFB 003.008\n"
-_VNC_AUTHENTICATION = 2
+_NO_SECURITY, _VNC_AUTHENTICATION = 1, 2
 
 _SET_PIXEL_FORMAT, _SET_ENCODINGS, _UPDATE_REQUEST = 0, 2, 3
 _KEY_EVENT, _POINTER_EVENT, _CLIENT_CUT_TEXT, _SET_DESKTOP_SIZE = 4, 5, 6, 251
@@ -43,12 +43,20 @@ class PasswordRefusedError(VncError):
     pass
 
 
+class Socket(Protocol):
+    def settimeout(self, seconds: float, /) -> None: ...
+    def makefile(self, mode: Literal["rb"], /) -> io.BufferedReader: ...
+    def sendall(self, data: bytes, /) -> None: ...
+    def close(self) -> None: ...
+
+
 class VncClient:
     """Logs in over a connected socket, which it then owns. It shares the desktop with other clients."""
 
     size: tuple[int, int]
 
-    def __init__(self, connection: socket.socket, password: str, timeout: float = 20) -> None:
+    def __init__(self, connection: Socket, password: str | None, timeout: float = 20) -> None:
+        """Without a password, it expects the server to ask for none, as the gateway does."""
         connection.settimeout(timeout)
         self._connection = connection
         self._stream = connection.makefile("rb")
@@ -108,16 +116,18 @@ class VncClient:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _log_in(self, password: str) -> None:
+    def _log_in(self, password: str | None) -> None:
         if not (greeting := self._read(len(_VERSION))).startswith(b"RFB "):
             raise VncError(f"This is not a VNC server: it said {greeting!r}.")
         self._connection.sendall(_VERSION)
         if not (offered := list(self._read(*self._receive("B")))):
             raise VncError(f"The server turned the connection away: {self._read_text()}")
-        if offered != [_VNC_AUTHENTICATION]:
-            raise VncError(f"The server must demand a VNC password, but offers security types {offered}.")
-        self._send("B", _VNC_AUTHENTICATION)
-        self._connection.sendall(_answer(self._read(16), password))
+        security = _NO_SECURITY if password is None else _VNC_AUTHENTICATION
+        if offered != [security]:
+            raise VncError(f"The server must offer security type {security} alone, but offers {offered}.")
+        self._send("B", security)
+        if password is not None:
+            self._connection.sendall(_answer(self._read(16), password))
         if self._receive("I") != (0,):
             raise PasswordRefusedError(self._read_text())
 

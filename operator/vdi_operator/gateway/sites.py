@@ -56,9 +56,9 @@ class Sites:
         pattern = f"https://*{self._suffix}" if self._suffix else None
         if self._url and host.removesuffix(":443") == self._host:
             return Site(self._url, pattern)
-        if self._url and self._suffix:
-            if found := re.fullmatch(f"({_UID}){re.escape(self._suffix)}(:443)?", host):
-                return Site(self._url, pattern, found[1])
+        found = self._suffix and re.fullmatch(f"({_UID}){re.escape(self._suffix)}(:443)?", host)
+        if self._url and found:
+            return Site(self._url, pattern, found[1])
         if found := _LOOPBACK.fullmatch(host):
             port = found[3] or ""
             return Site(f"http://{found[2] or 'localhost'}{port}", f"http://*.localhost{port}", found[1])

@@ -93,6 +93,10 @@ class Cluster(ABC):
         """Connect to a Pod's IP address."""
         raise NotImplementedError(Feature.REAL_PODS)
 
+    def expose(self, port: int) -> str:
+        """Let Pods reach a port of this machine's loopback, and return the address at which they do."""
+        raise NotImplementedError(Feature.OWN_CONTROL_PLANE)
+
     def load_image(self, archive: Path) -> None:
         """Make the images in a `docker save` archive available to every node but the spare ones."""
         raise NotImplementedError(Feature.REAL_PODS)

@@ -16,6 +16,9 @@ class EnvtestCluster(LocalCluster):
     def obstacle(cls) -> str | None:
         return kubernetes_obstacle(*PROGRAMS)
 
+    def expose(self, port: int) -> str:
+        return "127.0.0.1"
+
     def _boot(self, unique_name: str) -> None:
         self._open_workspace(unique_name)
         api_port, etcd_port, etcd_peer_port = free_ports(3)

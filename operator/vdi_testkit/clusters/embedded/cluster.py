@@ -4,9 +4,11 @@ Everything runs in the node's network namespace, so the API server reaches Pods 
 would in production. The one way in from the host is a relay to the API server, on a loopback port.
 """
 
+import functools
 import os
 import socket
 import subprocess
+import threading
 from pathlib import Path
 
 from vdi_testkit.binaries import CondaPackage, from_assets, kubernetes_obstacle, kubernetes_program
@@ -60,6 +62,15 @@ class EmbeddedCluster(LocalCluster):
 
     def dial(self, address: str, port: int, timeout: float = 5) -> socket.socket:
         return self._node.dial(address, port, timeout)
+
+    def expose(self, port: int) -> str:
+        listener = self._teardown.enter_context(self._node.open_socket())
+        listener.bind((NODE_ADDRESS, port))
+        listener.listen()
+        self._teardown.callback(listener.shutdown, socket.SHUT_RDWR)
+        connect = functools.partial(socket.create_connection, ("127.0.0.1", port))
+        threading.Thread(target=relay.serve, args=(listener, connect), daemon=True).start()
+        return NODE_ADDRESS
 
     def load_image(self, archive: Path) -> None:
         if not archive.is_file():

@@ -53,10 +53,13 @@ class Node:
         if result.returncode != 0:
             raise ClusterError(f"{archive} could not be loaded as an image archive: {result.stderr.strip()}")
 
-    def dial(self, address: str, port: int, timeout: float) -> socket.socket:
+    def open_socket(self) -> socket.socket:
         if self._process.poll() is not None:
             raise ConnectionError("The node is not running.")
-        connection = linux.socket_in_network_of(self._process.pid)
+        return linux.socket_in_network_of(self._process.pid)
+
+    def dial(self, address: str, port: int, timeout: float) -> socket.socket:
+        connection = self.open_socket()
         try:
             connection.settimeout(timeout)
             connection.connect((address, port))
