@@ -21,7 +21,7 @@ from vdi_operator.gateway.identity import Visitor
 from vdi_operator.gateway.keys import Keys
 from vdi_operator.kube.errors import KubeError
 from vdi_operator.kube.mirror import cancel
-from vdi_operator.rules.access import Grant
+from vdi_operator.rules.access import Grant, Role
 
 _CHECK_SECONDS = 1
 _GOODBYE_SECONDS = 1
@@ -134,14 +134,16 @@ class Connections:
                 ending = await self.guard(connection, *pumps)
         finally:
             audit(request, "disconnect", **about, reason=ending, seconds=round(time.monotonic() - opened, 1))
+        code = _CLOSE_CODES.get(ending, WSCloseCode.OK)
         try:
-            async with asyncio.timeout(_GOODBYE_SECONDS):
-                await socket.close(code=_CLOSE_CODES.get(ending, WSCloseCode.OK), message=ending.encode())
-        except TimeoutError:
-            pass
-        # A transport that is merely closed waits for ever on a client that does not read.
-        if request.transport and request.transport.get_write_buffer_size():
-            request.transport.abort()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_GOODBYE_SECONDS):
+                    # Draining would wait on the future that was cancelled along with a blocked pump.
+                    await socket.close(code=code, message=ending.encode(), drain=False)
+        finally:
+            # A transport that is merely closed waits for ever on a client that does not read.
+            if request.transport and request.transport.get_write_buffer_size():
+                request.transport.abort()
 
     async def _watch(self, connection: Connection) -> Ending:
         while True:
@@ -161,8 +163,11 @@ class Connections:
         pod = session and self._directory.pod_of(session)
         if session is None or pod is None or pod.meta.uid != connection.pod_uid:
             return Ending.DESKTOP_CLOSED
-        try:
-            grant = await self._authority.grant(connection.visitor, session)
-        except KubeError:
-            grant = None
+        if connection.grant.role in (Role.OWNER, Role.GUEST):  # A slow API server must not prolong a share.
+            grant = self._authority.grant_with(connection.visitor, session)
+        else:
+            try:
+                grant = await self._authority.grant(connection.visitor, session)
+            except KubeError:
+                grant = None
         return None if grant == connection.grant else Ending.ACCESS_CHANGED

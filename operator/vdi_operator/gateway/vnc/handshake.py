@@ -43,7 +43,7 @@ async def log_in(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, pas
 async def decline_clipboard(
     reader: asyncio.StreamReader, writer: asyncio.StreamWriter, server_init: bytes
 ) -> None:
-    """Tells a server that knows the extended clipboard to send none unasked. A viewer's asking is dropped.
+    """Tells a server that knows the extended clipboard to send none unasked. A client's asking is dropped.
 
     Such a server announces itself before its first update, so we ask for one pixel and read up to that.
     """
@@ -54,7 +54,8 @@ async def decline_clipboard(
             (length,) = struct.unpack("!xxxi", await reader.readexactly(7))
             await _read_text(reader, abs(length))
             if length < 0:
-                flags = messages.CAPABILITIES | messages.NOTIFY | messages.CLIPBOARD_TEXT
+                # A server that may not notify sends the text itself, and one that may not request gets none.
+                flags = messages.CAPABILITIES | messages.NOTIFY | messages.REQUEST | messages.CLIPBOARD_TEXT
                 writer.write(struct.pack("!BxxxiII", messages.CUT_TEXT, -8, flags, 0))
         elif kind == _COLOUR_MAP:
             await reader.readexactly(6 * int.from_bytes((await reader.readexactly(5))[3:]))
@@ -101,5 +102,5 @@ async def _read_text(reader: asyncio.StreamReader, length: int) -> bytes:
 
 def _answer(challenge: bytes, password: str) -> bytes:
     """Single DES, keyed with the first eight bytes, each mirrored."""
-    key = bytes(int(f"{byte:08b}"[::-1], 2) for byte in password.encode()[:8])
+    key = bytes(int(f"{byte:08b}"[::-1], 2) for byte in password.encode()[:8].ljust(8, b"\0"))
     return Cipher(TripleDES(key * 3), modes.ECB()).encryptor().update(challenge)

@@ -5,6 +5,7 @@ allowed one. So only whole messages pass, and none whose length a server might r
 """
 
 import struct
+import zlib
 from collections.abc import Iterable
 
 from vdi_operator.api.session import Access
@@ -56,8 +57,7 @@ def set_encodings(encodings: Iterable[int]) -> bytes:
 class ClientMessages:
     def __init__(self, grant: Grant) -> None:
         self._grant = grant
-        self._controls = grant.access is Access.CONTROL
-        self._allowed = _LOOKING | _ACTING if self._controls else _LOOKING
+        self._allowed = _LOOKING | _ACTING if grant.access is Access.CONTROL else _LOOKING
         self._unfinished = bytearray()
 
     @property
@@ -79,8 +79,8 @@ class ClientMessages:
         if message[0] == SET_ENCODINGS:
             asked = struct.unpack_from(f"!{len(message) // 4 - 1}i", message, 4)
             kept = [encoding for encoding in asked if encoding != _EXTENDED_MOUSE_BUTTONS]
-            # Without it a server sends the clipboard unasked, and a viewer is not to get it.
-            forced = [] if self._controls or EXTENDED_CLIPBOARD in kept else [EXTENDED_CLIPBOARD]
+            # Without it a server sends the clipboard unasked, whatever it was told in the handshake.
+            forced = [] if self._grant.copy_out or EXTENDED_CLIPBOARD in kept else [EXTENDED_CLIPBOARD]
             return set_encodings(kept + forced)
         return message if message[0] == CUT_TEXT and self._may_send_clipboard(message) else b""
 
@@ -91,9 +91,11 @@ class ClientMessages:
         (flags,) = struct.unpack_from("!I", message, 8)
         action, formats = flags & 0xFF000000, flags & 0xFFFF
         if action == PROVIDE:
+            if self._grant.paste_in:
+                _check_packed_text(message[12:])
             return self._grant.paste_in
         if action & CAPABILITIES:
-            expected, allowed = 4 + 4 * formats.bit_count(), self._controls
+            expected, allowed = 4 + 4 * formats.bit_count(), self._grant.copy_out
         elif action in (REQUEST, PEEK, NOTIFY):
             expected, allowed = 4, self._grant.paste_in if action == NOTIFY else self._grant.copy_out
         else:
@@ -125,6 +127,16 @@ def _end_of_message(stream: bytearray, start: int) -> int:
     if kind == SET_DESKTOP_SIZE:
         return end + 16 * stream[start + 6]
     return end
+
+
+def _check_packed_text(packed: bytearray) -> None:
+    """The limit is on the text, which can be a thousand times as long as its message."""
+    framing = 5  # A length before it, and a NUL after it.
+    try:
+        unpacked = zlib.decompressobj().decompress(packed, MAX_CLIPBOARD_BYTES + framing + 1)
+    except zlib.error as error:
+        raise ProtocolError("A clipboard message cannot be unpacked") from error
+    _at_most(len(unpacked) - framing, MAX_CLIPBOARD_BYTES, "bytes of clipboard")
 
 
 def _at_most(count: int, limit: int, what: str) -> int:

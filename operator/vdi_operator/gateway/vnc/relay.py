@@ -6,7 +6,6 @@ import logging
 
 from aiohttp import WSMsgType, web
 
-from vdi_operator.api.session import Access
 from vdi_operator.gateway.connections import Connection, Connections, Ending, ending_of
 from vdi_operator.gateway.errors import Refusal
 from vdi_operator.gateway.vnc.handshake import decline_clipboard, greet, log_in
@@ -27,7 +26,7 @@ async def relay(connections: Connections, connection: Connection, ping_seconds: 
                 reader, writer = await asyncio.open_connection(connection.address, connection.display.port)
                 cleanup.callback(writer.transport.abort)
                 server_init = await log_in(reader, writer, connection.password)
-                if connection.grant.access is Access.VIEW:
+                if not connection.grant.copy_out:
                     await decline_clipboard(reader, writer, server_init)
         except ProtocolError as error:
             raise Refusal(502, f"The desktop cannot be shown: {error}.") from error
@@ -78,7 +77,11 @@ async def _to_desktop(
                     return Ending.DESKTOP_CLOSED
                 writer.write(passed)
                 await writer.drain()
-            message = await socket.receive(_SECONDS_TO_FINISH_A_MESSAGE if messages.unfinished else None)
+            if messages.unfinished:  # The socket's own timeout would start again with each pong.
+                async with asyncio.timeout(_SECONDS_TO_FINISH_A_MESSAGE):
+                    message = await socket.receive()
+            else:
+                message = await socket.receive()
             if message.type is not WSMsgType.BINARY:
                 return ending_of(message.type, message.data)
             data = message.data
