@@ -45,9 +45,11 @@ async def create(client: Client, key: Key, spec: Json) -> Json:
     return await client.create(SESSIONS, {"metadata": key._asdict(), "spec": spec})
 
 
-async def start(client: Client, session: Session) -> Json:
-    """Whatever stopped it."""
-    return await client.merge(SESSIONS, session.meta, _starting({}))
+async def start(client: Client, session: Session, changes: Json | None = None) -> Json:
+    """Whatever stopped it. `changes` are merged into its spec in the same write."""
+    patch = _starting({})
+    patch["spec"] |= changes or {}
+    return await client.merge(SESSIONS, session.meta, patch)
 
 
 async def restart(client: Client, session: Session) -> Json:

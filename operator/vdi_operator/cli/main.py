@@ -1,17 +1,53 @@
-"""The entry point."""
+"""The entry points."""
+
+import sys
+from typing import Any
 
 import click
 
 from vdi_operator import __version__
-from vdi_operator.cli import servers
+from vdi_operator.cli import completion, connecting, doctor, lifecycle, listing, pods, servers, sharing
+from vdi_operator.cli.command import all_namespaces_option, cluster_options, output_option
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    context_settings={"help_option_names": ["-h", "--help"]},
+    commands=[
+        lifecycle.start,
+        lifecycle.suspend,
+        lifecycle.resume,
+        lifecycle.restart,
+        lifecycle.delete,
+        connecting.connect,
+        listing.list_sessions,
+        listing.homes,
+        sharing.share,
+        pods.logs,
+        pods.execute,
+        doctor.doctor,
+        completion.completion,
+        servers.operator,
+        servers.gateway,
+        servers.crds,
+    ],
+)
+@cluster_options
+@all_namespaces_option
+@output_option
 @click.version_option(__version__, message="%(version)s")
-def main() -> None:
-    """Linux desktops on Kubernetes."""
+@click.pass_context
+def main(ctx: click.Context, **flags: Any) -> None:
+    """Linux desktops on Kubernetes.
+
+    Begin with "kubectl vdi start TEMPLATE". For a session of your own, its template's name will do as SESSION.
+    """
+    command = ctx.invoked_subcommand or ""
+    given = {name: value for name, value in flags.items() if value}
+    if unknown := given.keys() - {parameter.name for parameter in main.commands[command].params}:
+        raise click.UsageError(f'"{command}" does not take --{min(unknown).replace("_", "-")}.')
+    ctx.default_map = {command: given}
 
 
-main.add_command(servers.operator)
-main.add_command(servers.gateway)
-main.add_command(servers.crds)
+def complete_for_kubectl() -> None:
+    """Installed as `kubectl_complete-vdi`, which kubectl runs to complete "kubectl vdi"."""
+    completion.answer_kubectl(main, sys.argv[1:])

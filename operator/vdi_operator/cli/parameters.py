@@ -1,9 +1,11 @@
 """Types of command-line value."""
 
 import re
+from datetime import timedelta
 
 import click
 
+_LABEL = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _DOMAIN = r"[a-z0-9][-a-z0-9]*(\.[a-z0-9][-a-z0-9]*)*"
 
 
@@ -23,7 +25,8 @@ class NamespaceName(click.ParamType):  # type: ignore[type-arg,unused-ignore]
     name = "namespace"
 
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        if not re.fullmatch("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", value):
+        value = value.removeprefix("=")  # kubectl takes -n=desktops.
+        if not re.fullmatch(_LABEL, value):
             self.fail(f"{value!r} is not the name of one namespace", param, ctx)
         return value
 
@@ -55,3 +58,32 @@ class WebAddress(click.ParamType):  # type: ignore[type-arg,unused-ignore]
             return value
         # As a browser writes it in Origin.
         return value.removesuffix("/").removesuffix(":443" if value.startswith("https") else ":80")
+
+
+class ObjectName(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+    name = "name"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if len(value) > 63 or not re.fullmatch(rf"{_LABEL}(\.{_LABEL})*", value):
+            self.fail(f'{value!r} is not a name: up to 63 of a-z, 0-9, and inner "-" or "."', param, ctx)
+        return value
+
+
+class Duration(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+    name = "duration"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> timedelta:
+        from vdi_operator.api.fields import length_of
+
+        try:
+            return length_of(value)
+        except ValueError as error:
+            self.fail(f"{value!r} is {error}", param, ctx)
+
+
+class OutputFormat(click.Choice[str]):
+    def __init__(self) -> None:
+        super().__init__(["json", "yaml"])
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        return super().convert(value.removeprefix("="), param, ctx)  # kubectl takes -o=json.

@@ -1,0 +1,65 @@
+"""What the daily commands have in common: kubectl's flags, and an async body that is handed the cluster."""
+
+import functools
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple, Self, TypeVar
+
+import click
+
+from vdi_operator.cli.parameters import Duration, NamespaceName, OutputFormat
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+USUAL_SYSTEM_NAMESPACE = "vdi-system"
+
+
+class Flags(NamedTuple):
+    kubeconfig: str | None
+    context: str | None
+    namespace: str | None
+    all_namespaces: bool | None
+    output: str | None
+
+    @classmethod
+    def of(cls, ctx: click.Context) -> Self:
+        """From after the subcommand, or else from before it."""
+        return cls(*(ctx.params.get(name) or ctx.find_root().params.get(name) for name in cls._fields))
+
+
+def cluster_options(command: F) -> F:
+    for option in (
+        click.option("-n", "--namespace", type=NamespaceName(), help="If not the context's."),
+        click.option("--context", metavar="NAME", help="The kubeconfig's context to use."),
+        click.option("--kubeconfig", metavar="PATH", help="The kubeconfig to use."),
+    ):
+        command = option(command)
+    return command
+
+
+all_namespaces_option = click.option("-A", "--all-namespaces", is_flag=True, help="List across the cluster.")
+output_option = click.option("-o", "--output", type=OutputFormat(), help="Print the result as data.")
+wait_option = click.option("--wait/--no-wait", default=True, help="Stay until it is done, as by default.")
+timeout_option = click.option(
+    "--timeout", "patience", type=Duration(), default="10m", show_default=True, help="The longest wait."
+)
+system_namespace_option = click.option(
+    "--system-namespace",
+    type=NamespaceName(),
+    envvar="VDI_SYSTEM_NAMESPACE",
+    show_envvar=True,
+    help=f"Where vdi-operator is installed, if not in {USUAL_SYSTEM_NAMESPACE}.",
+)
+
+
+def on_cluster(body: Callable[..., Awaitable[None]]) -> Callable[..., None]:
+    """The innermost decorator of a command. `body` gets a Cluster in place of the values of `Flags`."""
+
+    @cluster_options
+    @functools.wraps(body)
+    def command(**values: Any) -> None:
+        from vdi_operator.cli.cluster import run
+
+        own = {name: value for name, value in values.items() if name not in Flags._fields}
+        run(Flags.of(click.get_current_context()), functools.partial(body, **own))
+
+    return command

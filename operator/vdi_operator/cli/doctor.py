@@ -1,0 +1,31 @@
+"""Finding out why desktops do not work."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from vdi_operator.cli.command import on_cluster, output_option, system_namespace_option
+from vdi_operator.cli.terminal import dump, table
+
+if TYPE_CHECKING:
+    from vdi_operator.cli.cluster import Cluster
+
+
+@click.command()
+@system_namespace_option
+@output_option
+@on_cluster
+async def doctor(cluster: "Cluster", system_namespace: str | None) -> None:
+    """Check the cluster, the installation and your rights.
+
+    It changes nothing, skips what you may not read, and exits with 1 if a check fails.
+    """
+    from vdi_operator.cli.checks import Checks
+
+    findings = await Checks(cluster, system_namespace).run()
+    if cluster.flags.output:
+        dump({"items": [finding._asdict() for finding in findings]}, cluster.flags.output)
+    else:
+        table(["CHECK", "RESULT", "MESSAGE"], findings)
+    if any(finding.result == "failed" for finding in findings):
+        raise click.exceptions.Exit(1)

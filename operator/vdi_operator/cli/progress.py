@@ -1,0 +1,72 @@
+"""Waits for the operator, and says meanwhile what it reports."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from datetime import timedelta
+
+from vdi_operator.actions import sessions
+from vdi_operator.api.meta import Json
+from vdi_operator.api.resources import SESSIONS
+from vdi_operator.api.session import Session, State
+from vdi_operator.api.status import Phase
+from vdi_operator.cli.terminal import Failure, note
+from vdi_operator.kube.client import Client
+from vdi_operator.rules.run import awaits_operator
+
+_SILENCE_SECONDS = 10
+_SILENT = 'The operator has not answered. "kubectl vdi doctor" may say why.'
+
+
+def is_running(session: Session) -> bool:
+    return session.status.phase is Phase.RUNNING and not awaits_operator(session)
+
+
+async def until_running(client: Client, written: Json, patience: timedelta) -> Json:
+    def arrived(session: Session) -> bool:
+        name, status = session.meta.name, session.status
+        if status.phase is Phase.FAILED:
+            raise Failure(f'Session "{name}" cannot start ({status.reason}): {status.message}')
+        if status.phase in (Phase.SUSPENDED, Phase.TERMINATING):
+            raise Failure(f'Session "{name}" was stopped meanwhile: {status.message}')
+        return status.phase is Phase.RUNNING
+
+    return await _follow(client, written, arrived, patience)
+
+
+async def until_suspended(client: Client, written: Json, patience: timedelta) -> Json:
+    def arrived(session: Session) -> bool:
+        if session.spec.state is not State.SUSPENDED:
+            raise Failure(f'Session "{session.meta.name}" was started again meanwhile.')
+        return session.status.pod_name is None
+
+    return await _follow(client, written, arrived, patience)
+
+
+async def _follow(
+    client: Client, body: Json, arrived: Callable[[Session], bool], patience: timedelta
+) -> Json:
+    first = session = sessions.readable(body)
+    name, began, shown = first.meta.name, time.monotonic(), None
+    while awaits_operator(session) or not arrived(session):
+        waited = time.monotonic() - began
+        answered = not awaits_operator(session) or session.status != first.status
+        if not answered and waited > _SILENCE_SECONDS:
+            message: str | None = _SILENT
+        else:
+            # During a restart, "ready" is about the desktop that is on its way out.
+            message = session.status.message if answered and session.status.phase != Phase.RUNNING else None
+        if message and message != shown:
+            note(f"{waited:4.0f}s  {message}")
+            shown = message
+        if waited >= patience.total_seconds():
+            cause = session.status.message if answered else _SILENT
+            raise Failure(f'Gave up waiting for session "{name}", though the request stands. {cause}')
+        await asyncio.sleep(min(0.1 + waited / 20, 1))
+        live = await client.get(SESSIONS, first.meta.key)
+        if live is None or live["metadata"]["uid"] != first.meta.uid:
+            raise Failure(f'Session "{name}" was deleted meanwhile.')
+        body, session = live, sessions.readable(live)
+    if trouble := session.status.condition("Stalled") or session.status.condition("RestartRequired"):
+        note(f"Warning: {trouble.message}")
+    return body

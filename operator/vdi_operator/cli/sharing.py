@@ -1,0 +1,101 @@
+"""Letting others see or use a desktop."""
+
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
+
+import click
+
+from vdi_operator.cli.command import on_cluster, output_option
+from vdi_operator.cli.completion import session_argument
+from vdi_operator.cli.parameters import Duration
+from vdi_operator.cli.terminal import Failure, dump, note, table
+
+if TYPE_CHECKING:
+    from vdi_operator.api.session import Session, Share
+    from vdi_operator.cli.cluster import Cluster
+
+
+@click.command()
+@session_argument
+@click.argument("whom", metavar="[USER]", required=False)
+@click.option("--group", is_flag=True, help="USER is the name of a group.")
+@click.option("--control", is_flag=True, help="Let them type and click, not only watch.")
+@click.option("--for", "length", type=Duration(), help="End the share after this long, such as 2h.")
+@click.option("--remove", is_flag=True, help="Take the share away, and close its connections.")
+@output_option
+@on_cluster
+async def share(
+    cluster: "Cluster",
+    name: str,
+    whom: str | None,
+    group: bool,
+    control: bool,
+    length: timedelta | None,
+    remove: bool,
+) -> None:
+    """Share a desktop, take a share away, or list shares.
+
+    Without USER, it lists. Sharing with someone again replaces their share.
+    """
+    from pydantic import ValidationError
+
+    from vdi_operator.actions import sessions, tickets
+    from vdi_operator.api.fields import describe_error
+    from vdi_operator.api.session import Access, Share
+
+    if whom is None and (group or control or length or remove):
+        raise click.UsageError("Name the user or the group.")
+    if remove and (control or length):
+        raise click.UsageError("--remove takes neither --control nor --for.")
+    session = await cluster.find(name)
+    if whom is not None:
+        end = (await tickets.who_am_i(cluster.client)).now + length if length else None
+        fields = {"group" if group else "user": whom, "access": Access.CONTROL if control else Access.VIEW}
+        try:
+            wanted = Share.model_validate(fields | {"expiresAt": end})
+        except ValidationError as error:
+            raise Failure(describe_error(error, "share")) from error
+        if remove:
+            _check_shared(session, wanted)
+            session = sessions.readable(await sessions.unshare(cluster.client, session, wanted))
+        else:
+            await _check_allowed(cluster, session, wanted)
+            session = sessions.readable(await sessions.share(cluster.client, session, wanted))
+            if session.status.url:
+                note(f"Guests sign in at {session.status.url}")
+    _show(session, cluster.flags.output)
+
+
+def _check_shared(session: "Session", whom: "Share") -> None:
+    """A misspelt name must not look like access taken away."""
+    if not any((entry.user, entry.group) == (whom.user, whom.group) for entry in session.spec.shared_with):
+        who = f'user "{whom.user}"' if whom.user else f'group "{whom.group}"'
+        name = session.meta.name
+        raise Failure(f'Session "{name}" is not shared with {who}. See "kubectl vdi share {name}".')
+
+
+async def _check_allowed(cluster: "Cluster", session: "Session", wanted: "Share") -> None:
+    from vdi_operator.rules.access import share_fault, terms_of
+
+    template = await cluster.template(session.spec.template)
+    if template and (fault := share_fault(wanted, terms_of(template.spec), template.meta.name)):
+        raise Failure(fault)
+
+
+def _show(session: "Session", output: str | None) -> None:
+    shares = session.spec.shared_with
+    if output:
+        dump({"items": [entry.to_json() for entry in shares]}, output)
+    elif shares:
+        rows = [["User" if s.user else "Group", s.user or s.group or "", s.access, _end(s)] for s in shares]
+        table(["KIND", "NAME", "ACCESS", "ENDS"], rows)
+    else:
+        note(f'Session "{session.meta.name}" is shared with nobody.')
+
+
+def _end(entry: "Share") -> str:
+    if entry.expires_at is None:
+        return "never"
+    return f"{entry.expires_at:%Y-%m-%dT%H:%M:%SZ}" + (
+        " (ended)" if entry.expires_at <= datetime.now(UTC) else ""
+    )

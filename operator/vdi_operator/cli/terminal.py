@@ -1,0 +1,63 @@
+"""Everything that the commands print goes through here, so that no one's text can steer a terminal."""
+
+import json
+import signal
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+
+import click
+
+
+class Failure(click.ClickException):
+    def __init__(self, message: str) -> None:
+        super().__init__(plain(message))
+
+
+def plain(text: str) -> str:
+    """Spells out control characters, and invisible ones such as those that reverse the text."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def say(text: str) -> None:
+    """A result."""
+    click.echo(plain(text))
+
+
+def note(text: str) -> None:
+    """Progress or advice, which a pipe does not get."""
+    click.echo(plain(text), err=True)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    lines = [[plain(cell) for cell in row] for row in (headings, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        click.echo("   ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def dump(value: object, style: str) -> None:
+    """Both formats escape all but printable ASCII."""
+    import yaml
+
+    click.echo(json.dumps(value, indent=4) if style == "json" else yaml.safe_dump(value).rstrip("\n"))
+
+
+def age(since: datetime) -> str:
+    seconds = max(0, int((datetime.now(UTC) - since).total_seconds()))
+    for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds // length}{unit}"
+    return f"{seconds}s"
+
+
+def confirm(warning: str) -> None:
+    """Returns only if the person agrees."""
+    if not sys.stdin.isatty():
+        raise Failure(f"{warning} Pass --yes to go ahead.")
+    # asyncio's handler would put Ctrl-C off until the question is answered.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        click.confirm(plain(f"{warning} Go ahead?"), abort=True, err=True)
+    finally:
+        signal.signal(signal.SIGINT, handler)

@@ -1,0 +1,66 @@
+"""A port-forward to the gateway, for clusters where it has no address."""
+
+import asyncio
+import contextlib
+import re
+from collections.abc import AsyncIterator
+from subprocess import DEVNULL, PIPE, STDOUT
+
+from vdi_operator.api.meta import Key, Meta
+from vdi_operator.api.names import GATEWAY_LABELS
+from vdi_operator.api.resources import PODS
+from vdi_operator.cli.cluster import Cluster, unless_forbidden
+from vdi_operator.cli.command import USUAL_SYSTEM_NAMESPACE
+from vdi_operator.cli.kubectl import kubectl, require
+from vdi_operator.cli.terminal import Failure
+from vdi_operator.kube.rights import Right
+
+_ADVICE = 'Ask an administrator for the role "vdi-operator-gateway-tunnel" there, or to set gateway.url.'
+_ELSEWHERE = "If vdi-operator is installed in another namespace, pass --system-namespace."
+_PURPOSE = "A port-forward to the gateway"
+
+
+async def find_gateway(cluster: Cluster, namespace: str | None) -> Key:
+    """A ready Pod that the caller may port-forward to."""
+    labels = ",".join(f"{name}={value}" for name, value in GATEWAY_LABELS.items())
+    pods = await unless_forbidden(cluster.installed(PODS, namespace, labels=labels))
+    if pods is None:
+        place = namespace or USUAL_SYSTEM_NAMESPACE
+        rights = [Right("list", PODS, place), *_forwarding(Key(place, ""))]
+        await require(cluster, rights, _PURPOSE, f"{_ADVICE} {_ELSEWHERE}")
+    for pod in pods or ():
+        meta, conditions = Meta.read(pod), pod["status"].get("conditions", ())
+        if not meta.deleting and any(c["type"] == "Ready" and c["status"] == "True" for c in conditions):
+            await require(cluster, _forwarding(meta.key), _PURPOSE, _ADVICE)
+            return meta.key
+    raise Failure(f"No Pod of the gateway is ready. Ask an administrator to check that it runs. {_ELSEWHERE}")
+
+
+def _forwarding(pod: Key) -> list[Right]:
+    return [Right("get", PODS, *pod), Right("create", PODS, *pod, "portforward")]
+
+
+@contextlib.asynccontextmanager
+async def tunnel(cluster: Cluster, pod: Key, port: int | None) -> AsyncIterator[str]:
+    """Yields the gateway's local address. Leaving the block then waits for as long as the tunnel lasts."""
+    arguments = ("port-forward", f"pod/{pod.name}", f"{port or ''}:http")
+    async with kubectl(
+        cluster, pod.namespace, *arguments, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT
+    ) as child:
+        assert child.stdout
+        last = b""
+        async for last in child.stdout:
+            if listening := re.match(rb"Forwarding from 127\.0\.0\.1:(\d+)", last):
+                yield f"http://localhost:{int(listening[1])}"
+                break
+        else:
+            raise Failure(f"The port-forward did not start: {_text(last)}")
+        with contextlib.suppress(asyncio.CancelledError):  # Ctrl-C is how it is meant to end.
+            async for line in child.stdout:
+                last = line
+            if await child.wait():
+                raise Failure(f"The port-forward ended: {_text(last)}. Connect again; the desktop runs on.")
+
+
+def _text(line: bytes) -> str:
+    return line.decode(errors="replace").strip().removeprefix("error: ")
