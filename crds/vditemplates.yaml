@@ -103,11 +103,20 @@ spec:
                         pattern: ^[!-9;-~]+$
                         type: string
                         description: The user name, for type Basic.
+                      cookie:
+                        maxLength: 64
+                        pattern: ^[A-Za-z0-9_-]+$
+                        type: string
+                        description: 'For type Token: send it as the cookie of this name, not in the Authorization
+                          header.'
                     type: object
                     x-kubernetes-validations:
                     - fieldPath: .username
                       message: is required with type Basic, and has no use with any other
                       rule: (self.type == 'Basic') == has(self.username)
+                    - fieldPath: .cookie
+                      message: has a use only with type Token
+                      rule: '!has(self.cookie) || self.type == ''Token'''
                     default:
                       type: VNC
                       secretEnv: VNC_PW

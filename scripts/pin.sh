@@ -9,3 +9,5 @@ pin() {
 pin pyproject.toml --output-file requirements/runtime.txt "$@"
 pin --group build --output-file requirements/build.txt "$@"
 pin pyproject.toml --extra testing --group dev --output-file requirements/dev.txt "$@"
+(cd images/jupyter && ../../.venv/bin/uv pip compile --quiet --generate-hashes --python-version 3.13 --python-platform linux \
+  --only-binary :all: --no-annotate requirements.in -o requirements.txt "$@")

@@ -46,7 +46,8 @@ class Auth(Model):
                 "(self.type == 'Basic') == has(self.username)",
                 "is required with type Basic, and has no use with any other",
                 ".username",
-            )
+            ),
+            rule("!has(self.cookie) || self.type == 'Token'", "has a use only with type Token", ".cookie"),
         )
     )
 
@@ -59,6 +60,12 @@ class Auth(Model):
     )
     username: str | None = Field(
         None, max_length=64, pattern="^[!-9;-~]+$", description="The user name, for type Basic."
+    )
+    cookie: str | None = Field(
+        None,
+        max_length=64,
+        pattern="^[A-Za-z0-9_-]+$",
+        description="For type Token: send it as the cookie of this name, not in the Authorization header.",
     )
 
 

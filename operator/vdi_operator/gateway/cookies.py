@@ -23,7 +23,10 @@ class Cookies:
 
     async def read(self, request: web.BaseRequest, kind: str) -> Json | None:
         site = request[SITE]
-        sealed = request.cookies.get(_name(site, kind))
+        # aiohttp's parser also splits at spaces, so a desktop's cookie could hide one of ours in its value.
+        pairs = (pair.strip(" ") for line in request.headers.getall("Cookie", ()) for pair in line.split(";"))
+        start = f"{_name(site, kind)}="
+        sealed = next((pair.removeprefix(start) for pair in pairs if pair.startswith(start)), None)
         return await self._seals.open(_purpose(site, kind), sealed) if sealed else None
 
     async def write(

@@ -57,6 +57,8 @@ class Provider:
             tokens = await self._application.fetch_access_token(
                 redirect_uri, code=code, code_verifier=begun["code_verifier"]
             )
+            # Authlib looks for new keys once a minute, and any forged token can use that turn up.
+            await self._application.fetch_jwk_set(force=True)
         return person_of(await self._claims(tokens, begun["nonce"]), self._settings)
 
     async def verify(self, id_token: str) -> tuple[Person, float]:

@@ -1,0 +1,98 @@
+"""Who reaches a desktop, and who an ID token names."""
+
+from datetime import timedelta
+
+import pytest
+import samples
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vdi_operator.api.session import Access
+from vdi_operator.gateway.claims import person_of
+from vdi_operator.gateway.errors import Refusal
+from vdi_operator.gateway.settings import OidcSettings
+from vdi_operator.rules.access import Person, grant_for, terms_of
+
+BOB = Person("bob", ("staff",))
+ORDER = [None, Access.VIEW, Access.CONTROL]
+ISSUER = "https://id.example.com"
+
+shares = st.lists(
+    st.builds(
+        lambda whom, access, seconds: (
+            whom | {"access": access, "expiresAt": (samples.NOW + timedelta(seconds=seconds)).isoformat()}
+        ),
+        st.sampled_from([{"user": "bob"}, {"user": "staff"}, {"group": "staff"}, {"group": "bob"}]),
+        st.sampled_from(["View", "Control"]),
+        st.integers(-1, 1),
+    ),
+    max_size=4,
+)
+
+
+def access_of(person, shared, **template):
+    terms = terms_of(samples.template(**template).spec)
+    grant = grant_for(person, samples.session(sharedWith=shared).spec, terms, samples.NOW)
+    return grant and grant.access
+
+
+@given(shares, st.sampled_from(["None", "View", "Control"]))
+def test_a_guest_gets_the_best_live_share_up_to_the_templates_limit(shared, limit):
+    live = [
+        share["access"]
+        for share in shared
+        if (share.get("user") == "bob" or share.get("group") == "staff")
+        and share["expiresAt"] > samples.NOW.isoformat()
+    ]
+    best = max(live, key=ORDER.index, default=None)
+    expected = min(best, None if limit == "None" else limit, key=ORDER.index)
+    assert access_of(BOB, shared, sharing=limit) == expected
+    assert access_of(Person("eve"), shared, sharing=limit) is None
+
+
+@given(shares)
+def test_an_http_desktop_is_never_opened_by_a_view_share(shared):
+    viewing = [share | {"access": "View"} for share in shared]
+    assert access_of(BOB, viewing, display={"protocol": "HTTP", "auth": {"type": "None"}}) is None
+
+
+def settings(claim="sub", prefix=None):
+    return OidcSettings(
+        issuer=ISSUER,
+        client_id="vdi",
+        client_secret=None,
+        scopes="openid",
+        username_claim=claim,
+        username_prefix=prefix,
+        groups_claim="groups",
+        groups_prefix="idp:",
+        ca_file=None,
+    )
+
+
+@pytest.mark.parametrize(
+    ("claim", "prefix", "name"),
+    [
+        ("sub", None, f"{ISSUER}#42"),
+        ("sub", "-", "42"),
+        ("sub", "idp:", "idp:42"),
+        ("email", None, "a@example.com"),
+        ("email", "idp:", "idp:a@example.com"),
+    ],
+)
+def test_names_get_the_prefixes_that_the_api_server_gives_them(claim, prefix, name):
+    person = person_of({"sub": "42", "email": "a@example.com", "groups": "staff"}, settings(claim, prefix))
+    assert person == Person(name, ("idp:staff", "system:authenticated"))
+
+
+@pytest.mark.parametrize(
+    "claims",
+    [
+        {},
+        {"email": 7},
+        *({"email": "a@example.com", "email_verified": not_true} for not_true in (False, "true")),
+    ],
+)
+def test_a_missing_or_unverified_address_is_refused(claims):
+    with pytest.raises(Refusal, match="email"):
+        person_of(claims, settings("email"))
