@@ -19,6 +19,7 @@ from vdi_testkit.namespaces import Namespaces
 from vdi_testkit.operators import Operator
 from vdi_testkit.sessions import Desktops
 from vdi_testkit.watcher import Watcher
+from vdi_testkit.web_desktop import WebDesktop, serve_desktop
 
 pytest_plugins = ["vdi_testkit.plugin"]
 
@@ -38,7 +39,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--image-registry",
         metavar="PREFIX",
-        help="pull PREFIX/vdi-operator:dev, PREFIX/vdi-desktop:dev and PREFIX/vdi-desktop:minimal",
+        help="pull PREFIX/vdi-operator:dev, PREFIX/vdi-desktop:dev, PREFIX/vdi-desktop:minimal"
+        " and PREFIX/vdi-jupyter:dev",
     )
 
 
@@ -150,6 +152,14 @@ def full_desktop_image(_desktop_images: dict[Target, Future[str]]) -> str:
     return _desktop_images["full"].result()
 
 
+@pytest.fixture(scope="session")
+def jupyter_image(cluster: Cluster, image_source: ImageSource) -> str:
+    """The tag of the JupyterLab image. It is built and loaded by the first test that asks and is not skipped."""
+    if Feature.REAL_PODS not in cluster.features:
+        pytest.skip(f"needs a cluster with {Feature.REAL_PODS}")
+    return image_source.load(cluster, "jupyter")
+
+
 @pytest.fixture
 def desktops(operator: Operator, kube: Kube, minimal_desktop_image: str) -> Desktops:
     """Makes templates of the minimal desktop, and sessions in the test's namespace."""
@@ -162,3 +172,14 @@ def audit(cluster: Cluster, operator: Operator) -> Audit:
     if Feature.OWN_CONTROL_PLANE not in cluster.features:
         pytest.skip(f"needs a cluster with {Feature.OWN_CONTROL_PLANE}")
     return Audit(cluster.audit_log(), install.USER)
+
+
+@pytest.fixture
+def web_desktop(desktops: Desktops, cluster: Cluster, tmp_path: Path) -> Iterator[Callable[..., WebDesktop]]:
+    """Starts a session whose stand-in Pod has a real web server. Its arguments are those of `serve_desktop`."""
+    if Feature.STAND_IN_KUBELET not in cluster.features:
+        pytest.skip(f"needs a cluster with {Feature.STAND_IN_KUBELET}")
+    with contextlib.ExitStack() as cleanup:
+        yield lambda name="alice", **more: cleanup.enter_context(
+            serve_desktop(desktops, tmp_path, name, **more)
+        )
