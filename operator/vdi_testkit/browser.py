@@ -1,0 +1,77 @@
+"""Headless Chromium, for tests that use the portal as a person does."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from playwright.sync_api import Browser, BrowserContext, ConsoleMessage, Page, expect, sync_playwright
+
+from vdi_testkit.system_packages import ensure_programs, find_program
+from vdi_testkit.waiting import TIMEOUT
+
+_QUIET = ("--disable-background-networking", "--disable-component-update", "--no-proxy-server", "--no-pings")
+
+
+@contextlib.contextmanager
+def chromium(flags: Sequence[str] = ()) -> Iterator[Browser]:
+    ensure_programs({"chromium": "chromium"})
+    expect.set_options(timeout=TIMEOUT * 1000)
+    # No name resolves but loopback's. Chromium heeds only one such flag, so the caller's rules go in front.
+    prefix = "--host-resolver-rules="
+    rules = [flag.removeprefix(prefix) for flag in flags if flag.startswith(prefix)]
+    rules += ["MAP * ~NOTFOUND", "EXCLUDE localhost", "EXCLUDE *.localhost", "EXCLUDE 127.0.0.1"]
+    arguments = [*_QUIET, *(flag for flag in flags if not flag.startswith(prefix)), prefix + ",".join(rules)]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=find_program("chromium"), args=arguments)
+        with contextlib.closing(browser):
+            yield browser
+
+
+class Pages:
+    """Opens pages that share no cookies, and notes what goes wrong on them."""
+
+    def __init__(self, browser: Browser, portal: str) -> None:
+        self._browser = browser
+        self._portal = portal
+        self._contexts: list[BrowserContext] = []
+        self.faults: list[str] = []
+        """Uncaught errors and violations of the CSP. An HTTP desktop's own are not ours, and are left out."""
+
+    def anonymous(self, **options: Any) -> Page:
+        """A blank page. Options are those of Playwright's `new_context`."""
+        context = self._browser.new_context(base_url=self._portal, ignore_https_errors=True, **options)
+        context.set_default_timeout(TIMEOUT * 1000)
+        context.on("page", self._watch)
+        self._contexts.append(context)
+        return context.new_page()
+
+    def signed_in(self, user: str, groups: Sequence[str] = (), **options: Any) -> Page:
+        """The portal, after a sign-in at the provider."""
+        page = self.anonymous(**options)
+        page.goto("/auth/login")
+        log_in(page, user, groups)
+        page.wait_for_url(f"{self._portal}/")
+        return page
+
+    def close(self) -> None:
+        for context in self._contexts:
+            context.close()
+
+    def _watch(self, page: Page) -> None:
+        def note(fault: str) -> None:
+            if page.url.startswith("http://localhost:"):
+                self.faults.append(f"{page.url}: {fault}")
+
+        def read(message: ConsoleMessage) -> None:
+            if "Content Security Policy" in message.text:
+                note(message.text)
+
+        page.on("pageerror", lambda error: note(error.stack or error.message))
+        page.on("console", read)
+
+
+def log_in(page: Page, user: str, groups: Sequence[str] = ()) -> None:
+    """Fills in the provider's form."""
+    page.fill("input[name=login]", user)
+    page.fill("input[name=groups]", ",".join(groups))
+    page.click("button[type=submit]")
