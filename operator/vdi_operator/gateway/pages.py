@@ -11,6 +11,7 @@ from vdi_operator.gateway.errors import Refusal
 from vdi_operator.gateway.sites import Site
 
 _STATIC = Path(__file__).with_name("static")
+_STYLESHEET = '<link rel="stylesheet" href="/static/base.css">'
 _TYPES = {".css": "text/css", ".html": "text/html", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
@@ -44,8 +45,12 @@ class Files:
             return web.Response(status=304, headers=headers)
         return web.Response(text=file.text, content_type=file.content_type, headers=headers)
 
-    def refusal_page(self, refusal: Refusal) -> web.Response:
-        text = self._files["/static/refusal.html"].text.replace("{message}", html.escape(str(refusal)))
+    def refusal_page(self, refusal: Refusal, site: Site | None = None) -> web.Response:
+        text = self._files["/static/refusal.html"].text
+        if site is None or site.desktop:  # There, /static is not ours.
+            text = text.replace(_STYLESHEET, "")
+        text = text.replace("{portal}", html.escape(site.portal if site else ""))
+        text = text.replace("{message}", html.escape(str(refusal)))
         return web.Response(status=refusal.status, text=text, content_type="text/html")
 
 

@@ -1,0 +1,77 @@
+// Builds the page. Strings become text nodes, so nothing that a user wrote is ever parsed as HTML.
+
+export const byId = (id) => document.getElementById(id);
+
+export function element(tag, properties = {}, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children.filter(Boolean));
+  return node;
+}
+
+const ICONS = {
+  desktop: "M5 4h14a2 2 0 0 1 2 2v8a2 2 0 0 1-2 2H5a2 2 0 0 1-2-2V6a2 2 0 0 1 2-2M8 20h8M12 16v4",
+  web: "M5 4h14a2 2 0 0 1 2 2v12a2 2 0 0 1-2 2H5a2 2 0 0 1-2-2V6a2 2 0 0 1 2-2M3 9h18M10 12l-2 2.5 2 2.5M14 12l2 2.5-2 2.5",
+  back: "M19 12H5M11 6l-6 6 6 6",
+  clipboard: "M9 3h6v4H9zM9 5H7a2 2 0 0 0-2 2v12a2 2 0 0 0 2 2h10a2 2 0 0 0 2-2V7a2 2 0 0 0-2-2h-2",
+  keyboard: "M4 6h16a2 2 0 0 1 2 2v8a2 2 0 0 1-2 2H4a2 2 0 0 1-2-2V8a2 2 0 0 1 2-2M6 10h.1M10 10h.1M14 10h.1M18 10h.1M8 14h8",
+  expand: "M4 9V4h5M15 4h5v5M20 15v5h-5M9 20H4v-5",
+  down: "M6 9l6 6 6-6",
+};
+
+export function icon(name) {
+  const [svg, path] = ["svg", "path"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
+  svg.setAttribute("viewBox", "0 0 24 24");
+  svg.setAttribute("class", "icon");
+  svg.ariaHidden = "true";
+  path.setAttribute("d", ICONS[name]);
+  svg.append(path);
+  return svg;
+}
+
+export const button = (label, onclick, className = "quiet") =>
+  element("button", { type: "button", className, onclick }, label);
+
+/** A screen reader would announce the same text again. */
+export function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
+const drawn = new WeakMap();
+
+/** Redraws only the items that changed, and keeps the keyboard's focus. */
+export function drawList(list, items, keyOf, draw) {
+  const before = new Map([...list.children].map((node) => [drawn.get(node).key, node]));
+  const focused = document.activeElement;
+  let refocus;
+  const nodes = items.map((item) => {
+    const key = keyOf(item), state = JSON.stringify(item), old = before.get(key);
+    if (old && drawn.get(old).state === state) return old;
+    const node = draw(item);
+    drawn.set(node, { key, state });
+    if (old?.contains(focused)) {
+      const controls = [...node.querySelectorAll("a, button")];
+      refocus = controls.find((control) => control.textContent === focused.textContent) ?? controls[0];
+    }
+    return node;
+  });
+  const kept = new Set(nodes);
+  for (const old of before.values()) if (!kept.has(old)) old.remove();
+  nodes.forEach((node, index) => {
+    if (list.children[index] !== node) list.insertBefore(node, list.children[index] ?? null);
+  });
+  refocus?.focus();
+}
+
+/** Shows a banner, in place of an earlier one on the same topic. `action` is an optional `{label, run}`. */
+export function notify(topic, text, action) {
+  if (byId(`notice-${topic}`)?.firstChild.textContent === text) return;
+  dismiss(topic);
+  byId("notices").append(
+    element("div", { id: `notice-${topic}`, className: "notice" },
+      element("p", {}, text),
+      action && button(action.label, action.run, "primary"),
+      button("Dismiss", () => dismiss(topic))),
+  );
+}
+
+export const dismiss = (topic) => byId(`notice-${topic}`)?.remove();

@@ -1,0 +1,179 @@
+// Follows one session: starts it if a person asked for that, waits for it, shows it, and reconnects.
+
+import { ApiError, api, inCharge, isStopped, pathOf, signInPath } from "./api.js";
+import { deliberate, navigationType } from "./arrival.js";
+import { byId, dismiss, notify, setText } from "./dom.js";
+
+const POLL_MS = 500, IDLE_POLL_MS = 3000, LONGEST_RETRY_MS = 10_000, STEADY_MS = 5000;
+const POLLS_TO_SETTLE = 6;
+
+// The reasons in the gateway's close frames. What follows from each shows in the session that is read next.
+const ENDINGS = {
+  DesktopClosed: "The desktop closed the connection.",
+  AccessChanged: "Your access has changed.",
+  GatewayStopping: "The gateway is restarting. Your desktop keeps running.",
+  TooLarge: "A message to the desktop was too large.",
+  ProtocolError: "The gateway did not understand a message from this browser.",
+};
+const NO_ANSWER = "The desktop does not answer, or you have too many connections open.";
+
+const [, , namespace, name] = location.pathname.split("/");
+const path = pathOf({ namespace, name });
+
+let ticket = new URLSearchParams(location.hash.slice(1)).get("ticket");
+history.replaceState(history.state, "", location.pathname);
+
+let info, mayStart = deliberate, everRead = false, failures = 0, unsettledPolls = 0, interrupt = () => {};
+
+function show(headline, detail, { busy = false, action } = {}) {
+  setText(byId("headline"), headline);
+  setText(byId("detail"), detail ?? "");
+  byId("spinner").hidden = !busy;
+  byId("logo").hidden = busy;
+  setText(byId("action"), action?.label ?? "");
+  Object.assign(byId("action"), { hidden: !action, onclick: action?.run });
+  byId("curtain").hidden = false;
+}
+
+const pause = (milliseconds) => new Promise((resolve) => {
+  interrupt = resolve;
+  setTimeout(resolve, milliseconds);
+});
+
+/** The jitter keeps everybody from returning at once after a gateway's restart. */
+const backOff = () => Math.min(250 * 2 ** failures++, LONGEST_RETRY_MS) * (0.5 + Math.random() / 2);
+
+async function start() {
+  dismiss("refusal");
+  try {
+    await api("POST", `${path}/start`);
+  } catch (error) {
+    notify("refusal", error.message);
+  }
+  interrupt();
+}
+
+async function redeem() {
+  try {
+    await api("POST", `${path}/ticket`, { ticket });
+  } catch (error) {
+    if (error.passing) throw error;
+    // Whoever opens a link twice is already in.
+    await api("GET", path).catch(() => Promise.reject(Object.assign(error, { ofTicket: true })));
+  }
+  ticket = null;
+}
+
+function showRefusal(error) {
+  const signIn = () => location.replace(signInPath(location.pathname));
+  const action = info?.signIn && { label: "Sign in", run: signIn };
+  if (error.ofTicket) return show("This link no longer works", error.message, { action });
+  if (error.status !== 401) return show("This desktop cannot be opened", error.message);
+  if (action && deliberate && !everRead) return signIn();
+  show("You are not signed in", action ? error.message : 'Get a new link with "kubectl vdi connect".', { action });
+}
+
+function showWaiting(session) {
+  const title = session.displayName;
+  if (session.reason === "Deleting") return show(`${title} is being deleted`, null, { busy: true });
+  if (session.stalled) return show(`${title} cannot start`, session.message);
+  if (session.reason === "Stopping") return show(`${title} is stopping`, null, { busy: true });
+  if (!session.settled || !isStopped(session)) {
+    const explained = session.reason && !isStopped(session) && session.phase !== "Running";
+    return show(`Starting ${title}`, explained ? session.message : null, { busy: true });
+  }
+  const headline = session.reason === "LoggedOut" ? `${title} stopped at a log-out` : `${title} is suspended`;
+  if (!inCharge(session)) return show(headline, `It appears here when ${session.user} starts it.`);
+  const detail = session.home === "Temporary" ? null : "The files in its home are kept.";
+  show(headline, detail, { action: { label: "Start", run: start } });
+}
+
+/** The token goes in a form's body, so that it is in no address and no log. */
+async function enter() {
+  const { url, token } = await api("POST", `${path}/entry`);
+  const form = Object.assign(document.createElement("form"), { method: "post", action: url });
+  form.append(Object.assign(document.createElement("input"), { type: "hidden", name: "token", value: token }));
+  document.body.append(form);
+  form.submit();
+}
+
+/** A desktop's host sends back a browser that refuses its cookie, and that would go on for ever. */
+function isBouncing() {
+  const recent = JSON.parse(sessionStorage.getItem(path) ?? "[]").filter((time) => Date.now() - time < 10_000);
+  sessionStorage.setItem(path, JSON.stringify([...recent, Date.now()]));
+  return recent.length >= 4;
+}
+
+async function openHttp(session) {
+  const action = { label: "Open", run: () => enter().catch((error) => notify("refusal", error.message)) };
+  const ready = (detail) => show(`${session.displayName} is running`, detail, { action });
+  addEventListener("pageshow", (event) => event.persisted && ready());
+  if (navigationType === "back_forward") return ready(); // Or the Back button would never get past this page.
+  if (isBouncing()) return ready("It keeps sending you back. Does this browser accept its cookies?");
+  show(`Opening ${session.displayName}`, null, { busy: true });
+  try {
+    await enter();
+  } catch (error) {
+    if (error.status === 409 || error.status === 0) throw error;
+    show("This desktop cannot be opened", error.message, { action });
+  }
+}
+
+async function openVnc(session) {
+  const screen = await import("./screen.js").catch(() => null);
+  if (!screen) {
+    // A browser does not fetch a module again once that has failed.
+    const action = { label: "Reload", run: () => location.reload() };
+    return show("This desktop cannot be shown", "The viewer could not be loaded.", { action });
+  }
+  let connectedAt;
+  const ending = await screen.connect(session, () => {
+    connectedAt = Date.now();
+    byId("curtain").hidden = true;
+  });
+  if (Date.now() - connectedAt > STEADY_MS) failures = 0;
+  show("Reconnecting", ENDINGS[ending] ?? (connectedAt ? "The connection was lost." : NO_ANSWER), { busy: true });
+  return backOff();
+}
+
+/** Returns the milliseconds until the next step, or nothing if there is none. */
+async function step() {
+  info ??= await api("GET", "/info");
+  if (ticket) await redeem();
+  const session = await api("GET", path), vnc = session.protocol === "VNC";
+  everRead = true;
+  document.title = `${session.displayName} · ${session.name}`;
+  if (!session.access) return show("This desktop cannot be opened", "An HTTP desktop cannot be made view-only.");
+  if (vnc && info.viewerProblem) return show("This desktop cannot be shown", info.viewerProblem);
+
+  const running = session.phase === "Running";
+  const starts = mayStart && inCharge(session) && (isStopped(session) || (running && !session.settled));
+  mayStart = false;
+  if (starts) return start().then(() => 0);
+  // A change may be about to end this run. But if the operator is away, the desktop must still open.
+  unsettledPolls = session.settled ? 0 : unsettledPolls + 1;
+  if (running && (session.settled || unsettledPolls > POLLS_TO_SETTLE)) return vnc ? openVnc(session) : openHttp(session);
+  failures = 0;
+  showWaiting(session);
+  return session.settled ? IDLE_POLL_MS : POLL_MS;
+}
+
+async function follow() {
+  for (;;) {
+    const wait = await step().catch((error) => {
+      if (!(error instanceof ApiError)) throw error;
+      if (!error.passing && error.status !== 409) return showRefusal(error);
+      mayStart &&= !document.hidden;
+      show("Reconnecting", error.message, { busy: true });
+      return backOff();
+    });
+    if (wait === undefined) return;
+    await pause(wait);
+  }
+}
+
+addEventListener("online", () => interrupt());
+document.addEventListener("visibilitychange", () => document.hidden || interrupt());
+// A new link for the desktop that is open changes only the fragment, which loads nothing.
+addEventListener("hashchange", () => location.hash.startsWith("#ticket=") && location.reload());
+follow();
