@@ -1,10 +1,12 @@
-"""Who may do what to a session, under the chart's roles and admission policy."""
+"""Who may do what to a session, under the chart's roles. The admission policy and the gateway share one table."""
 
+import secrets
 from typing import NamedTuple
 
 import pytest
 
 from vdi_testkit import install
+from vdi_testkit.gateway import local_gateway
 from vdi_testkit.kube import ApiError, uid
 from vdi_testkit.namespaces import Namespaces
 from vdi_testkit.sessions import COLLECTION_TIMEOUT, WAKE_ANNOTATION
@@ -29,6 +31,7 @@ PEOPLE = {
     "editor": "edit",
     "admin": "admin",
     "user": "vdi-operator-user",
+    "observer": "vdi-operator-observer",
     "limited": [WRITE, USE_BASIC],
     "helpdesk": [WRITE | {"verbs": [*WRITE["verbs"], "manage"]}],
     "janitor": [WRITE, USE_BASIC, {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["delete"]}],
@@ -38,6 +41,9 @@ PEOPLE = {
 def annotate(key, value):
     return {"metadata": {"annotations": {key: value}}}
 
+
+SHARE = {"spec": {"sharedWith": [{"user": "bob"}]}}
+RESTART = f"{GROUP}/restart"
 
 # Each action's name gives the state of the session beforehand, and the patch.
 EDITS = {
@@ -50,10 +56,32 @@ EDITS = {
     "switch to basic": ("Running", {"spec": {"template": "basic"}}),
     "wake": ("Suspended", annotate(WAKE_ANNOTATION, "first")),
     "wake again": ("Running", annotate(WAKE_ANNOTATION, "second")),
+    "restart": ("Running", annotate(RESTART, "second")),
+    "restart for the first time": ("LoggedOut", annotate(RESTART, "first")),
+    "remove the restart": ("Running", annotate(RESTART, None)),
+    "share": ("Running", SHARE),
+    "share after a log-out": ("LoggedOut", SHARE),
+    "unshare": ("Running", {"spec": {"sharedWith": None}}),
     "remove the wake": ("Running", annotate(WAKE_ANNOTATION, None)),
     "add one of our annotations": ("Running", annotate(f"{GROUP}/anything", "x")),
     "add a foreign annotation": ("Running", annotate("example.com/note", "x")),
     "edit finalizers": ("Running", {"metadata": {"finalizers": ["example.com/hold"]}}),
+}
+
+# The actions that the gateway offers too: the method, what follows the session's path, and the body.
+CALLS = {
+    "create": ("POST", "", None),
+    "delete": ("DELETE", "", None),
+    "suspend": ("POST", "/suspend", None),
+    "suspend after a log-out": ("POST", "/suspend", None),
+    "resume": ("POST", "/start", None),
+    "wake": ("POST", "/start", None),
+    "wake again": ("POST", "/start", None),
+    "restart": ("POST", "/restart", None),
+    "restart for the first time": ("POST", "/restart", None),
+    "share": ("POST", "/shares", {"user": "bob"}),
+    "share after a log-out": ("POST", "/shares", {"user": "bob"}),
+    "unshare": ("DELETE", "/shares?group=system:authenticated", None),
 }
 
 ALLOWED, NO_ROLE, NOT_THEIRS, NO_USE = "allowed", "no role", "not theirs", "no use"
@@ -66,6 +94,8 @@ class Case(NamedTuple):
     owner: str
     template: str
     verdict: str
+    at_gateway: str = ""
+    """Where its verdict differs."""
 
 
 CASES = [
@@ -73,12 +103,18 @@ CASES = [
     Case("user", "suspend", "user", "gpu", ALLOWED),
     Case("user", "resume", "user", "gpu", ALLOWED),
     Case("user", "wake", "user", "gpu", ALLOWED),
+    Case("user", "restart", "user", "gpu", ALLOWED),
+    Case("user", "share", "user", "gpu", ALLOWED),
+    Case("user", "unshare", "user", "gpu", ALLOWED),
     Case("user", "delete", "user", "gpu", ALLOWED),
     Case("user", "read", "other", "basic", ALLOWED),
     Case("user", "create", "other", "basic", NOT_THEIRS),
     Case("user", "create", "User", "basic", NOT_THEIRS),
     Case("user", "suspend", "other", "basic", NOT_THEIRS),
     Case("user", "wake", "other", "basic", NOT_THEIRS),
+    Case("user", "restart", "other", "basic", NOT_THEIRS),
+    Case("user", "share", "other", "basic", NOT_THEIRS),
+    Case("user", "unshare", "other", "basic", NOT_THEIRS),
     Case("user", "add a foreign annotation", "other", "basic", NOT_THEIRS),
     Case("user", "edit finalizers", "other", "basic", NOT_THEIRS),
     Case("user", "delete", "other", "basic", NOT_THEIRS),
@@ -89,6 +125,12 @@ CASES = [
     Case("limited", "resume", "limited", "gpu", NO_USE),
     Case("limited", "wake", "limited", "gpu", NO_USE),
     Case("limited", "wake again", "limited", "gpu", NO_USE),
+    Case("limited", "restart", "limited", "gpu", NO_USE),
+    Case("limited", "restart for the first time", "limited", "gpu", NO_USE),
+    Case("limited", "restart", "limited", "basic", ALLOWED),
+    Case("limited", "remove the restart", "limited", "gpu", ALLOWED),
+    Case("limited", "share", "limited", "gpu", ALLOWED),
+    Case("limited", "share after a log-out", "limited", "gpu", NO_USE),
     Case("limited", "resize after a log-out", "limited", "gpu", NO_USE),
     Case("limited", "resize after a log-out", "limited", "basic", ALLOWED),
     Case("limited", "suspend after a log-out", "limited", "gpu", ALLOWED),
@@ -99,6 +141,10 @@ CASES = [
     Case("limited", "delete", "limited", "gpu", ALLOWED),
     Case("stranger", "read", "other", "basic", NO_ROLE),
     Case("stranger", "create", "stranger", "basic", NO_ROLE),
+    Case("stranger", "resume", "stranger", "basic", NO_ROLE),
+    Case("stranger", "delete", "stranger", "basic", NO_ROLE),
+    Case("observer", "read", "other", "basic", ALLOWED),
+    Case("observer", "suspend", "other", "basic", NO_ROLE),
     Case("viewer", "read", "other", "basic", ALLOWED),
     Case("viewer", "create", "viewer", "basic", NO_ROLE),
     Case("editor", "create", "editor", "gpu", ALLOWED),
@@ -106,16 +152,20 @@ CASES = [
     Case("editor", "delete", "other", "basic", NOT_THEIRS),
     Case("admin", "create", "other", "gpu", ALLOWED),
     Case("admin", "resume", "other", "basic", ALLOWED),
+    Case("admin", "share", "other", "basic", ALLOWED),
     Case("admin", "delete", "other", "basic", ALLOWED),
     Case("helpdesk", "suspend", "other", "basic", ALLOWED),
     Case("helpdesk", "delete", "other", "basic", ALLOWED),
     Case("helpdesk", "resume", "other", "basic", NO_USE),
-    Case("janitor", "delete", "other", "basic", ALLOWED),
+    Case("helpdesk", "restart", "other", "basic", NO_USE),
+    # That exception is for Kubernetes' own controllers, which do not come through the gateway.
+    Case("janitor", "delete", "other", "basic", ALLOWED, at_gateway=NOT_THEIRS),
     Case("janitor", "edit finalizers", "other", "basic", ALLOWED),
     Case("janitor", "add a foreign annotation", "other", "basic", ALLOWED),
     Case("janitor", "create", "other", "basic", NOT_THEIRS),
     Case("janitor", "resize", "other", "basic", NOT_THEIRS),
     Case("janitor", "wake", "other", "basic", NOT_THEIRS),
+    Case("janitor", "restart", "other", "basic", NOT_THEIRS),
     Case("janitor", "wake again", "other", "basic", NOT_THEIRS),
     Case("janitor", "remove the wake", "other", "basic", NOT_THEIRS),
     Case("janitor", "add one of our annotations", "other", "basic", NOT_THEIRS),
@@ -141,26 +191,30 @@ def may(kube, person, verb, resource, group="", **attributes):
     return kube.create("SubjectAccessReview", "", dry_run=True, spec=review)["status"]["allowed"]
 
 
+def prepared(kube, action, owner, template):
+    """A new session that is ready for the action. Everyone may view it, or the gateway would just hide it."""
+    state, name = EDITS.get(action, ["Running"])[0], f"s-{secrets.token_hex(4)}"
+    spec = {"user": owner, "template": template, "sharedWith": [{"group": "system:authenticated"}]}
+    spec["state"] = "Suspended" if state == "Suspended" else "Running"
+    marks = {WAKE_ANNOTATION: "first", RESTART: "first"} if state == "Running" else {}
+    kube.create("VDISession", name, spec=spec, metadata={"annotations": marks})
+    if state == "LoggedOut":
+        kube.patch("VDISession", name, {"status": {"stoppedBy": state, "observedGeneration": 1}}, "status")
+    return name
+
+
 def refusal(kube, person, action, owner, template):
     """What the API server says to a dry run of the action, or None if it agrees."""
-    state, patch = EDITS.get(action, ("Running", None))
-    spec = {"user": owner, "template": template, "state": "Suspended" if state == "Suspended" else "Running"}
-    name = f"{owner.lower()}-{template}-{state.lower()}"
     headers = {"Impersonate-User": person}
     if action == "create":
+        spec = {"user": owner, "template": template}
         body = {"apiVersion": f"{GROUP}/v1alpha1", "kind": "VDISession", "spec": spec}
         method, name, body = "POST", "", body | {"metadata": {"generateName": "new-"}}
     else:
-        if not kube.find("VDISession", name):
-            woken = annotate(WAKE_ANNOTATION, "first") if state == "Running" else {}
-            kube.create("VDISession", name, spec=spec, **woken)
-        if state == "LoggedOut":
-            kube.patch(
-                "VDISession", name, {"status": {"stoppedBy": state, "observedGeneration": 1}}, "status"
-            )
-        method, body = {"read": "GET", "delete": "DELETE"}.get(action, "PATCH"), patch
-        if patch:
-            headers["Content-Type"] = "application/merge-patch+json"
+        name = prepared(kube, action, owner, template)
+        method, body = {"read": "GET", "delete": "DELETE"}.get(action, "PATCH"), None
+        if method == "PATCH":
+            body, headers["Content-Type"] = EDITS[action][1], "application/merge-patch+json"
     try:
         kube.request(method, kube.path("VDISession", name) + "?dryRun=All", body, headers)
     except ApiError as error:
@@ -189,13 +243,57 @@ def team(installed, cluster_kube):
     kube.delete("Namespace", kube.namespace)
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: "-".join(case).replace(" ", "_"))
+@pytest.fixture(scope="module")
+def visitors(team, installed, cluster, provider, tmp_path_factory):
+    """Everyone, signed in at a gateway for the team. The operator only makes the key, and then stops."""
+    installed.start()
+    installed.stop()
+    for name in ("basic", "gpu"):
+        team.create("VDITemplate", name, spec={"image": "desktop"})
+    flags = [f"--session-namespace={team.namespace}", "--max-sessions-per-user=1000"]
+    directory = tmp_path_factory.mktemp("gateway")
+    gateway = local_gateway(cluster, directory, install.gateway_url(cluster), *flags, provider=provider)
+    with gateway.server:
+        yield {person: gateway.sign_in(person) for person in (*PEOPLE, "stranger")}
+    for name in ("basic", "gpu"):
+        team.delete("VDITemplate", name)
+
+
+def each(cases):
+    return pytest.mark.parametrize("case", cases, ids=lambda case: "-".join(case[:5]).replace(" ", "_"))
+
+
+def verdicts_in(message):
+    return [verdict for words, verdict in REFUSALS.items() if words in message] if message else [ALLOWED]
+
+
+@each(CASES)
 @pytest.mark.api_only
-def test_people_may_do_what_the_table_says(team, case):
+def test_the_api_server_lets_people_do_what_the_table_says(team, case):
     message = refusal(team, case.person, case.action, case.owner, case.template)
 
-    verdicts = [verdict for words, verdict in REFUSALS.items() if words in message] if message else [ALLOWED]
-    assert verdicts == [case.verdict], message
+    assert verdicts_in(message) == [case.verdict], message
+
+
+@each([case for case in CASES if case.action in CALLS])
+@pytest.mark.api_only
+def test_the_gateway_lets_people_do_what_the_table_says(team, visitors, case):
+    visitor, path = visitors[case.person], "/api/v1/sessions"
+    method, suffix, body = CALLS[case.action]
+    if case.action == "create":
+        name = secrets.token_hex(4)
+        body = {"namespace": team.namespace, "name": name, "user": case.owner, "template": case.template}
+    else:
+        path += f"/{team.namespace}/{prepared(team, case.action, case.owner, case.template)}"
+        eventually(lambda: visitor.get(path).status == 200, what="the gateway to see the session")
+    before = team.list("VDISession")
+
+    response = visitor.request(method, path + suffix, json=body)
+
+    assert response.status in (200, 201, 204, 403), response.data
+    message = response.json()["error"]["message"] if response.status == 403 else None
+    assert verdicts_in(message) == [case.at_gateway or case.verdict], message
+    assert (team.list("VDISession") == before) == bool(message)
 
 
 @pytest.mark.api_only
@@ -220,15 +318,17 @@ def test_manage_and_use_count_only_in_the_namespace_where_they_were_granted(team
 
 
 @pytest.mark.api_only
-def test_a_namespace_s_admin_can_hand_out_the_self_service_role(team):
+@pytest.mark.parametrize(("role", "verb"), [("user", "create"), ("observer", "observe")])
+def test_a_namespace_s_admin_can_hand_out_our_roles(team, role, verb):
     binding = {
-        "metadata": {"name": "newcomer"},
-        "roleRef": {"kind": "ClusterRole", "name": "vdi-operator-user"},
-        "subjects": [{"kind": "User", "name": "newcomer"}],
+        "metadata": {"name": f"new-{role}"},
+        "roleRef": {"kind": "ClusterRole", "name": f"vdi-operator-{role}"},
+        "subjects": [{"kind": "User", "name": f"new-{role}"}],
     }
     team.request("POST", team.path("RoleBinding"), binding, {"Impersonate-User": "admin"})
 
-    eventually(lambda: refusal(team, "newcomer", "create", "newcomer", "basic") is None)
+    eventually(lambda: may(team, f"new-{role}", verb, "vdisessions", GROUP))
+    assert not may(team, f"new-{role}", "manage", "vdisessions", GROUP)
 
 
 @pytest.mark.api_only

@@ -1,5 +1,6 @@
 """Installing, upgrading and removing the product, on a cluster that starts without it."""
 
+import re
 import shutil
 
 import pytest
@@ -7,6 +8,8 @@ import yaml
 
 from vdi_testkit.binaries import DEFAULT_KUBERNETES_VERSION
 from vdi_testkit.clusters.envtest import EnvtestCluster
+from vdi_testkit.clusters.local import free_ports
+from vdi_testkit.gateway import NAME as GATEWAY
 from vdi_testkit.helm import Helm
 from vdi_testkit.install import CHART, CHECKOUT, CRDS, NAMESPACE, RELEASE, SERVICE_ACCOUNT, VDI
 from vdi_testkit.kube import Kube, uid
@@ -15,6 +18,7 @@ from vdi_testkit.kubelet import StandInKubelet
 from vdi_testkit.namespaces import RESTRICTED, Namespaces
 from vdi_testkit.operators import OperatorProcess, write_kubeconfig
 from vdi_testkit.sessions import Desktops
+from vdi_testkit.visitor import Visitor
 from vdi_testkit.waiting import eventually
 
 pytestmark = [pytest.mark.own_cluster, pytest.mark.api_only]
@@ -22,7 +26,7 @@ pytestmark = [pytest.mark.own_cluster, pytest.mark.api_only]
 ALICE = {"user": "alice@example.com", "template": "xfce"}
 CRD = "CustomResourceDefinition"
 # The default template must wait for its CRD, and no Pod would ever be ready here.
-WAIT = ("--wait", "--set=operator.replicas=0")
+WAIT = ("--wait", "--set=operator.replicas=0,gateway.replicas=0")
 
 
 @pytest.fixture(scope="module")
@@ -128,27 +132,68 @@ def test_a_desktop_runs_on_while_helm_3_replaces_its_template_in_the_first_upgra
         session.keeps(pod, duration=0.3)
 
 
-def test_an_operator_for_listed_namespaces_needs_only_their_roles_and_ignores_the_rest(
+def as_in_its_pod(cluster, api, name, directory, ready_text, *flags):
+    """A local process with the Deployment's arguments and service account, less its listening addresses."""
+    pod = api.get("Deployment", name)["spec"]["template"]["spec"]
+    arguments = [argument for argument in pod["containers"][0]["args"] if "listen=" not in argument]
+    kubeconfig = write_kubeconfig(cluster, NAMESPACE, pod["serviceAccountName"], directory / name)
+    return OperatorProcess([VDI, *arguments, *flags], kubeconfig, directory / f"{name}.log", ready_text)
+
+
+def test_an_install_for_listed_namespaces_needs_only_their_roles_and_ignores_the_rest(
     own_cluster, api, tmp_path
 ):
     namespaces = Namespaces(api, "team")
     other, *watched = (api.within(namespaces.create()) for _ in range(3))
     listed = ",".join(kube.namespace for kube in watched)
-    Helm(own_cluster, NAMESPACE)("install", RELEASE, CHART, *WAIT, f"--set=watchNamespaces={{{listed}}}")
-    (container,) = api.get("Deployment", RELEASE)["spec"]["template"]["spec"]["containers"]
-    arguments = [argument for argument in container["args"] if not argument.startswith("--listen")]
-    kubeconfig = write_kubeconfig(own_cluster, NAMESPACE, SERVICE_ACCOUNT, tmp_path / "kubeconfig")
+    settings = [f"--set=watchNamespaces={{{listed}}}", "--set=gateway.url=https://vdi.example.com/"]
+    Helm(own_cluster, NAMESPACE)("install", RELEASE, CHART, *WAIT, *settings)
     for kube in (other, *watched):
         kube.create("VDISession", "alice", spec=ALICE)
+    [port] = free_ports(1)
 
-    with OperatorProcess([VDI, *arguments], kubeconfig, tmp_path / "log", "Reconciling"):
+    with (
+        as_in_its_pod(own_cluster, api, RELEASE, tmp_path, "Reconciling"),
+        as_in_its_pod(own_cluster, api, GATEWAY, tmp_path, "Serving on", f"--listen=127.0.0.1:{port}"),
+    ):
         eventually(lambda: all(kube.list("Pod") for kube in watched), what="a Pod in each listed namespace")
+        url = eventually(lambda: watched[0].get("VDISession", "alice")["status"].get("url"))
+        public = {"Host": "vdi.example.com"}
+        info = Visitor(f"http://localhost:{port}").request("GET", "/api/v1/info", headers=public)
 
+    assert url == f"https://vdi.example.com/desktops/{watched[0].namespace}/alice"
+    assert info.status == 200
     assert other.get("VDISession", "alice")["status"]["observedGeneration"] == -1
-    rights = Kubectl(own_cluster, other.namespace)(
-        "auth", "can-i", "--list", f"--as=system:serviceaccount:{NAMESPACE}:{SERVICE_ACCOUNT}"
-    )
-    assert [kind for kind in ("vdisessions", "pods", "secrets") if kind in rights] == []
+    for account in (SERVICE_ACCOUNT, GATEWAY):
+        rights = Kubectl(own_cluster, other.namespace)(
+            "auth", "can-i", "--list", f"--as=system:serviceaccount:{NAMESPACE}:{account}"
+        )
+        assert [kind for kind in ("vdisessions", "pods", "secrets") if kind in rights] == []
+
+
+def test_the_manual_s_values_install_with_an_ingress_and_a_tunnel_and_the_notes_say_what_is_next(
+    own_cluster, api
+):
+    manual = (CHECKOUT / "docs/installing.md").read_text()
+    values = re.search(r"```yaml\n(# my-values.yaml\n.*?)```", manual, re.DOTALL)[1]
+    api.create("Namespace", "desktops")
+    more = [
+        "--set=gateway.oidc.caConfigMap.name=authority",
+        '--set-json=gateway.tunnelSubjects=[{"kind": "Group", "name": "staff"}]',
+    ]
+
+    notes = Helm(own_cluster, NAMESPACE)("install", RELEASE, CHART, *WAIT, "--values=-", *more, stdin=values)
+
+    assert "https://vdi.example.com/auth/callback" in notes
+    assert "kubectl -n desktops create rolebinding" in notes
+    hosts = [rule["host"] for rule in api.get("Ingress", GATEWAY)["spec"]["rules"]]
+    assert hosts == ["vdi.example.com", "*.desktops.example.com"]
+    pod = api.get("Deployment", GATEWAY)["spec"]["template"]
+    assert api.create("Pod", "admitted", dry_run=True, spec=pod["spec"])
+    rights = Kubectl(own_cluster, NAMESPACE)("auth", "can-i", "--list", "--as=alice", "--as-group=staff")
+    assert [kind for kind in ("pods/portforward", "pods/exec", "secrets") if kind in rights] == [
+        "pods/portforward"
+    ]
 
 
 def test_kustomize_installs_pods_that_pass_restricted_and_the_samples_apply(own_cluster, api):
@@ -160,8 +205,9 @@ def test_kustomize_installs_pods_that_pass_restricted_and_the_samples_apply(own_
 
         session = api.within("default").get("VDISession", "alice")
         assert api.find("VDITemplate", session["spec"]["template"])
-        pod = api.get("Deployment", RELEASE)["spec"]["template"]
-        assert api.create("Pod", "admitted", dry_run=True, spec=pod["spec"])
+        for name in (RELEASE, GATEWAY):
+            pod = api.get("Deployment", name)["spec"]["template"]
+            assert api.create("Pod", "admitted", dry_run=True, spec=pod["spec"])
     finally:
         kubectl(
             "delete", "--ignore-not-found", "--wait=false", "-f", CHECKOUT / "config/default/operator.yaml"

@@ -9,12 +9,20 @@ import sys
 import pytest
 import yaml
 
+from vdi_operator.api.names import GATEWAY_LABELS
+from vdi_operator.cli import servers
 from vdi_testkit.helm import HelmError, run_helm
 from vdi_testkit.install import CHART, CHECKOUT
 
 MONITORING = [
     f"--set=monitoring.{part}.enabled=true" for part in ("serviceMonitor", "prometheusRule", "dashboard")
 ]
+PUBLIC = "--set=gateway.url=https://vdi.example.com:8443/,gateway.desktopDomain=desktops.example.com"
+INGRESS = "--set=gateway.ingress.enabled=true"
+ROUTE = "--set=gateway.httpRoute.enabled=true,gateway.httpRoute.parentRefs[0].name=public"
+OIDC = "--set=gateway.oidc.issuerUrl=https://id.example.com/realm,gateway.oidc.clientId=vdi"
+EVERYTHING = [*MONITORING, PUBLIC, INGRESS, ROUTE, OIDC]
+COMPONENTS = ["operator", "gateway"]
 
 
 @pytest.fixture
@@ -32,9 +40,20 @@ def objects(text, kind=None):
     return [found for found in documents if found and kind in (None, found["kind"])]
 
 
-def operator_pod(text):
-    (deployment,) = objects(text, "Deployment")
-    return deployment["spec"]["template"]
+def part(text, kind, component):
+    label = "app.kubernetes.io/component"
+    (found,) = (found for found in objects(text, kind) if found["metadata"]["labels"][label] == component)
+    return found
+
+
+def pod_of(text, component):
+    return part(text, "Deployment", component)["spec"]["template"]
+
+
+def parsed_flags(text, component):
+    """What the command makes of its container's arguments."""
+    command, *arguments = pod_of(text, component)["spec"]["containers"][0]["args"]
+    return getattr(servers, command).make_context(command, arguments).params
 
 
 def test_the_generated_files_are_fresh():
@@ -43,14 +62,14 @@ def test_the_generated_files_are_fresh():
 
 
 def test_the_chart_renders_the_same_every_time_and_with_helm_3_and_4(template):
-    first = template(*MONITORING)
-    assert template(*MONITORING) == first
-    assert objects(template(*MONITORING, major=3)) == objects(first)
+    first = template(*EVERYTHING)
+    assert template(*EVERYTHING) == first
+    assert objects(template(*EVERYTHING, major=3)) == objects(first)
 
 
 @pytest.mark.parametrize("major", [3, 4])
 def test_helm_s_linter_is_content(tmp_path, major):
-    flags = ["--strict", "--kube-version=1.30.0", *MONITORING]
+    flags = ["--strict", "--kube-version=1.30.0", *EVERYTHING]
     assert "0 chart(s) failed" in run_helm("lint", CHART, *flags, home=tmp_path, major=major)
 
 
@@ -68,6 +87,13 @@ def test_helm_s_linter_is_content(tmp_path, major):
         ("operator.resources.limits.memory=1GB", "limits/memory"),
         ("operator.resources.limits.memroy=1Gi", "memroy"),
         ("operator.tolerations[0].efect=NoSchedule", "efect"),
+        ("gateway.url=vdi.example.com", "gateway/url"),
+        ("gateway.url=http://vdi.example.com", "gateway/url"),
+        ("gateway.url=https://example.com/vdi", "gateway/url"),
+        ("gateway.desktopDomain=*.example.com", "gateway/desktopDomain"),
+        ("gateway.signInSeconds=0", "gateway/signInSeconds"),
+        ("gateway.oidc.clientSecret=hunter2", "oidc/clientSecret"),
+        ("gateway.oidc.clientID=vdi", "clientID"),
         ("admissionPolicy.enabled=no", "admissionPolicy/enabled"),
         ("admissionPolicy.enabled=null", "enabled"),
         ("defaultTemplate.spec.persistence.maxsize=1Gi", "maxsize"),
@@ -91,7 +117,8 @@ def test_an_old_kubernetes_is_refused(template):
         template("--kube-version=1.29.9")
 
 
-def test_the_pod_takes_the_usual_settings(template):
+@pytest.mark.parametrize("component", COMPONENTS)
+def test_the_pod_takes_the_usual_settings(template, component):
     placement = {
         "priorityClassName": "platform",
         "nodeSelector": {"kubernetes.io/os": "linux", "pool": "system"},
@@ -107,10 +134,10 @@ def test_the_pod_takes_the_usual_settings(template):
     values = {
         "image": {"repository": "registry.example.com:5000/operator", "digest": digest},
         "imagePullSecrets": [{"name": "registry"}],
-        "operator": placement | {"resources": {"limits": {"cpu": 1}}, "extraEnv": env},
+        component: placement | {"resources": {"limits": {"cpu": 1}}, "extraEnv": env},
     }
 
-    pod = operator_pod(template(values=values))["spec"]
+    pod = pod_of(template(values=values), component)["spec"]
 
     assert {field: pod[field] for field in placement} == placement
     assert pod["imagePullSecrets"] == [{"name": "registry"}]
@@ -123,13 +150,24 @@ def test_the_pod_takes_the_usual_settings(template):
 
 def test_extra_labels_reach_every_object_and_break_no_selector(template):
     clash = {"app.kubernetes.io/name": "other", "app.kubernetes.io/component": "other"}
-    values = {"commonLabels": clash | {"team": "it"}, "operator": {"podLabels": clash}}
+    values = {
+        "commonLabels": clash | {"team": "it"},
+    }
+    values |= {component: {"podLabels": clash} for component in COMPONENTS}
 
-    text = template(*MONITORING, values=values)
+    text = template(*EVERYTHING, values=values)
 
     assert {found["metadata"]["labels"]["team"] for found in objects(text)} == {"it"}
-    (service,) = objects(text, "Service")
-    assert service["spec"]["selector"].items() <= operator_pod(text)["metadata"]["labels"].items()
+    labels = {component: pod_of(text, component)["metadata"]["labels"].items() for component in COMPONENTS}
+
+    def selected(selector):
+        return [component for component in COMPONENTS if selector.items() <= labels[component]]
+
+    for component in COMPONENTS:
+        assert selected(part(text, "Service", component)["spec"]["selector"]) == [component]
+        budget = part(text, "PodDisruptionBudget", component)
+        assert selected(budget["spec"]["selector"]["matchLabels"]) == [component]
+    assert selected(GATEWAY_LABELS) == ["gateway"], "A desktop's NetworkPolicy admits these labels."
 
 
 def test_names_and_text_that_look_like_other_yaml_stay_text(template):
@@ -176,9 +214,10 @@ def test_the_self_service_role_may_use_the_listed_templates(template, listed, gr
 def test_what_is_turned_off_is_left_out(template):
     off = "admissionPolicy.enabled=false,operator.podDisruptionBudget.enabled=false,rbac.aggregate=false"
 
-    text = template(f"--set={off}", values={"rbac": {"templateReaders": []}})
+    text = template(f"--set={off},gateway.enabled=false", INGRESS, values={"rbac": {"templateReaders": []}})
 
     for words in (
+        "vdi-operator-gateway",
         "AdmissionPolicy",
         "DisruptionBudget",
         "aggregate-to",
@@ -198,9 +237,86 @@ def test_the_alerts_and_the_dashboard_are_embedded_and_the_leader_is_this_releas
     assert json.loads(dashboard["data"]["vdi-operator.json"]) == json.loads(
         (CHART / "files/dashboard.json").read_text()
     )
-    (monitor,), (service,) = objects(text, "ServiceMonitor"), objects(text, "Service")
+    (monitor,), service = objects(text, "ServiceMonitor"), part(text, "Service", "operator")
     assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
     assert monitor["spec"]["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
+
+
+def test_the_gateway_s_defaults_are_those_of_its_command(template):
+    flags = parsed_flags(template(PUBLIC, OIDC), "gateway")
+
+    defaults = servers.gateway.make_context("gateway", []).params
+    assert {name for name in flags if flags[name] != defaults[name]} == {
+        *("listen", "health_listen", "log_format"),
+        *("url", "desktop_domain", "oidc_issuer_url", "oidc_client_id"),
+    }
+
+
+def test_the_gateway_s_values_reach_its_command_and_its_secret_stays_out_of_the_arguments(template):
+    oidc = {"usernamePrefix": "-", "groupsClaim": "https://example.com/groups", "groupsPrefix": "id: #"}
+    gateway = {"signInSeconds": 2592000, "sessionNamespaces": ["b", "1"], "extraEnv": [{"name": "TZ"}]}
+    values = {"gateway": gateway | {"oidc": oidc | {"clientSecret": {"name": "123"}}}}
+
+    text = template(PUBLIC, OIDC, values=values)
+
+    flags = parsed_flags(text, "gateway")
+    assert flags["url"] == parsed_flags(text, "operator")["gateway_url"] == "https://vdi.example.com:8443"
+    assert (flags["sign_in_seconds"], flags["session_namespace"]) == (2592000, ("b", "1"))
+    assert [flags[f"oidc_{name}"] for name in ("username_prefix", "groups_claim", "groups_prefix")] == list(
+        oidc.values()
+    )
+    secret = {"secretKeyRef": {"name": "123", "key": "client-secret"}}
+    assert pod_of(text, "gateway")["spec"]["containers"][0]["env"] == [
+        {"name": "VDI_OIDC_CLIENT_SECRET", "valueFrom": secret},
+        {"name": "TZ"},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("flags", "advice"),
+    [
+        ([INGRESS], "Set gateway.url"),
+        ([ROUTE], "Set gateway.url"),
+        ([OIDC], "Set gateway.url"),
+        (["--set=gateway.desktopDomain=example.com"], "Set gateway.url"),
+        ([INGRESS, "--set=gateway.url=http://localhost"], "needs an https address"),
+        ([INGRESS, "--set=gateway.url=https://192.0.2.1"], "not an IP address"),
+        ([PUBLIC, "--set=gateway.httpRoute.enabled=true"], "needs gateway.httpRoute.parentRefs"),
+        ([PUBLIC, OIDC, "--set=gateway.oidc.clientId="], "needs gateway.oidc.clientId"),
+        ([PUBLIC, OIDC, "--set=gateway.oidc.issuerUrl="], "Set gateway.oidc.issuerUrl"),
+        ([PUBLIC, OIDC, "--set=gateway.oidc.scopes=email"], "must include openid"),
+        (["--set=watchNamespaces={a},gateway.sessionNamespaces={b}"], "Add it to watchNamespaces"),
+    ],
+)
+def test_gateway_values_that_cannot_work_together_are_refused_with_advice(template, flags, advice):
+    with pytest.raises(HelmError) as refusal:
+        template(*flags)
+    assert advice in refusal.value.stderr
+
+
+def test_both_kinds_of_route_lead_the_portal_s_host_and_every_desktop_s_to_the_gateway(template):
+    text = template(PUBLIC, INGRESS, ROUTE, "--set=gateway.ingress.tlsSecretName=tls")
+
+    ingress, route = (part(text, kind, "gateway")["spec"] for kind in ("Ingress", "HTTPRoute"))
+    service = part(text, "Service", "gateway")
+    name, (port,) = service["metadata"]["name"], service["spec"]["ports"]
+    hosts = ["vdi.example.com", "*.desktops.example.com"]
+    assert route["hostnames"] == [rule["host"] for rule in ingress["rules"]] == hosts
+    assert ingress["tls"] == [{"hosts": hosts, "secretName": "tls"}]
+    for rule in ingress["rules"]:
+        assert rule["http"]["paths"][0]["backend"]["service"] == {
+            "name": name,
+            "port": {"name": port["name"]},
+        }
+    (backend,) = route["rules"][0]["backendRefs"]
+    assert (backend["name"], backend["port"], port["appProtocol"]) == (name, port["port"], "kubernetes.io/ws")
+
+
+def test_the_longest_release_name_gives_valid_service_names(template):
+    names = {found["metadata"]["name"] for found in objects(template(release="a" * 53), "Service")}
+
+    assert len(names) == 2
+    assert max(map(len, names)) <= 63
 
 
 def push_images(*arguments, tool="echo"):
@@ -216,7 +332,7 @@ def test_the_command_that_push_images_prints_installs_the_images_that_it_pushed(
     words = shlex.split(done.stdout.replace("\\\n", ""))
     text = template(*words[words.index("--set-string") :])
     images = [
-        operator_pod(text)["spec"]["containers"][0]["image"],
+        pod_of(text, "operator")["spec"]["containers"][0]["image"],
         objects(text, "VDITemplate")[0]["spec"]["image"],
     ]
     assert (

@@ -1,0 +1,55 @@
+"""What the gateway's own credentials are good for."""
+
+import pytest
+
+from vdi_testkit import gateway, install
+from vdi_testkit.kube import ApiError, Kube
+from vdi_testkit.operators import write_kubeconfig
+
+pytestmark = pytest.mark.api_only
+
+
+@pytest.fixture
+def account(installed, cluster, tmp_path):
+    return Kube(write_kubeconfig(cluster, install.NAMESPACE, gateway.NAME, tmp_path / "kubeconfig"))
+
+
+def test_the_gateway_can_read_no_tenant_s_secret_and_create_no_pod(account, kube):
+    for name in ("password", "vdi-password-key"):
+        kube.create("Secret", name, stringData={"password": "hunter2"})
+    tenant, home = account.within(kube.namespace), account.within(install.NAMESPACE)
+    pod = {"containers": [{"name": "main", "image": "desktop"}]}
+
+    assert tenant.list("Pod") == []
+    for attempt in (
+        lambda: tenant.get("Secret", "password"),
+        lambda: tenant.get("Secret", "vdi-password-key"),
+        lambda: tenant.list("Secret"),
+        lambda: home.list("Secret"),
+        lambda: tenant.create("Pod", "new", spec=pod),
+        lambda: home.create("Pod", "new", spec=pod),
+    ):
+        with pytest.raises(ApiError, match=r"403: .* cannot (get|list|create) resource"):
+            attempt()
+
+
+def test_the_gateway_holds_only_the_rights_that_it_uses(account, cluster, kube, tmp_path):
+    def rights(client, namespace):
+        review = client.create("SelfSubjectRulesReview", "", dry_run=True, spec={"namespace": namespace})
+        return {
+            (verb, resource, *rule.get("resourceNames", ()))
+            for rule in review["status"]["resourceRules"]
+            for verb in rule["verbs"]
+            for resource in rule["resources"]
+        }
+
+    anyone = rights(Kube(write_kubeconfig(cluster, kube.namespace, "default", tmp_path / "other")), "default")
+
+    at_a_tenant = rights(account, kube.namespace)
+    assert at_a_tenant - anyone == {
+        *((verb, resource) for verb in ("get", "list", "watch") for resource in ("pods", "vdisessions")),
+        *((verb, "vdisessions") for verb in ("create", "patch", "delete", "manage")),
+        ("use", "vditemplates"),
+        ("create", "subjectaccessreviews"),
+    }
+    assert rights(account, install.NAMESPACE) - at_a_tenant == {("get", "secrets", "vdi-password-key")}
