@@ -82,12 +82,14 @@ class DesktopHosts:
 
 
 def _is_navigation(request: web.Request) -> bool:
-    return request.method == "GET" and request.headers.get("Sec-Fetch-Dest") == "document"
+    return not changes_state(request) and request.headers.get("Sec-Fetch-Dest") == "document"
 
 
 def _refuse_other_pages(request: web.Request) -> None:
     """Another desktop's page is on the same site, so a browser sends this host's cookie with its requests."""
+    if _is_navigation(request):  # The page that leads here cannot read the answer.
+        return
     if changes_state(request) or "Origin" in request.headers:
         check_origin(request, request[SITE].origin)
-    if request.headers.get("Sec-Fetch-Site") in ("same-site", "cross-site") and not _is_navigation(request):
+    if request.headers.get("Sec-Fetch-Site") in ("same-site", "cross-site"):
         raise Refusal(403, "Another page may not embed or read this desktop.")

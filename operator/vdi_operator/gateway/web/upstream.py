@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator
 
 import aiohttp
-from aiohttp import WSMsgType, web
+from aiohttp import WebSocketError, WSMessage, WSMsgType, web
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -13,9 +13,16 @@ from vdi_operator.gateway.connections import Connection, Connections, Ending, en
 from vdi_operator.gateway.errors import Refusal
 from vdi_operator.gateway.sites import SITE
 from vdi_operator.gateway.web.headers import to_browser, to_desktop
+from vdi_operator.gateway.web.redirects import own_location
 
 MAX_UPLOAD_BYTES = 1024**3
 MAX_MESSAGE_BYTES = 16 * 1024**2
+_LONGEST_HEADER = 32 * 1024
+_CUT_SHORT = {
+    Ending.ACCESS_CHANGED: (403, "Your access to this desktop has changed."),
+    Ending.SIGN_IN_EXPIRED: (401, "Your sign-in has expired. Open this desktop from the portal."),
+    Ending.GATEWAY_STOPPING: (503, "The gateway is restarting. Try again."),
+}
 
 Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 
@@ -27,6 +34,7 @@ def upstream_session() -> aiohttp.ClientSession:
         timeout=aiohttp.ClientTimeout(sock_connect=5),
         cookie_jar=aiohttp.DummyCookieJar(),
         auto_decompress=False,
+        max_field_size=_LONGEST_HEADER,
         skip_auto_headers=["Accept", "Accept-Encoding", "Content-Type", "User-Agent"],
         middlewares=[_never_redirect_a_websocket],
     )
@@ -49,17 +57,20 @@ async def pass_request(
     request, response, complete = connection.request, web.StreamResponse(), asyncio.Event()
     if (request.content_length or 0) > MAX_UPLOAD_BYTES:
         raise _upload_too_large()
+    address, ending = _address(connection), Ending.DESKTOP_CLOSED
 
     async def exchange() -> Ending:
         async with upstream.request(
             request.method,
-            _address(connection),
+            address,
             headers=_headers(connection),
             data=_body(request) if request.body_exists else None,
             allow_redirects=False,
         ) as answer:
             response.set_status(answer.status)
-            response.headers.extend(to_browser(answer.headers, request[SITE].origin))
+            response.headers.extend(to_browser(answer.headers, connection.display.auth))
+            if 300 <= answer.status < 400 and (location := answer.headers.get("Location")):
+                response.headers["Location"] = own_location(location, request[SITE].origin, address)
             await response.prepare(request)
             async for chunk in answer.content.iter_any():
                 await response.write(chunk)
@@ -68,10 +79,11 @@ async def pass_request(
         return Ending.DESKTOP_CLOSED
 
     with contextlib.suppress(aiohttp.ClientError, OSError, ValueError):
-        await connections.guard(connection, exchange())
+        ending = await connections.guard(connection, exchange())
     if not response.prepared:
-        too_large = request.content.total_bytes > MAX_UPLOAD_BYTES
-        raise _upload_too_large() if too_large else Refusal(502, "The desktop does not answer.")
+        if request.content.total_bytes > MAX_UPLOAD_BYTES:
+            raise _upload_too_large()
+        raise Refusal(*_CUT_SHORT.get(ending, (502, "The desktop does not answer.")))
     if not complete.is_set() and request.transport:
         request.transport.abort()  # Or half a download would pass for a whole one.
     return response
@@ -102,22 +114,40 @@ async def pass_websocket(
         )
         await browser.prepare(request)
         await connections.guard_websocket(
-            connection, browser, _pump(browser, desktop), _pump(desktop, browser)
+            connection, browser, _to_desktop(browser, desktop), _to_browser(desktop, browser)
         )
     return browser
 
 
-async def _pump(source: Socket, sink: Socket) -> Ending:
+async def _to_desktop(browser: Socket, desktop: Socket) -> Ending:
+    last = await _pump(browser, desktop)
+    return Ending.DESKTOP_CLOSED if last.type is WSMsgType.CLOSING else ending_of(last.type, last.data)
+
+
+async def _to_browser(desktop: Socket, browser: Socket) -> Ending:
+    last = await _pump(desktop, browser)
+    if last.type is WSMsgType.CLOSING:
+        return Ending.CLIENT_LEFT
+    return ending_of(last.type, last.data) if isinstance(last.data, WebSocketError) else Ending.DESKTOP_CLOSED
+
+
+async def _pump(source: Socket, sink: Socket) -> WSMessage:
+    """Returns the message that ended it. That is CLOSING if the opposite pump passed a close on."""
     while True:
         message = await source.receive()
         if message.type is WSMsgType.BINARY:
             await sink.send_bytes(message.data)
         elif message.type is WSMsgType.TEXT:
             await sink.send_str(message.data)
-        elif isinstance(source, web.WebSocketResponse):
-            return ending_of(message.type, message.data)
         else:
-            return Ending.DESKTOP_CLOSED
+            break
+    if (
+        message.type is WSMsgType.CLOSE and message.data
+    ):  # A page may decide by the code whether to reconnect.
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(1):
+                await sink.close(code=message.data, message=message.extra.encode())
+    return message
 
 
 async def _body(request: web.Request) -> AsyncIterator[bytes]:

@@ -1,0 +1,23 @@
+# Pod Security level: baseline
+# It follows LinuxServer.io's documentation, and has not been run.
+apiVersion: vdi-operator.dev/v1alpha1
+kind: VDITemplate
+metadata:
+  name: webtop
+spec:
+  image: lscr.io/linuxserver/webtop:ubuntu-xfce
+  displayName: Ubuntu (webtop)
+  description: An Ubuntu desktop with XFCE and sound.
+  display:
+    protocol: HTTP
+    port: 3000
+    auth: {type: Basic, username: abc, secretEnv: PASSWORD}
+  runAsRoot: true # Its init starts as root, and runs the desktop as PUID.
+  env:
+    - {name: PUID, value: "1000"}
+    - {name: PGID, value: "1000"}
+  resources:
+    default: {cpu: 2, memory: 4Gi}
+    shmSize: 1Gi
+  persistence:
+    mountPath: /config
