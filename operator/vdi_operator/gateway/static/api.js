@@ -38,4 +38,8 @@ export const signInPath = (page) => `/auth/login?${new URLSearchParams({ next: p
 
 export const inCharge = (session) => session.role === "Owner" || session.role === "Manager";
 
-export const isStopped = (session) => session.phase === "Suspended" || session.reason === "Stopping";
+export const isStopped = (session) => session.phase === "Suspended";
+
+/** Suspended, but its Pod is not gone yet. */
+export const isStopping = (session) =>
+  isStopped(session) && ["Stopping", "NodeUnreachable", "HeldByFinalizer"].includes(session.reason);

@@ -1,16 +1,18 @@
 // How the portal draws a desktop and a template.
 
-import { inCharge, isStopped } from "./api.js";
+import { inCharge, isStopped, isStopping } from "./api.js";
 import { button, element, icon } from "./dom.js";
+
+const SELF_EVIDENT = ["Starting", "DesktopReady", "Stopping", "Requested", "Deleting"];
 
 export const moment = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 
 export function statusOf(session) {
   const { phase, reason, settled } = session;
-  if (phase === "Terminating" && reason !== "Stopping") return { label: "Deleting", tone: "busy" };
+  if (phase === "Terminating") return { label: "Deleting", tone: "busy" };
   if (phase === "Running") return { label: "Running", tone: "good" };
   if (session.stalled) return { label: "Stuck", tone: "bad" };
-  if (reason === "Stopping") return { label: "Stopping", tone: "busy" };
+  if (isStopping(session)) return { label: "Stopping", tone: "busy" };
   if (phase === "Pending" && reason) return { label: "Waiting", tone: "busy" };
   if (phase === "Pending" || phase === "Creating" || !settled) return { label: "Starting", tone: "busy" };
   return { label: phase, tone: "" };
@@ -26,7 +28,7 @@ function tile(template, protocol) {
 function remarkOn(session) {
   if (session.stalled) return element("p", { className: "error" }, session.message);
   if (session.reason === "LoggedOut") return element("p", {}, "It stopped at a log-out.");
-  if (session.phase === "Pending" || session.reason === "SlowStart") return element("p", {}, session.message);
+  if (session.reason && !SELF_EVIDENT.includes(session.reason)) return element("p", {}, session.message);
   return session.restartRequired && element("p", {}, "Changes are waiting. Restart it to apply them.");
 }
 

@@ -1,6 +1,6 @@
 // Follows one session: starts it if a person asked for that, waits for it, shows it, and reconnects.
 
-import { ApiError, api, inCharge, isStopped, pathOf, signInPath } from "./api.js";
+import { ApiError, api, inCharge, isStopped, isStopping, pathOf, signInPath } from "./api.js";
 import { deliberate, navigationType } from "./arrival.js";
 import { byId, dismiss, notify, setText } from "./dom.js";
 
@@ -77,7 +77,7 @@ function showWaiting(session) {
   const title = session.displayName;
   if (session.reason === "Deleting") return show(`${title} is being deleted`, null, { busy: true });
   if (session.stalled) return show(`${title} cannot start`, session.message);
-  if (session.reason === "Stopping") return show(`${title} is stopping`, null, { busy: true });
+  if (isStopping(session)) return show(`${title} is stopping`, session.message, { busy: true });
   if (!session.settled || !isStopped(session)) {
     const explained = session.reason && !isStopped(session) && session.phase !== "Running";
     return show(`Starting ${title}`, explained ? session.message : null, { busy: true });
