@@ -2,13 +2,14 @@
 
 import argparse
 import contextlib
+import os
+import select
 import shlex
 import signal
-import socket
+import subprocess
 import sys
-import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from types import FrameType
 
@@ -16,7 +17,8 @@ import urllib3
 
 from vdi_testkit import install
 from vdi_testkit.binaries import BinaryError
-from vdi_testkit.clusters import CLUSTERS, Cluster, ClusterError, Feature, relay
+from vdi_testkit.clusters import CLUSTERS, Cluster, ClusterError, Feature
+from vdi_testkit.gateway import deployed_gateway, local_gateway
 from vdi_testkit.helm import helm_program
 from vdi_testkit.images import ImageError, ImageSource, build_obstacle
 from vdi_testkit.kube import ApiError, Kube
@@ -29,35 +31,28 @@ NAMESPACE = "default"
 SESSION = "alice"
 SAMPLE = "config/samples/session.yaml"
 PREFERRED_CLUSTERS = ("kind", "embedded", "envtest")
-USUAL_VNC_PORT = 5901
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
+_POLL_SECONDS = 0.25
 _CLUSTER_HELP = """
 In another terminal{as_root}:
 
   export KUBECONFIG={kubeconfig}
   export PATH={programs}:"$PATH"
 
-  kubectl get vdisessions
-  kubectl patch vdi {session} --type=merge -p '{{"spec": {{"state": "Suspended"}}}}'
-  kubectl patch vdi {session} --type=merge -p '{{"spec": {{"state": "Running"}}}}'
+  kubectl vdi list
+  kubectl vdi suspend {session}
+  kubectl vdi connect {session}
 """
-_DESKTOP_HELP = """
-The desktop is at 127.0.0.1:{port}, for any VNC viewer:
+_LINK_HELP = """
+Open this link in a browser. It works once, within 60 s. For a fresh one, press Enter here, or run
+`kubectl vdi connect {session}`.
 
-  vncviewer 127.0.0.1::{port}
-
-Its password:
-
-  kubectl get secret {secret} -o go-template='{{{{.data.password | base64decode | println}}}}'
-
-To start it again after you log out:
-
-  kubectl annotate vdi {session} --overwrite vdi-operator.dev/wake="$(date +%s)"
+  {link}
 """
 _SIMULATION_NOTICE = """
-The desktop is SIMULATED. The API server and the operator are real, but no container runs, so there is
-nothing to connect to. For a real desktop, start Docker and run `make demo` again. Or, without Docker, on
+The desktop is SIMULATED. The API server, the operator and the gateway are real, but no container runs, so the
+link below shows no screen. For a real desktop, start Docker and run `make demo` again. Or, without Docker, on
 x86-64 Debian or Ubuntu, `sudo make demo` installs what it needs (containerd, runc, buildah and more).
 """
 
@@ -66,11 +61,10 @@ class DemoError(Exception):
     """The demo cannot go on. The message says why."""
 
 
-def run(cluster: Cluster, images: ImageSource, port: int | None) -> None:
+def run(cluster: Cluster, images: ImageSource) -> None:
     with contextlib.ExitStack() as stack:
         real = Feature.REAL_PODS in cluster.features
         # First what can fail early or take long, while no cluster is waiting.
-        listener = stack.enter_context(_listen(port)) if real else None
         cluster.prepare()
         helm_program()
         if real:
@@ -88,49 +82,76 @@ def run(cluster: Cluster, images: ImageSource, port: int | None) -> None:
 
         _say(f"helm install {install.RELEASE} charts/vdi-operator --namespace {install.NAMESPACE}")
         template = install.image_settings("defaultTemplate.image", images.tag("full"))
-        operator = install.install(cluster, cluster.kubeconfig.parent, images, template)
+        directory, url = cluster.kubeconfig.parent, install.gateway_url(cluster)
+        operator = install.install(cluster, directory, images, template)
         operator.start()
         if isinstance(operator, OperatorProcess):  # A Pod goes with its cluster.
             stack.callback(operator.stop)
             where_it_logs = f"The operator logs to {operator.log}"
         else:
             where_it_logs = f"The operator's log: kubectl logs -n {install.NAMESPACE} deploy/{operator.name}"
+        if real:
+            gateway = stack.enter_context(deployed_gateway(cluster, directory, url))
+        else:
+            gateway = local_gateway(cluster, directory, url, f"--session-namespace={NAMESPACE}")
+            stack.callback(gateway.server.stop)
+        gateway.server.start()
         _say(f"kubectl apply -f {SAMPLE}")
         Kubectl(cluster, NAMESPACE)("apply", "-f", install.CHECKOUT / SAMPLE)
         # Before the wait, so that a session that does not start can be looked into.
         _print_cluster_help(cluster)
 
-        phases = _report_phases(kube, operator)
-        while next(phases) != "Running":
-            pass
-        if listener:
-            threading.Thread(
-                target=relay.serve, args=(listener, lambda: _dial_desktop(cluster, kube)), daemon=True
-            ).start()
-            secret = kube.get("VDISession", SESSION)["status"]["podName"]
-            _say(_DESKTOP_HELP.format(port=listener.getsockname()[1], secret=secret, session=SESSION))
-        else:
+        phase = _phase_reporter(kube, operator)
+        while phase() != "Running":
+            time.sleep(_POLL_SECONDS)
+        if not real:
             _say(_SIMULATION_NOTICE)
         _say(where_it_logs)
-        _say("Ctrl-C removes the cluster, and the desktop's home with it.\n")
-        for _ in phases:
-            pass
+        _say("Ctrl-C removes the cluster, and the desktop's home with it.")
+        _print_link(cluster)
+        keyboard = [sys.stdin] if sys.stdin else []
+        while True:
+            phase()
+            if select.select(keyboard, [], [], _POLL_SECONDS)[0]:
+                if _read_input():
+                    _print_link(cluster)
+                else:
+                    keyboard.clear()
 
 
-def _report_phases(kube: Kube, operator: Operator) -> Iterator[str]:
-    """Print each change in the session's status, and yield its phase."""
+def _read_input() -> bytes:
+    """Empty at its end, and under nohup, which leaves it unreadable."""
+    try:
+        return os.read(sys.stdin.fileno(), 4096)
+    except OSError:
+        return b""
+
+
+def _print_link(cluster: Cluster) -> None:
+    flags = [f"--kubeconfig={cluster.kubeconfig}", f"--namespace={NAMESPACE}", "--no-browser"]
+    done = subprocess.run([install.VDI, "connect", SESSION, *flags], capture_output=True, text=True)
+    _say(done.stderr if done.returncode else _LINK_HELP.format(session=SESSION, link=done.stdout.strip()))
+
+
+def _phase_reporter(kube: Kube, operator: Operator) -> Callable[[], str]:
+    """Each call returns the session's phase, and prints its status if that has changed."""
     shown = ("", "")
-    # Kubernetes brings a Pod back, but nothing restarts a process.
-    while not isinstance(operator, OperatorProcess) or operator.is_running():
+
+    def report() -> str:
+        nonlocal shown
+        # Kubernetes brings a Pod back, but nothing restarts a process.
+        if isinstance(operator, OperatorProcess) and not operator.is_running():
+            last_lines = operator.logs().splitlines()[-20:]
+            raise DemoError("\n".join(["The operator exited. Its log ends:", *last_lines]))
         session = kube.find("VDISession", SESSION)
         status = session.get("status", {}) if session else {"phase": "Deleted"}
         current = status.get("phase", ""), status.get("message", "")
         if current != shown:
             shown = current
             _say(f"{time.strftime('%T')}  {SESSION}  {'  '.join(current)}")
-            yield current[0]
-        time.sleep(0.25)
-    raise DemoError("\n".join(["The operator exited. Its log ends:", *operator.logs().splitlines()[-20:]]))
+        return shown[0]
+
+    return report
 
 
 def _choose_cluster(images: ImageSource) -> str:
@@ -143,33 +164,12 @@ def _choose_cluster(images: ImageSource) -> str:
     return simulated
 
 
-def _listen(port: int | None) -> socket.socket:
-    try:
-        return socket.create_server(("127.0.0.1", USUAL_VNC_PORT if port is None else port))
-    except (OSError, OverflowError) as error:
-        if port is None:
-            return socket.create_server(("127.0.0.1", 0))
-        raise DemoError(f"Cannot listen on port {port}: {error}") from error
-
-
-def _dial_desktop(cluster: Cluster, kube: Kube) -> socket.socket:
-    """Looked up for each connection, because every start gives the desktop a new address."""
-    try:
-        session = kube.get("VDISession", SESSION)
-        address = kube.get("Pod", session["status"]["podName"])["status"]["podIP"]
-        display = kube.get("VDITemplate", session["spec"]["template"])["spec"].get("display", {})
-    except (ApiError, KeyError) as error:
-        _say(f"A viewer connected, but {SESSION} is not running.")
-        raise ConnectionRefusedError from error
-    return cluster.dial(address, display.get("port", USUAL_VNC_PORT))
-
-
 def _print_cluster_help(cluster: Cluster) -> None:
     kubeconfig = cluster.kubeconfig
     text = _CLUSTER_HELP.format(
         as_root=", as root" if kubeconfig.stat().st_uid == 0 else "",
         kubeconfig=shlex.quote(str(kubeconfig)),
-        programs=shlex.quote(str(cluster.kubectl.parent)),
+        programs=shlex.quote(f"{cluster.kubectl.parent}:{install.VDI.parent}"),
         session=SESSION,
     )
     _say(text)
@@ -190,13 +190,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m vdi_testkit.demo", description=__doc__)
     parser.add_argument("--cluster", choices=PREFERRED_CLUSTERS, help="default: the first that can run")
     parser.add_argument("--image-archives", type=Path, metavar="DIR", help="default: build the images")
-    parser.add_argument("--port", type=int, help=f"for VNC, on 127.0.0.1; default: {USUAL_VNC_PORT} if free")
     options = parser.parse_args()
     for number in STOP_SIGNALS:
         signal.signal(number, _interrupt)
     try:
         images = ImageSource(options.image_archives)
-        run(CLUSTERS[options.cluster or _choose_cluster(images)](), images, options.port)
+        run(CLUSTERS[options.cluster or _choose_cluster(images)](), images)
     except KeyboardInterrupt:
         _say("\nThe demo has stopped, and its cluster is gone.")
     except urllib3.exceptions.HTTPError as error:

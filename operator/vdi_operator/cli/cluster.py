@@ -73,7 +73,7 @@ class Cluster:
 
     async def find(self, name: str) -> Session:
         """The caller's own come first, so that nobody can take over "xfce" by naming a session that."""
-        if body := await self.own(name) or await self.client.get(SESSIONS, Key(self.namespace, name)):
+        if body := await self.own(name):
             return sessions.readable(body)
         wanted = (await self.user(), name)
         listed = await unless_forbidden(self.every(SESSIONS)) or []
@@ -81,12 +81,13 @@ class Cluster:
         if len(made) > 1:
             names = ", ".join(body["metadata"]["name"] for body in made)
             raise Failure(f'You have several sessions of template "{name}". Name one: {names}.')
-        if not made:
+        body = made[0] if made else await self.client.get(SESSIONS, Key(self.namespace, name))
+        if body is None:
             raise Failure(
                 f'There is no session "{name}" in {self.scope}, nor one of yours from such a template.'
                 ' See "kubectl vdi list".'
             )
-        return sessions.readable(made[0])
+        return sessions.readable(body)
 
     def report(self, data: object, sentence: str) -> None:
         if self.flags.output:

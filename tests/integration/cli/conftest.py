@@ -1,0 +1,98 @@
+import contextlib
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+
+from vdi_testkit import install
+from vdi_testkit.operators import write_kubeconfig
+from vdi_testkit.visitor import Visitor
+
+
+@dataclass(frozen=True)
+class Terminal:
+    """One person's shell, with the real programs on PATH and no display."""
+
+    user: str
+    kubeconfig: Path
+    programs: Path
+
+    def environment(self, **more):
+        path = os.pathsep.join([str(install.VDI.parent), str(self.programs), os.defpath])
+        measuring = {name: value for name, value in os.environ.items() if name.startswith("COVERAGE")}
+        home = str(self.kubeconfig.parent)
+        return measuring | {"PATH": path, "KUBECONFIG": str(self.kubeconfig), "HOME": home} | more
+
+    def run(self, *command, code=0, stdin="", **environment):
+        done = subprocess.run(
+            command,
+            env=self.environment(**environment),
+            input=stdin,
+            capture_output=True,
+            text=True,
+            timeout=90,
+        )
+        assert done.returncode == code, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    def vdi(self, *arguments, **options):
+        return self.run(install.VDI, *arguments, **options)
+
+    def json(self, *arguments, **options):
+        return json.loads(self.vdi(*arguments, "-o", "json", **options).stdout)
+
+    def refused(self, *arguments, **options):
+        return self.vdi(*arguments, code=1, **options).stderr
+
+    @contextlib.contextmanager
+    def background(self, *arguments):
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        with subprocess.Popen([install.VDI, *arguments], env=self.environment(), **streams) as process:
+            try:
+                yield process
+            finally:
+                process.terminate()
+
+
+@pytest.fixture
+def person(cluster, kube, namespace, tmp_path):
+    """Makes someone with credentials of their own, and no rights."""
+
+    def make(name):
+        kube.create("ServiceAccount", name)
+        kubeconfig = write_kubeconfig(cluster, namespace, name, tmp_path / f"{name}.kubeconfig")
+        return Terminal(f"system:serviceaccount:{namespace}:{name}", kubeconfig, cluster.kubectl.parent)
+
+    return make
+
+
+@pytest.fixture
+def alice(person, allow, namespace):
+    """Holds the shipped user role in the test's namespace, which is her context's."""
+    terminal = person("alice")
+    allow(terminal.user, namespace=namespace)
+    return terminal
+
+
+@pytest.fixture
+def admin(cluster):
+    """The cluster's administrator, whose context is not the test's namespace."""
+    return Terminal("", cluster.kubeconfig, cluster.kubectl.parent)
+
+
+@pytest.fixture
+def follow():
+    """Does with a link what the viewer's page does, and returns the visitor and the gateway's answer."""
+
+    def redeem(link):
+        url = urlsplit(link.strip())
+        visitor = Visitor(f"{url.scheme}://{url.netloc}")
+        path = url.path.replace("/desktops/", "/api/v1/sessions/", 1)
+        return visitor, visitor.post(f"{path}/ticket", {"ticket": url.fragment.removeprefix("ticket=")})
+
+    return redeem

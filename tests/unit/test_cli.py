@@ -1,0 +1,121 @@
+"""What `vdi` does before it has a cluster."""
+
+import json
+import socket
+import subprocess
+import sys
+
+import pytest
+import yaml
+from click.testing import CliRunner
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from vdi_operator.cli import terminal
+from vdi_operator.cli.completion import answer_kubectl
+from vdi_operator.cli.main import main
+
+HOSTILE = "a\x1b]0;title\x07\x9b2J\r\n\u202e\x7f"
+
+
+@pytest.fixture
+def vdi(tmp_path):
+    """Its cluster is a port that is held here, and that nothing listens on."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        config = {
+            "current-context": "down",
+            "contexts": [{"name": "down", "context": {"cluster": "down", "user": "someone"}}],
+            "clusters": [
+                {"name": "down", "cluster": {"server": f"https://127.0.0.1:{closed.getsockname()[1]}"}}
+            ],
+            "users": [{"name": "someone", "user": {"token": "unused"}}],
+        }
+        (tmp_path / "config").write_text(json.dumps(config))
+        runner = CliRunner(env={"KUBECONFIG": str(tmp_path / "config")})
+        yield lambda *words, **env: runner.invoke(
+            main, words, env=env, prog_name="vdi", catch_exceptions=False
+        )
+
+
+def test_help_imports_nothing_slow():
+    script = """
+import sys
+before = set(sys.modules)
+from vdi_operator.cli.main import main
+for words in [[], *([name] for name in main.commands)]:
+    main([*words, "--help"], standalone_mode=False)
+print(*{name.partition(".")[0] for name in set(sys.modules) - before}, file=sys.stderr)
+"""
+    imported = set(
+        subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr.split()
+    )
+
+    assert imported - sys.stdlib_module_names == {"click", "vdi_operator"}
+    assert "asyncio" not in imported
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "message"),
+    [
+        (["list"], 1, "Cannot reach the cluster at https://127.0.0.1:"),
+        (["doctor"], 1, "Cannot reach the cluster at https://127.0.0.1:"),
+        (["--kubeconfig=/nowhere", "homes"], 1, "there is no kubeconfig at /nowhere"),
+        (["--context=other", "list"], 1, "other"),
+        (["list", f"--kubeconfig=/{HOSTILE}"], 1, r"/a\x1b]0;title"),
+        (["start", "../pods"], 2, "is not a name"),
+        (["connect", HOSTILE], 2, "is not a name"),
+        (["list", "-n", "a/b"], 2, "is not the name of one namespace"),
+        (["list", "-o", "xml"], 2, "is not one of 'json', 'yaml'"),
+        (["resume", "work", "--timeout=soon"], 2, "is not a duration"),
+        (["-A", "delete", "work"], 2, '"delete" does not take --all-namespaces'),
+        (["share", "work", "--remove"], 2, "Name the user or the group"),
+        (["share", "work", "bob", "--remove", "--control"], 2, "--remove takes neither"),
+    ],
+)
+def test_a_mistake_gets_a_message(vdi, words, code, message):
+    result = vdi(*words)
+
+    assert (result.exit_code, message in result.output) == (code, True), result.output
+    assert result.output.replace("\n", "").isprintable()
+
+
+@settings(derandomize=True, max_examples=200)
+@given(st.text(st.characters(exclude_categories=())))
+def test_any_text_becomes_printable_and_printable_text_stays(text):
+    assert terminal.plain(text).isprintable()
+    assert (terminal.plain(text) == text) == text.isprintable()
+
+
+@pytest.mark.parametrize("style", ["json", "yaml"])
+def test_data_keeps_its_value_without_steering_the_terminal(style, capsys):
+    terminal.dump({"user": HOSTILE}, style)
+
+    printed = capsys.readouterr().out
+    assert printed.replace("\n", "").isprintable()
+    assert yaml.safe_load(printed) == {"user": HOSTILE}
+
+
+def test_completion_is_silent_when_the_cluster_is_down(vdi):
+    result = vdi(_VDI_COMPLETE="bash_complete", COMP_WORDS="vdi connect ", COMP_CWORD="2")
+
+    assert (result.exit_code, result.output.strip()) == (0, "")
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
+def test_each_shell_has_a_completion_script(vdi, shell):
+    assert f"_VDI_COMPLETE={shell}_complete" in vdi("completion", shell).stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "answer"),
+    [
+        (["res"], ["restart", "resume", ":4"]),
+        (["list", "-o", "y"], ["yaml", ":4"]),
+        (["--kubeconfig", ""], [":0"]),
+    ],
+)
+def test_kubectl_is_answered_in_its_own_format(words, answer, capsys):
+    answer_kubectl(main, words)
+
+    assert [line.split("\t")[0] for line in capsys.readouterr().out.splitlines()] == answer
