@@ -86,7 +86,7 @@ def _refuse(request: web.Request, services: Services, refusal: Refusal) -> web.R
         request, "refusal", method=request.method, path=request.path, code=refusal.code, message=str(refusal)
     )
     if "text/html" in request.headers.get("Accept", "") and not request.path.startswith("/api/v1/"):
-        return services.files.refusal_page(refusal)
+        return services.files.refusal_page(refusal, request.get(SITE))
     return web.json_response(
         {"error": {"code": refusal.code, "message": str(refusal)}}, status=refusal.status
     )
