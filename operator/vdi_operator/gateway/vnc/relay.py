@@ -8,13 +8,13 @@ from aiohttp import WSMsgType, web
 
 from vdi_operator.gateway.connections import Connection, Connections, Ending, ending_of
 from vdi_operator.gateway.errors import Refusal
+from vdi_operator.gateway.vnc.desktop_stream import DesktopStream
 from vdi_operator.gateway.vnc.handshake import decline_clipboard, greet, log_in
 from vdi_operator.gateway.vnc.messages import ClientMessages, ProtocolError, TooLarge
 
 log = logging.getLogger(__name__)
 
 MAX_MESSAGE_BYTES = 512 * 1024
-_CHUNK_BYTES = 256 * 1024
 _HANDSHAKE_SECONDS = 10
 _SECONDS_TO_FINISH_A_MESSAGE = 5
 
@@ -23,7 +23,8 @@ async def relay(connections: Connections, connection: Connection, ping_seconds: 
     with connections.counted(connection.visitor), contextlib.ExitStack() as cleanup:
         try:
             async with asyncio.timeout(_HANDSHAKE_SECONDS):
-                reader, writer = await asyncio.open_connection(connection.address, connection.display.port)
+                reader = await DesktopStream.open(connection.address, connection.display.port)
+                writer = reader.writer
                 cleanup.callback(writer.transport.abort)
                 server_init = await log_in(reader, writer, connection.password)
                 if not connection.grant.copy_out:
@@ -42,23 +43,16 @@ async def relay(connections: Connections, connection: Connection, ping_seconds: 
             connection,
             socket,
             _to_desktop(socket, writer, ClientMessages(connection.grant), server_init, greeted),
-            _to_browser(reader, socket, greeted),
+            _to_browser(reader, connection.request, socket, greeted),
         )
         return socket
 
 
 async def _to_browser(
-    reader: asyncio.StreamReader, socket: web.WebSocketResponse, greeted: asyncio.Event
+    reader: DesktopStream, request: web.Request, socket: web.WebSocketResponse, greeted: asyncio.Event
 ) -> Ending:
     await greeted.wait()
-    while True:
-        try:
-            data = await reader.read(_CHUNK_BYTES)
-        except OSError:
-            data = b""
-        if not data:
-            return Ending.DESKTOP_CLOSED
-        await socket.send_bytes(data)
+    return await reader.pour_into(request, socket)
 
 
 async def _to_desktop(
@@ -76,7 +70,10 @@ async def _to_desktop(
                 if writer.is_closing():
                     return Ending.DESKTOP_CLOSED
                 writer.write(passed)
-                await writer.drain()
+                try:
+                    await writer.drain()
+                except OSError:
+                    return Ending.DESKTOP_CLOSED
             if messages.unfinished:  # The socket's own timeout would start again with each pong.
                 async with asyncio.timeout(_SECONDS_TO_FINISH_A_MESSAGE):
                     message = await socket.receive()

@@ -1,0 +1,84 @@
+"""What a desktop sends: read as a stream for the handshake, and from then on passed straight to the browser.
+
+Nearly all bytes go this way. Going round the stream's buffer and aiohttp's writer saves two copies and a task
+switch for each read.
+"""
+
+import asyncio
+import struct
+from collections.abc import Callable
+from typing import Any, Self, cast
+
+from aiohttp import web
+
+from vdi_operator.gateway.connections import Ending
+
+_MOST_UNSENT_BYTES = 64 * 1024
+_BINARY_FRAME = 0x82
+
+
+class DesktopStream(asyncio.StreamReader):
+    writer: asyncio.StreamWriter
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._pass_on: Callable[[bytes], None] | None = None
+        self._ended = False
+        self._blocked_or_ended = asyncio.Event()
+
+    @classmethod
+    async def open(cls, address: str, port: int) -> Self:
+        stream, loop = cls(), asyncio.get_running_loop()
+        transport, protocol = await loop.create_connection(
+            lambda: asyncio.StreamReaderProtocol(stream), address, port
+        )
+        stream.writer = asyncio.StreamWriter(transport, protocol, stream, loop)
+        return stream
+
+    async def pour_into(self, request: web.Request, socket: web.WebSocketResponse) -> Ending:
+        """Reads from the desktop only while the browser keeps up."""
+        browser, desktop = request.transport, cast(asyncio.Transport, self.writer.transport)
+        if browser is None:
+            return Ending.CLIENT_LEFT
+        browser.set_write_buffer_limits(_MOST_UNSENT_BYTES)
+
+        def pass_on(data: bytes) -> None:
+            if data and not (socket.closed or browser.is_closing()):
+                browser.writelines((_frame_header(len(data)), data))
+                if browser.get_write_buffer_size() > _MOST_UNSENT_BYTES:
+                    desktop.pause_reading()
+                    self._blocked_or_ended.set()
+
+        super().feed_eof()  # So that this gives what came after the handshake, without waiting for more.
+        pass_on(await self.read())
+        self._pass_on = pass_on
+        try:
+            while not self._ended:
+                await self._blocked_or_ended.wait()
+                self._blocked_or_ended.clear()
+                if not self._ended:
+                    await request.writer.drain()
+                    desktop.resume_reading()
+            return Ending.DESKTOP_CLOSED
+        finally:
+            self._pass_on = lambda _: None
+
+    def feed_data(self, data: Any) -> None:
+        (self._pass_on or super().feed_data)(data)
+
+    def feed_eof(self) -> None:
+        super().feed_eof()
+        self._ended = True
+        self._blocked_or_ended.set()
+
+    def set_exception(self, exc: Any) -> None:
+        self.feed_eof()  # A reset is just another way for a desktop to end.
+
+
+def _frame_header(length: int) -> bytes:
+    """RFC 6455, section 5.2."""
+    if length < 126:
+        return bytes((_BINARY_FRAME, length))
+    if length < 2**16:
+        return struct.pack("!BBH", _BINARY_FRAME, 126, length)
+    return struct.pack("!BBQ", _BINARY_FRAME, 127, length)
