@@ -2,7 +2,7 @@
 
 import { api, pathOf } from "./api.js";
 import { moment } from "./cards.js";
-import { button, element } from "./dom.js";
+import { button, element, refocus } from "./dom.js";
 
 const FATE_OF_HOME = {
   Kept: "Its home is kept: a new desktop with the same name gets the files back.",
@@ -25,7 +25,11 @@ function ask({ title, content, confirm, danger, stayOpen, submit }) {
     element("h2", {}, title), ...content, problem,
     element("div", { className: "buttons" },
       cancel, confirm && element("button", { className: danger ? "danger" : "primary" }, confirm)));
-  const dialog = element("dialog", { ariaLabel: title, onclose: () => dialog.remove() }, form);
+  const dialog = element("dialog", { ariaLabel: title }, form), opener = document.activeElement;
+  dialog.onclose = () => {
+    dialog.remove();
+    refocus(opener);
+  };
   let busy = false;
   async function attempt(request) {
     if (busy) return;
@@ -104,7 +108,7 @@ export function editShares(session, changed) {
   }
   const mayShare = session.mayShare.length > 0;
   const fields = element("div", { className: "fields" },
-    field("Name", input("whom", { required: true, maxLength: 254, placeholder: "bob@example.com", autofocus: true })),
+    field("Name", input("whom", { required: true, maxLength: 254, placeholder: "name@example.com", autofocus: true })),
     field("Kind", select("kind", [["User", "user"], ["Group", "group"]])),
     field("Access", select("access", session.mayShare.map((access) => [ACCESS[access], access]))),
     field("How long", select("hours", Object.entries(SHARE_HOURS))));

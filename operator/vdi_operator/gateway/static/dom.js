@@ -36,21 +36,26 @@ export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
 
-const drawn = new WeakMap();
+const drawn = new WeakMap(), successors = new WeakMap();
+
+/** Focuses a control or, if its item has been redrawn, the one that took its place. */
+export function refocus(control) {
+  while (control && !control.isConnected) control = successors.get(control);
+  control?.focus();
+}
 
 /** Redraws only the items that changed, and keeps the keyboard's focus. */
 export function drawList(list, items, keyOf, draw) {
   const before = new Map([...list.children].map((node) => [drawn.get(node).key, node]));
   const focused = document.activeElement;
-  let refocus;
   const nodes = items.map((item) => {
     const key = keyOf(item), state = JSON.stringify(item), old = before.get(key);
     if (old && drawn.get(old).state === state) return old;
     const node = draw(item);
     drawn.set(node, { key, state });
-    if (old?.contains(focused)) {
+    for (const control of old?.querySelectorAll("a, button") ?? []) {
       const controls = [...node.querySelectorAll("a, button")];
-      refocus = controls.find((control) => control.textContent === focused.textContent) ?? controls[0];
+      successors.set(control, controls.find((other) => other.textContent === control.textContent) ?? controls[0]);
     }
     return node;
   });
@@ -59,7 +64,7 @@ export function drawList(list, items, keyOf, draw) {
   nodes.forEach((node, index) => {
     if (list.children[index] !== node) list.insertBefore(node, list.children[index] ?? null);
   });
-  refocus?.focus();
+  if (!focused.isConnected) refocus(focused);
 }
 
 /** Shows a banner, in place of an earlier one on the same topic. `action` is an optional `{label, run}`. */

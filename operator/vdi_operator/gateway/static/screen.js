@@ -75,7 +75,7 @@ for (const panel of ["clipboard", "keys"]) {
   byId(`show-${panel}`).onclick = () => showPanel(byId(panel).hidden ? panel : null);
 }
 byId("handle").onclick = () => (byId("toolbar").hidden ? showToolbar(true) : backToDesktop());
-byId("controls").onkeydown = (event) => event.key === "Escape" && backToDesktop();
+byId("controls").addEventListener("keydown", (event) => event.key === "Escape" && backToDesktop());
 Object.assign(byId("full-screen"), { hidden: !document.fullscreenEnabled, onclick: toggleFullScreen });
 document.onfullscreenchange = () => (byId("full-screen").ariaPressed = Boolean(document.fullscreenElement));
 
