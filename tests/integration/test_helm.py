@@ -6,6 +6,8 @@ import pytest
 
 from vdi_testkit import install
 from vdi_testkit.clusters import Feature
+from vdi_testkit.deployment import OperatorDeployment
+from vdi_testkit.gateway import NAME as GATEWAY
 from vdi_testkit.install import CHART, NAMESPACE, RELEASE
 from vdi_testkit.kube import condition, name_of, uid
 from vdi_testkit.kubectl import Kubectl, KubectlError
@@ -125,3 +127,28 @@ def test_the_operators_container_is_confined_becomes_ready_and_ends_cleanly(oper
             what="the container to end",
         )
     assert ended[0]["state"]["terminated"]["exitCode"] == 0
+
+
+def test_the_gateway_s_pod_serves_its_service_and_is_the_one_that_a_desktop_s_policy_admits(
+    desktops, cluster, kube, tmp_path
+):
+    home = kube.within(NAMESPACE)
+    gateway = OperatorDeployment(home, GATEWAY, tmp_path / "gateway.log", "Serving on")
+    policy = desktops.running().child("NetworkPolicy")
+
+    with gateway:
+        (pod,) = eventually(gateway.pods, lambda pods: are_ready(pods, 1), what="the probes to pass")
+        (backends,) = eventually(
+            lambda: home.list("EndpointSlice", f"kubernetes.io/service-name={GATEWAY}"),
+            lambda slices: slices[0]["endpoints"] and slices[0]["ports"],
+            what="the Service to find the Pod",
+        )
+        address, port = backends["endpoints"][0]["addresses"][0], backends["ports"][0]["port"]
+        with cluster.dial(address, port) as connection:
+            connection.sendall(b"GET /api/v1/info HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            assert connection.makefile("rb").readline() == b"HTTP/1.1 200 OK\r\n"
+
+    (peer,) = policy["spec"]["ingress"][0]["from"]
+    assert peer["podSelector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
+    namespace = kube.get("Namespace", NAMESPACE)
+    assert peer["namespaceSelector"]["matchLabels"].items() <= namespace["metadata"]["labels"].items()

@@ -112,6 +112,18 @@ def test_a_parent_chart_may_hand_down_its_globals_and_its_condition(template):
     assert template(values={"global": {"team": "it"}, "enabled": True}) == template()
 
 
+def test_a_map_or_a_list_that_is_left_blank_counts_as_empty(template):
+    blank = {
+        "commonLabels": None,
+        "watchNamespaces": None,
+        "operator": {"podLabels": None},
+        "gateway": dict.fromkeys(("podLabels", "sessionNamespaces", "tunnelSubjects", "extraEnv")),
+        "monitoring": {"serviceMonitor": {"labels": None}},
+    }
+
+    assert template(*EVERYTHING, values=blank) == template(*EVERYTHING)
+
+
 def test_an_old_kubernetes_is_refused(template):
     with pytest.raises(HelmError, match=r">=1\.30"):
         template("--kube-version=1.29.9")

@@ -10,12 +10,12 @@
   "app.kubernetes.io/instance" .Release.Name
   "app.kubernetes.io/version" .Chart.AppVersion
   "app.kubernetes.io/managed-by" .Release.Service -}}
-{{- mergeOverwrite (dict) .Values.commonLabels $own | toYaml -}}
+{{- mergeOverwrite (dict) (.Values.commonLabels | default dict) $own | toYaml -}}
 {{- end -}}
 
 {{/* Takes the root and a map of further labels. */}}
 {{- define "vdi.labelsWith" -}}
-{{- mergeOverwrite (dict) (index . 1) (include "vdi.labels" (index . 0) | fromYaml) | toYaml -}}
+{{- mergeOverwrite (dict) (index . 1 | default dict) (include "vdi.labels" (index . 0) | fromYaml) | toYaml -}}
 {{- end -}}
 
 {{- define "vdi.operatorSelector" -}}

@@ -4,7 +4,7 @@
 {{- $root := index . 0 -}}
 {{- $values := get $root.Values (index . 1) -}}
 {{- $own := include (printf "vdi.%sLabels" (index . 1)) $root | fromYaml -}}
-labels: {{- mergeOverwrite (dict) $values.podLabels $own | toYaml | nindent 2 }}
+labels: {{- mergeOverwrite (dict) ($values.podLabels | default dict) $own | toYaml | nindent 2 }}
 {{- with $values.podAnnotations }}
 annotations: {{- toYaml . | nindent 2 }}
 {{- end }}
