@@ -60,14 +60,14 @@ async def open_desktop(
     system_namespace: str | None,
 ) -> None:
     from vdi_operator.api.names import viewer_path
-    from vdi_operator.cli.tunnel import find_gateway, tunnel
+    from vdi_operator.cli.tunnel import tunnel
 
     if (url := session.status.url) and not port_forward:
         if not url.startswith(("https://", "http://")):
             raise Failure(f'The status.url of session "{session.meta.name}" is not a web address: {url}')
         await _hand_over(cluster, session, url, browser)
         return
-    async with tunnel(cluster, await find_gateway(cluster, system_namespace), port) as origin:
+    async with tunnel(cluster, system_namespace, port) as origin:
         note(f"Forwarding {origin} to the gateway until Ctrl-C, which leaves the desktop running.")
         await _hand_over(cluster, session, origin + viewer_path(*session.meta.key), browser)
 

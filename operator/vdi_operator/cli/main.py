@@ -36,7 +36,7 @@ from vdi_operator.cli.command import all_namespaces_option, cluster_options, out
 @output_option
 @click.version_option(__version__, message="%(version)s")
 @click.pass_context
-def main(ctx: click.Context, **flags: Any) -> None:
+def main(ctx: click.Context, /, **flags: Any) -> None:
     """Linux desktops on Kubernetes.
 
     Begin with "kubectl vdi start TEMPLATE". For a session of your own, its template's name will do as SESSION.

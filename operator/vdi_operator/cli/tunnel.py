@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import re
+import socket
 from collections.abc import AsyncIterator
 from subprocess import DEVNULL, PIPE, STDOUT
 
@@ -41,8 +42,11 @@ def _forwarding(pod: Key) -> list[Right]:
 
 
 @contextlib.asynccontextmanager
-async def tunnel(cluster: Cluster, pod: Key, port: int | None) -> AsyncIterator[str]:
+async def tunnel(cluster: Cluster, namespace: str | None, port: int | None) -> AsyncIterator[str]:
     """Yields the gateway's local address. Leaving the block then waits for as long as the tunnel lasts."""
+    if port:
+        _check_free(port)
+    pod = await find_gateway(cluster, namespace)
     arguments = ("port-forward", f"pod/{pod.name}", f"{port or ''}:http")
     async with kubectl(
         cluster, pod.namespace, *arguments, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT
@@ -60,6 +64,14 @@ async def tunnel(cluster: Cluster, pod: Key, port: int | None) -> AsyncIterator[
                 last = line
             if await child.wait():
                 raise Failure(f"The port-forward ended: {_text(last)}. Connect again; the desktop runs on.")
+
+
+def _check_free(port: int) -> None:
+    """kubectl would make do with ::1, and the ticket could go to whatever holds the port on 127.0.0.1."""
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        raise Failure(f"Cannot listen on port {port}: {error.strerror}. Pass another --port.") from error
 
 
 def _text(line: bytes) -> str:

@@ -1,5 +1,7 @@
 """The real `vdi`, in the hands of someone who holds only the shipped user role."""
 
+import socket
+
 import pytest
 import yaml
 
@@ -167,9 +169,25 @@ def test_a_missing_right_is_named(alice, desktops, namespace):
 
     assert f"get pods/log in {namespace}" in alice.refused("logs", "work")
     assert f"create pods/exec in {namespace}" in alice.refused("exec", "work", "--", "id")
-    assert f"create pods/portforward in {install.NAMESPACE}" in alice.refused(
-        "connect", "work", "--port-forward"
-    )
+
+
+def test_without_an_address_connect_turns_to_a_port_forward(alice, desktops, operator, kube):
+    desktops.running("work", user=alice.user)
+
+    with operator.stopped():
+        kube.patch("VDISession", "work", {"status": {"url": None}}, "status")
+        assert f"create pods/portforward in {install.NAMESPACE}" in alice.refused("connect", "work")
+        assert "The operator has not answered" in alice.refused("suspend", "work", "--timeout=1s")
+
+
+def test_a_port_forward_refuses_a_port_that_is_taken(alice, desktops):
+    desktops.running("work", user=alice.user)
+
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert f"Cannot listen on port {port}" in alice.refused(
+            "connect", "work", "--port-forward", f"--port={port}"
+        )
 
 
 def test_doctor_tells_each_person_what_they_can_know(alice, admin, person, desktops, gateway, namespace):
