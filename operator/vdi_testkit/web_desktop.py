@@ -130,13 +130,15 @@ def serve_desktop(
         return runner
 
     with contextlib.closing(asyncio.new_event_loop()) as loop:
-        runner = loop.run_until_complete(start())
         thread = threading.Thread(target=loop.run_forever, daemon=True)
         thread.start()
         try:
-            yield desktop
+            runner = asyncio.run_coroutine_threadsafe(start(), loop).result()
+            try:
+                yield desktop
+            finally:
+                asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
         finally:
-            asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
             loop.call_soon_threadsafe(loop.stop)
             thread.join()
 

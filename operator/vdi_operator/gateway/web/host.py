@@ -47,7 +47,7 @@ class DesktopHosts:
             request[USER] = visitor.person.name
             _refuse_other_pages(request)
             session = services.directory.session_with_uid(uid)
-            grant = session and await services.authority.grant(visitor, session)
+            grant = await services.authority.grant(visitor, session) if session else None
             if session is None or grant is None:
                 raise no_such_session()
             connection = await services.connections.admit(request, visitor, session, grant)

@@ -146,7 +146,7 @@ async def _pump(source: Socket, sink: Socket) -> WSMessage:
     ):  # A page may decide by the code whether to reconnect.
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(1):
-                await sink.close(code=message.data, message=message.extra.encode())
+                await sink.close(code=message.data, message=(message.extra or "").encode())
     return message
 
 
