@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 import yaml
+from playwright.sync_api import expect
 
 from vdi_testkit.clusters.base import Feature
+from vdi_testkit.kube import uid
 from vdi_testkit.sessions import SMALL, desktop_container
 from vdi_testkit.waiting import eventually
 
@@ -57,7 +59,7 @@ def run_cell(socket, code):
     return message["content"]["data"]["text/plain"]
 
 
-@pytest.mark.needs(Feature.REAL_PODS)
+@pytest.mark.needs(Feature.REAL_PODS, Feature.OWN_CONTROL_PLANE)
 def test_jupyterlab_runs_a_cell_in_a_real_kernel_and_never_shows_its_token(gateway, jupyter, cluster):
     alice = gateway.sign_in("alice@example.com")
     origin = alice.enter(jupyter)
@@ -75,3 +77,17 @@ def test_jupyterlab_runs_a_cell_in_a_real_kernel_and_never_shows_its_token(gatew
     with cluster.dial(jupyter.pod()["status"]["podIP"], 8888) as direct:
         direct.sendall(b"GET /api/kernels HTTP/1.1\r\nHost: localhost\r\n\r\n")
         assert direct.recv(100).startswith(b"HTTP/1.1 403")
+
+
+@pytest.mark.needs(Feature.REAL_PODS, Feature.OWN_CONTROL_PLANE)
+def test_jupyterlab_opens_from_its_link_and_runs_a_notebook_in_chromium(pages, jupyter):
+    page = pages.signed_in("alice@example.com")
+    page.goto(jupyter.status()["url"])
+
+    page.locator(".jp-LauncherCard[data-category=Notebook]").click()
+    expect(page.locator("#jp-main-statusbar")).to_contain_text("Idle")
+    page.locator(".jp-Cell .cm-content").fill("6 * 7")
+    page.keyboard.press("Shift+Enter")
+
+    expect(page.locator(".jp-OutputArea-output")).to_have_text("42")
+    assert page.url.startswith(f"http://{uid(jupyter.read())}.localhost:")
