@@ -458,14 +458,6 @@ rules:
   verbs:
   - get
   - create
-- apiGroups:
-  - ''
-  resources:
-  - services
-  resourceNames:
-  - vdi-operator-gateway
-  verbs:
-  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -247,6 +247,7 @@ def team(installed, cluster_kube):
 def visitors(team, installed, cluster, provider, tmp_path_factory):
     """Everyone, signed in at a gateway for the team. The operator only makes the key, and then stops."""
     installed.start()
+    eventually(lambda: team.within(install.NAMESPACE).get("Secret", "vdi-password-key"), what="the key")
     installed.stop()
     for name in ("basic", "gpu"):
         team.create("VDITemplate", name, spec={"image": "desktop"})

@@ -21,7 +21,6 @@ A port-forward over a websocket is a get.
 {{- define "vdi.gateway.tunnelRules" -}}
 - {apiGroups: [""], resources: [pods], verbs: [get, list]}
 - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
-- {apiGroups: [""], resources: [services], resourceNames: [{{ include "vdi.gatewayName" . | quote }}], verbs: [get]}
 {{- end -}}
 
 {{- if .Values.gateway.enabled }}
