@@ -57,8 +57,16 @@ def _shared_gateway(
 
 
 @pytest.fixture
+def _keyed(operator: Operator, cluster_kube: Kube) -> None:
+    """Nobody can sign in until the running operator has made its key."""
+    eventually(
+        lambda: cluster_kube.within(install.NAMESPACE).get("Secret", "vdi-password-key"), what="the key"
+    )
+
+
+@pytest.fixture
 def gateway(
-    _shared_gateway: Gateway, operator: Operator, namespaces: Namespaces, artifacts: Artifacts
+    _shared_gateway: Gateway, _keyed: None, namespaces: Namespaces, artifacts: Artifacts
 ) -> Iterator[Gateway]:
     """The running gateway, with OIDC. Where Pods are real, it is the chart's Pod."""
     namespaces.names.append(SESSION_NAMESPACE)
@@ -71,7 +79,7 @@ def gateway(
 
 @pytest.fixture
 def start_gateway(
-    cluster: Cluster, operator: Operator, artifacts: Artifacts, tmp_path_factory: pytest.TempPathFactory
+    cluster: Cluster, _keyed: None, artifacts: Artifacts, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator[Callable[..., Gateway]]:
     """Starts one more replica with these flags, as a local process without OIDC."""
     if Feature.HOST_NETWORK not in cluster.features:

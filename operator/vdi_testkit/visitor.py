@@ -173,5 +173,5 @@ class _Stream(io.RawIOBase):
         return count
 
     def close(self) -> None:
-        self._connection.shutdown()
+        self._connection.shutdown()  # type: ignore[no-untyped-call]
         super().close()

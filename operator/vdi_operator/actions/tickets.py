@@ -6,6 +6,7 @@ the groups named there are the writer's own.
 
 import hmac
 import secrets
+from collections.abc import Callable
 from datetime import datetime
 from typing import NamedTuple
 
@@ -68,12 +69,15 @@ def holder(session: Meta, ticket: str, now: datetime) -> Person | None:
 
 
 @retry_on_conflict
-async def redeem(client: Client, key: Key, ticket: str, now: datetime) -> tuple[Person, Json] | None:
+async def redeem(
+    client: Client, key: Key, ticket: str, now: datetime, vet: Callable[[Person], None]
+) -> tuple[Person, Json] | None:
     """Its holder and its session. Of any number of replicas that try at once, the API server lets one succeed."""
     body = await client.get(SESSIONS, key)
     meta = Meta.read(body) if body else None
     if meta is None or (person := holder(meta, ticket, now)) is None:
         return None
+    vet(person)  # It may raise, which leaves the ticket unused.
     used = {"metadata": {"annotations": {TICKET_ANNOTATION: None}}}
     return person, await client.merge(SESSIONS, meta, used, if_unchanged=True)
 

@@ -27,6 +27,13 @@ _SERVER_OPTIONS = (
     click.option(
         "--watch-namespace", type=NamespaceName(), multiple=True, help="Serve this one, not all. Repeatable."
     ),
+    click.option(
+        "--watch-timeout",
+        type=click.IntRange(1, 600),
+        default=20,
+        metavar="SECONDS",
+        help="How often each watch is renewed. After twice this, plus 5, it counts as broken.",
+    ),
     click.option("--log-format", type=click.Choice(["text", "json"]), default="text"),
     click.option("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info"),
 )
@@ -66,13 +73,6 @@ def _serve(options: dict[str, Any], run: Callable[["Client", str, tuple[str, ...
 
 @click.command(context_settings={"show_default": True})
 @_server_options
-@click.option(
-    "--watch-timeout",
-    type=click.IntRange(1, 600),
-    default=20,
-    metavar="SECONDS",
-    help="How often each watch is renewed. Liveness fails when one has not been for twice this, plus 5.",
-)
 @click.option("--listen", type=ListenAddress(), help="Serve /healthz, /readyz and /metrics here.")
 @click.option(
     "--gateway-url", type=WebAddress(), help="The gateway's address, for each session's status.url."

@@ -82,9 +82,8 @@ def _as_refusal(error: Exception) -> Refusal:
 
 
 def _refuse(request: web.Request, services: Services, refusal: Refusal) -> web.Response:
-    audit(
-        request, "refusal", method=request.method, path=request.path, code=refusal.code, message=str(refusal)
-    )
+    asked = {"method": request.method, "host": request.headers.get("Host"), "path": request.path}
+    audit(request, "refusal", **asked, code=refusal.code, message=str(refusal))
     if "text/html" in request.headers.get("Accept", "") and not request.path.startswith("/api/v1/"):
         return services.files.refusal_page(refusal, request.get(SITE))
     return web.json_response(

@@ -17,6 +17,7 @@ from vdi_operator.kube.rights import Right, user_holds
 from vdi_operator.rules.access import Grant, Person, Role, grant_for
 
 REMEMBERED_SECONDS = 10
+_TRUSTED_IN_AN_OUTAGE_SECONDS = 45
 _REVIEW_SECONDS = 3
 _MOST_REMEMBERED = 20_000
 
@@ -80,9 +81,16 @@ class Authority:
             raise Refusal(403, f'You lack the verb "use" on template "{starts}" {where}. Pick another.')
 
     async def holds(self, person: Person, right: Right) -> bool:
-        """The answer may be REMEMBERED_SECONDS old."""
+        """The answer may be REMEMBERED_SECONDS old, and older while no new one can be had."""
         asked_at, held = self._answers.get((person, right), (-float("inf"), False))
-        return held if time.monotonic() - asked_at < REMEMBERED_SECONDS else await self._ask(person, right)
+        if time.monotonic() - asked_at < REMEMBERED_SECONDS:
+            return held
+        try:
+            return await self._ask(person, right)
+        except KubeError:
+            if time.monotonic() - asked_at < _TRUSTED_IN_AN_OUTAGE_SECONDS:
+                return held
+            raise
 
     async def _ask(self, person: Person, right: Right) -> bool:
         asked_at = time.monotonic()

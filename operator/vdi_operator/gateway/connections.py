@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Coroutine, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, Protocol
 
 from aiohttp import WebSocketError, WSCloseCode, WSMsgType, web
 
@@ -35,6 +35,7 @@ class Ending(StrEnum):
     ACCESS_CHANGED = "AccessChanged"
     SIGN_IN_EXPIRED = "SignInExpired"
     GATEWAY_STOPPING = "GatewayStopping"
+    CLUSTER_UNREACHABLE = "ClusterUnreachable"
     PROTOCOL_ERROR = "ProtocolError"
     TOO_LARGE = "TooLarge"
 
@@ -43,6 +44,7 @@ _CLOSE_CODES = {
     Ending.ACCESS_CHANGED: WSCloseCode.POLICY_VIOLATION,
     Ending.SIGN_IN_EXPIRED: WSCloseCode.POLICY_VIOLATION,
     Ending.GATEWAY_STOPPING: WSCloseCode.SERVICE_RESTART,
+    Ending.CLUSTER_UNREACHABLE: WSCloseCode.TRY_AGAIN_LATER,
     Ending.PROTOCOL_ERROR: WSCloseCode.PROTOCOL_ERROR,
     Ending.TOO_LARGE: WSCloseCode.MESSAGE_TOO_BIG,
 }
@@ -53,6 +55,10 @@ def ending_of(kind: WSMsgType, data: object) -> Ending:
     if isinstance(data, WebSocketError):
         return Ending.TOO_LARGE if data.code == WSCloseCode.MESSAGE_TOO_BIG else Ending.PROTOCOL_ERROR
     return Ending.PROTOCOL_ERROR if kind is WSMsgType.TEXT else Ending.CLIENT_LEFT
+
+
+class Closable(Protocol):
+    async def close(self, *, code: int, message: bytes, drain: bool) -> object: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +96,11 @@ class Connections:
         if pod.connection is None:
             raise Refusal(409, "The desktop's Pod has lost its annotations. Restart the desktop.")
         display, password = pod.connection.display, None
+        # A share may have ended unseen, and the address may be another Pod's. Only VNC's challenge would tell.
+        if self._directory.is_stale() and (
+            grant.role is not Role.OWNER or display.auth.type is not AuthType.VNC
+        ):
+            raise Refusal(503, "The gateway has lost touch with the cluster. It tries again by itself.")
         if display.auth.type is not AuthType.NONE:
             ring = await self._keys.ring_with(pod.key or "")
             if ring is None:
@@ -122,7 +133,7 @@ class Connections:
         return next(task for task in tasks if task in ended).result()
 
     async def guard_websocket(
-        self, connection: Connection, socket: web.WebSocketResponse, *pumps: Coroutine[Any, Any, Ending]
+        self, connection: Connection, socket: Closable, *pumps: Coroutine[Any, Any, Ending]
     ) -> None:
         """Also audits it, and closes it with the reason."""
         request, grant, opened = connection.request, connection.grant, time.monotonic()
@@ -136,7 +147,7 @@ class Connections:
             audit(request, "disconnect", **about, reason=ending, seconds=round(time.monotonic() - opened, 1))
         code = _CLOSE_CODES.get(ending, WSCloseCode.OK)
         try:
-            with contextlib.suppress(TimeoutError):
+            with contextlib.suppress(TimeoutError, ConnectionError):
                 async with asyncio.timeout(_GOODBYE_SECONDS):
                     # Draining would wait on the future that was cancelled along with a blocked pump.
                     await socket.close(code=code, message=ending.encode(), drain=False)
@@ -163,11 +174,13 @@ class Connections:
         pod = session and self._directory.pod_of(session)
         if session is None or pod is None or pod.meta.uid != connection.pod_uid:
             return Ending.DESKTOP_CLOSED
+        if connection.grant.role is not Role.OWNER and self._directory.is_stale():
+            return Ending.CLUSTER_UNREACHABLE
         if connection.grant.role in (Role.OWNER, Role.GUEST):  # A slow API server must not prolong a share.
             grant = self._authority.grant_with(connection.visitor, session)
         else:
             try:
                 grant = await self._authority.grant(connection.visitor, session)
             except KubeError:
-                grant = None
+                return Ending.CLUSTER_UNREACHABLE
         return None if grant == connection.grant else Ending.ACCESS_CHANGED

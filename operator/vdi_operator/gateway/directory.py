@@ -1,7 +1,6 @@
 """The gateway's view of sessions, templates and Pods."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from vdi_operator.api.meta import Key
 from vdi_operator.api.names import MANAGED_SELECTOR
@@ -9,19 +8,24 @@ from vdi_operator.api.resources import PODS, SESSIONS, TEMPLATES
 from vdi_operator.api.session import Session, UnreadableSession, read_session
 from vdi_operator.api.template import Template, read_template
 from vdi_operator.kube.cache import Cache
+from vdi_operator.kube.client import Client
+from vdi_operator.kube.mirror import Mirror
 from vdi_operator.rules.access import Terms, terms_of
 from vdi_operator.workload.child import name_of_children
 from vdi_operator.workload.pod_state import Pod
 
 
 class Directory:
-    def __init__(self) -> None:
+    def __init__(self, client: Client, watch_seconds: int) -> None:
         self.sessions = Cache(SESSIONS, read_session)
         self.templates = Cache(TEMPLATES, read_template)
         self._pods = Cache(PODS, Pod.read, MANAGED_SELECTOR)
-        self.caches: list[Cache[Any]] = [self.templates, self.sessions, self._pods]
+        self.mirror = Mirror(client, [self.templates, self.sessions, self._pods], watch_seconds)
         self._keys_by_uid: dict[str, Key] = {}
         self.sessions.on_change(self._index)
+
+    def is_stale(self) -> bool:
+        return self.mirror.watches.stuck() is not None
 
     def all_sessions(self) -> Iterator[Session]:
         return (session for session in self.sessions if isinstance(session, Session))

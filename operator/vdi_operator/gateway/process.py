@@ -16,12 +16,10 @@ from vdi_operator.gateway.settings import Settings
 from vdi_operator.gateway.web.upstream import upstream_session
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.health import listen_at, serve_health
-from vdi_operator.kube.mirror import Mirror
 from vdi_operator.kube.rights import READ, Right
 
 log = logging.getLogger(__name__)
 
-_WATCH_SECONDS = 20
 _LONGEST_HEADER = 16 * 1024
 
 
@@ -30,7 +28,7 @@ class Gateway:
         self._client = client
         self._settings = settings
         self._services = Services(client, settings)
-        self._mirror = Mirror(client, self._services.directory.caches, _WATCH_SECONDS)
+        self._mirror = self._services.directory.mirror
         self._serving = False
 
     async def run(self, listen: tuple[str, int], health: tuple[str, int] | None) -> None:

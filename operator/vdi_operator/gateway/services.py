@@ -27,7 +27,7 @@ class Services:
         self.cookies = Cookies(self.seals)
         self.provider = Provider(settings.oidc) if settings.oidc else None
         self.identities = Identities(self.cookies, self.provider)
-        self.directory = Directory()
+        self.directory = Directory(client, settings.watch_seconds)
         self.authority = Authority(client, self.directory)
         self.connections = Connections(
             self.directory, self.authority, self.keys, settings.max_connections_per_user

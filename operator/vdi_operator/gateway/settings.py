@@ -32,6 +32,7 @@ class Settings:
     desktop_domain: str | None
     oidc: OidcSettings | None
     novnc: Path
+    watch_seconds: int
     sign_in_seconds: int
     ping_seconds: int
     max_sessions_per_user: int
@@ -60,6 +61,7 @@ class Settings:
             desktop_domain=flags["desktop_domain"],
             oidc=oidc,
             novnc=flags["novnc"],
+            watch_seconds=flags["watch_timeout"],
             sign_in_seconds=flags["sign_in_seconds"],
             ping_seconds=flags["ping_seconds"],
             max_sessions_per_user=flags["max_sessions_per_user"],

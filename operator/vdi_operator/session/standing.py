@@ -14,7 +14,7 @@ _STARTING = waiting(Reason.STARTING, "The desktop is starting.")
 READY = Note(Reason.DESKTOP_READY, "The desktop is ready.")
 _STOPPING = Note(Reason.STOPPING, "The desktop is shutting down.")
 _STOPS: dict[str, str] = {
-    Reason.REQUESTED: "The desktop is suspended. Set spec.state to Running to start it.",
+    Reason.REQUESTED: 'The desktop is suspended. Open it, or run "kubectl vdi resume", to start it.',
     Reason.LOGGED_OUT: 'The user logged out. Open the desktop, or run "kubectl vdi resume", to start it.',
 }
 

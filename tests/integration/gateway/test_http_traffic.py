@@ -6,13 +6,15 @@ import hashlib
 import http.client
 import itertools
 import random
+from pathlib import Path
+from socket import MSG_PEEK
 from urllib.parse import urlencode, urlsplit
 
 import pytest
 import websocket
 
 from vdi_testkit.visitor import api_path
-from vdi_testkit.waiting import eventually
+from vdi_testkit.waiting import consistently, eventually
 from vdi_testkit.web_desktop import PORT, start_download
 
 pytestmark = pytest.mark.api_only
@@ -148,6 +150,20 @@ def test_an_oversized_message_closes_its_websocket_either_way(alice, origin):
     inward.sock.sendall(b"\x82\xff" + (16 * MIB + 1).to_bytes(8) + b"mask")
 
     assert close_frame(outward)[0] == close_frame(inward)[0] == 1009
+
+
+def test_websockets_that_nobody_reads_hold_no_message_in_memory(gateway, alice, origin):
+    def resident_mib():
+        return int(Path(f"/proc/{gateway.pid}/statm").read_text().split()[1]) * 4096 / MIB
+
+    before = resident_mib()
+    sockets = [alice.websocket(f"{origin}/websockify") for _ in range(8)]
+    for socket in sockets:
+        socket.send(f"send {16 * MIB}")
+        assert socket.sock.recv(1, MSG_PEEK)
+
+    consistently(resident_mib, lambda now: now - before < 32, what="the gateway's memory")
+    assert len(sockets[0].recv()) == 16 * MIB
 
 
 def test_an_answer_streams_before_it_is_complete(alice, desktop, origin):

@@ -5,8 +5,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from vdi_testkit import rfb
+from vdi_testkit import install, rfb
+from vdi_testkit.gateway import NAME
+from vdi_testkit.link import Link
+from vdi_testkit.operators import write_kubeconfig
 from vdi_testkit.sessions import Session
+from vdi_testkit.visitor import api_path
 from vdi_testkit.vnc_server import PIXEL, VncServer
 from vdi_testkit.waiting import eventually
 
@@ -136,3 +140,29 @@ def test_manage_controls_and_observe_watches_in_their_namespace_until_the_role_i
 
     assert [screen.ending(SECONDS_FOR_RBAC) for screen in screens] == [THROWN_OUT] * 2
     assert can_type(owner)
+
+
+def test_a_replica_that_is_cut_off_keeps_owners_and_trusts_no_share(
+    cluster, gateway, start_gateway, session, can_type, tmp_path
+):
+    session.edit(sharedWith=[{"user": BOB, "access": "Control"}])
+    account = write_kubeconfig(cluster, install.NAMESPACE, NAME, tmp_path / "direct")
+    with Link(account, tmp_path / "linked") as link:
+        replica = start_gateway(f"--kubeconfig={link.kubeconfig}", "--watch-timeout=1")
+        alice, bob = (gateway.sign_in(user).at(replica) for user in (ALICE, BOB))
+        with rfb.connect(alice, session) as owner, rfb.connect(bob, session) as guest:
+            link.stall()
+            session.edit(sharedWith=[])
+
+            assert guest.ending() == (1013, "ClusterUnreachable")
+            assert rfb.refusal(bob, session)[0] == 503
+            assert can_type(owner)
+            assert rfb.refusal(alice, session) is None
+            assert alice.get("/api/v1/me").status == 200
+
+
+def test_a_check_gives_the_cause_that_a_browser_hides(gateway, session, desktop):
+    alice = gateway.sign_in(ALICE)
+    eventually(lambda: alice.post(api_path(session, "vnc/check")).status, lambda status: status == 204)
+    desktop.password = "another"
+    assert "secretEnv" in alice.post(api_path(session, "vnc/check")).json()["error"]["message"]

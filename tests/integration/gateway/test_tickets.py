@@ -71,6 +71,16 @@ def test_a_ticket_reaches_its_one_session(gateway, desktops, issue):
     assert len(visitor.get("/api/v1/sessions").json()["items"]) == 2
 
 
+def test_a_ticket_does_not_turn_a_signed_in_person_into_another(gateway, desktops, issue):
+    session, bob = desktops.create(), gateway.sign_in("bob@example.com")
+    ticket = issue(session)
+
+    assert redeem(bob, session, ticket).status == 409
+    assert bob.get("/api/v1/me").json()["user"] == "bob@example.com"
+    bob.post("/api/v1/sign-out")
+    assert redeem(bob, session, ticket).status == 204
+
+
 def test_neither_ticket_nor_cookie_passes_to_a_successor_of_the_same_name(gateway, desktops, issue, write):
     session, visitor = desktops.create(), gateway.anonymous()
     assert redeem(visitor, session, issue(session)).status == 204

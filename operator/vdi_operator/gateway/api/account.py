@@ -1,5 +1,6 @@
 """Who the visitor is, and how they become or stop being that."""
 
+import asyncio
 import time
 from datetime import UTC, datetime
 
@@ -15,6 +16,8 @@ from vdi_operator.gateway.errors import Refusal
 from vdi_operator.gateway.identity import Visitor
 from vdi_operator.gateway.services import Services
 from vdi_operator.gateway.sites import SITE, check_origin
+from vdi_operator.kube.errors import KubeError
+from vdi_operator.rules.access import Person
 
 _MOST_TICKETS_IN_A_COOKIE = 16
 
@@ -44,12 +47,14 @@ async def overseen(services: Services, visitor: Visitor) -> dict[str, bool]:
     """The namespaces whose every session the visitor may see, and whether they manage those."""
     if visitor.only is not None:
         return {}
-    found = {}
-    for namespace in {session.meta.namespace for session in services.directory.all_sessions()}:
-        manages, observes = await services.authority.oversight(visitor.person, Key(namespace, ""))
-        if observes:
-            found[namespace] = manages
-    return found
+    names = list({session.meta.namespace for session in services.directory.all_sessions()})
+    try:
+        answers = await asyncio.gather(
+            *(services.authority.oversight(visitor.person, Key(name, "")) for name in names)
+        )
+    except KubeError:
+        return {}  # Their own desktops are still there to be listed.
+    return {name: manages for name, (manages, observes) in zip(names, answers, strict=True) if observes}
 
 
 async def sign_out(call: Call) -> web.Response:
@@ -67,7 +72,16 @@ async def redeem(call: Call) -> web.Response:
     check_origin(request, request[SITE].portal)
     ticket = (await call.body(Ticket)).ticket
     await services.keys.current()  # Before the ticket is spent on a cookie that cannot be sealed.
-    redeemed = await tickets.redeem(services.client, call.key, ticket, now) if _is_served(call) else None
+    earlier = await services.identities.remembered(request)
+
+    def vet(holder: Person) -> None:
+        """Or a link would make its reader someone else, in every tab."""
+        if earlier and earlier.person.name != holder.name:
+            raise Refusal(
+                409, f"This link is for {holder.name}, and you are signed in as {earlier.person.name}."
+            )
+
+    redeemed = await tickets.redeem(services.client, call.key, ticket, now, vet) if _is_served(call) else None
     if redeemed is None:
         raise Refusal(
             401, 'This link has been used, or has expired. Get a new one with "kubectl vdi connect".'
@@ -75,7 +89,6 @@ async def redeem(call: Call) -> web.Response:
     person, session = redeemed
     services.directory.sessions.put(session)
     visitor = Visitor(person, time.time() + services.settings.sign_in_seconds, (session["metadata"]["uid"],))
-    earlier = await services.identities.remembered(request)
     response = web.Response(status=204)
     await services.identities.remember(request, response, _joined(earlier, visitor))
     audit(request, "sign-in", method="ticket", session=str(call.key))
@@ -89,7 +102,7 @@ def _is_served(call: Call) -> bool:
 
 def _joined(earlier: Visitor | None, new: Visitor) -> Visitor:
     """A ticket must not lock the same person's other tabs out."""
-    if earlier is None or earlier.person.name != new.person.name or new.only is None:
+    if earlier is None or new.only is None:
         return new
     if earlier.only is None:
         return earlier

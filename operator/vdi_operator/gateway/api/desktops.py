@@ -8,18 +8,22 @@ from vdi_operator.gateway.api.models import Entry
 from vdi_operator.gateway.connections import Connection
 from vdi_operator.gateway.errors import Refusal
 from vdi_operator.gateway.sites import SITE, is_websocket
-from vdi_operator.gateway.vnc.relay import relay
+from vdi_operator.gateway.vnc.relay import logged_in, relay
 from vdi_operator.gateway.web.host import ENTRY_PATH, entry_token
 
 
 async def vnc(call: Call) -> web.StreamResponse:
     """A websocket that carries RFB 3.8, with no password."""
-    connection = await _admit(call)
-    if connection.display.protocol is not Protocol.VNC:
-        raise Refusal(409, "This is an HTTP desktop. Ask for an entry instead.")
+    connection = await _admit_to_vnc(call)
     if not is_websocket(call.request):
         raise Refusal(400, "This address takes a websocket.")
     return await relay(call.services.connections, connection, call.services.settings.ping_seconds)
+
+
+async def check_vnc(call: Call) -> web.Response:
+    """Get the refusal that the websocket would get, which a browser does not show to its page."""
+    async with logged_in(call.services.connections, await _admit_to_vnc(call)):
+        return web.Response(status=204)
 
 
 async def entry(call: Call) -> web.Response:
@@ -30,6 +34,13 @@ async def entry(call: Call) -> web.Response:
     uid = connection.session.meta.uid
     url = call.request[SITE].origin_of(uid) + ENTRY_PATH
     return reply(Entry(url=url, token=await entry_token(call.services.seals, connection.visitor, uid)))
+
+
+async def _admit_to_vnc(call: Call) -> Connection:
+    connection = await _admit(call)
+    if connection.display.protocol is not Protocol.VNC:
+        raise Refusal(409, "This is an HTTP desktop. Ask for an entry instead.")
+    return connection
 
 
 async def _admit(call: Call) -> Connection:

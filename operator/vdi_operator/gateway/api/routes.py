@@ -36,6 +36,7 @@ ENDPOINTS = (
     Endpoint("DELETE", f"{_SESSION}/shares", sessions.unshare, SessionView, query=Whom),
     Endpoint("POST", f"{_SESSION}/ticket", account.redeem, status=204, takes=Ticket, public=True),
     Endpoint("GET", f"{_SESSION}/vnc", desktops.vnc, status=101),
+    Endpoint("POST", f"{_SESSION}/vnc/check", desktops.check_vnc, status=204),
     Endpoint("POST", f"{_SESSION}/entry", desktops.entry, Entry),
 )
 

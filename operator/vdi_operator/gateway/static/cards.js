@@ -11,7 +11,7 @@ export function statusOf(session) {
   const { phase, reason, settled } = session;
   if (phase === "Terminating") return { label: "Deleting", tone: "busy" };
   if (phase === "Running") return { label: "Running", tone: "good" };
-  if (session.stalled) return { label: "Stuck", tone: "bad" };
+  if (session.stalled && !isStopped(session)) return { label: "Stuck", tone: "bad" };
   if (isStopping(session)) return { label: "Stopping", tone: "busy" };
   if (phase === "Pending" && reason) return { label: "Waiting", tone: "busy" };
   if (phase === "Pending" || phase === "Creating" || !settled) return { label: "Starting", tone: "busy" };

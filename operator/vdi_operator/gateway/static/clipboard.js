@@ -13,7 +13,8 @@ let unwritten = null; // A page may write the clipboard only while it has the fo
 
 export function attachClipboard(connection, socket, current) {
   // Another person's desktop could read every password that is copied here, so there it is a choice.
-  if (!session) sync.checked = current.role === "Owner";
+  // A ticket makes anyone its owner, so only the owner that this browser already knows counts.
+  if (!session && current.role === "Owner") sync.checked = (localStorage.owner ??= current.user) === current.user;
   [rfb, session, seenOnDevice] = [connection, current, undefined];
   text.readOnly = byId("clipboard-send").hidden = !session.pasteIn;
   byId("clipboard-copy").hidden = !session.copyOut;
@@ -76,7 +77,10 @@ async function exchange() {
 
 addEventListener("focus", exchange);
 navigator.clipboard?.addEventListener("clipboardchange", exchange);
-sync.onchange = exchange;
+sync.onchange = () => {
+  if (sync.checked && session.role === "Owner") localStorage.owner = session.user;
+  exchange();
+};
 byId("clipboard-send").onclick = () => {
   note.textContent = send(text.value) ? "Sent. Paste it on the desktop." : rule();
 };

@@ -118,9 +118,13 @@ async function openWanted() {
 
 async function readAccount() {
   me = await api("GET", "/me");
-  const { items } = await api("GET", "/templates");
-  drawList(byId("templates"), items, (template) => template.name, (template) => templateCard(template, actions));
   accountReadAt = Date.now();
+  // Not awaited: a running desktop can be opened while the cluster does not answer.
+  api("GET", "/templates").then(({ items }) => {
+    dismiss("templates");
+    byId("no-templates").hidden = false;
+    drawList(byId("templates"), items, (template) => template.name, (template) => templateCard(template, actions));
+  }, (error) => error.passing && notify("templates", `The templates cannot be listed. ${error.message}`));
 }
 
 async function refresh() {

@@ -4,7 +4,7 @@ import { ApiError, api, inCharge, isStopped, isStopping, pathOf, signInPath } fr
 import { deliberate, navigationType } from "./arrival.js";
 import { byId, dismiss, notify, setText } from "./dom.js";
 
-const POLL_MS = 500, IDLE_POLL_MS = 3000, LONGEST_RETRY_MS = 10_000, STEADY_MS = 5000;
+const POLL_MS = 500, IDLE_POLL_MS = 3000, LONGEST_RETRY_MS = 5000, STEADY_MS = 5000;
 const POLLS_TO_SETTLE = 6;
 
 // The reasons in the gateway's close frames. What follows from each shows in the session that is read next.
@@ -12,10 +12,11 @@ const ENDINGS = {
   DesktopClosed: "The desktop closed the connection.",
   AccessChanged: "Your access has changed.",
   GatewayStopping: "The gateway is restarting. Your desktop keeps running.",
+  ClusterUnreachable: "The gateway has lost touch with the cluster, and cannot confirm your access.",
   TooLarge: "A message to the desktop was too large.",
   ProtocolError: "The gateway did not understand a message from this browser.",
 };
-const NO_ANSWER = "The desktop does not answer, or you have too many connections open.";
+const NO_ANSWER = "The websocket did not get through. Is a proxy in the way?";
 
 const [, , namespace, name] = location.pathname.split("/");
 const path = pathOf({ namespace, name });
@@ -67,6 +68,10 @@ async function redeem() {
 function showRefusal(error) {
   const signIn = () => location.replace(signInPath(location.pathname));
   const action = info?.signIn && { label: "Sign in", run: signIn };
+  if (error.ofTicket && error.status === 409) {
+    const run = () => api("POST", "/sign-out").then(follow, showRefusal);
+    return show("This link is someone else's", error.message, { action: { label: "Sign out and open it", run } });
+  }
   if (error.ofTicket) return show("This link no longer works", error.message, { action });
   if (error.status !== 401) return show("This desktop cannot be opened", error.message);
   if (action && deliberate && !everRead) return signIn();
@@ -76,7 +81,7 @@ function showRefusal(error) {
 function showWaiting(session) {
   const title = session.displayName;
   if (session.reason === "Deleting") return show(`${title} is being deleted`, null, { busy: true });
-  if (session.stalled) return show(`${title} cannot start`, session.message);
+  if (session.stalled && !isStopped(session)) return show(`${title} cannot start`, session.message);
   if (isStopping(session)) return show(`${title} is stopping`, session.message, { busy: true });
   if (!session.settled || !isStopped(session)) {
     const explained = session.reason && !isStopped(session) && session.phase !== "Running";
@@ -85,7 +90,7 @@ function showWaiting(session) {
   const headline = session.reason === "LoggedOut" ? `${title} stopped at a log-out` : `${title} is suspended`;
   if (!inCharge(session)) return show(headline, `It appears here when ${session.user} starts it.`);
   const detail = session.home === "Temporary" ? null : "The files in its home are kept.";
-  show(headline, detail, { action: { label: "Start", run: start } });
+  show(headline, session.stalled ? session.message : detail, { action: { label: "Start", run: start } });
 }
 
 /** The token goes in a form's body, so that it is in no address and no log. */
@@ -119,6 +124,8 @@ async function openHttp(session) {
   }
 }
 
+const whyRefused = () => api("POST", `${path}/vnc/check`).then(() => NO_ANSWER, (error) => error.message);
+
 async function openVnc(session) {
   const screen = await import("./screen.js").catch(() => null);
   if (!screen) {
@@ -131,8 +138,10 @@ async function openVnc(session) {
     connectedAt = Date.now();
     byId("curtain").hidden = true;
   });
-  if (Date.now() - connectedAt > STEADY_MS) failures = 0;
-  show("Reconnecting", ENDINGS[ending] ?? (connectedAt ? "The connection was lost." : NO_ANSWER), { busy: true });
+  // A desktop that drops each connection at once is tried about once a second.
+  if (connectedAt) failures = Date.now() - connectedAt > STEADY_MS ? 0 : 2;
+  const lost = connectedAt ? "The connection was lost." : await whyRefused();
+  show("Reconnecting", ENDINGS[ending] ?? lost, { busy: true });
   return backOff();
 }
 
@@ -162,7 +171,7 @@ async function follow() {
   for (;;) {
     const wait = await step().catch((error) => {
       if (!(error instanceof ApiError)) throw error;
-      if (!error.passing && error.status !== 409) return showRefusal(error);
+      if (!error.passing && (error.status !== 409 || error.ofTicket)) return showRefusal(error);
       mayStart &&= !document.hidden;
       show("Reconnecting", error.message, { busy: true });
       return backOff();

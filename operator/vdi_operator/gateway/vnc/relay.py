@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+from collections.abc import AsyncIterator
 
 from aiohttp import WSMsgType, web
 
@@ -19,21 +20,28 @@ _HANDSHAKE_SECONDS = 10
 _SECONDS_TO_FINISH_A_MESSAGE = 5
 
 
-async def relay(connections: Connections, connection: Connection, ping_seconds: int) -> web.WebSocketResponse:
+@contextlib.asynccontextmanager
+async def logged_in(
+    connections: Connections, connection: Connection
+) -> AsyncIterator[tuple[DesktopStream, bytes]]:
+    """The way to the desktop, and its ServerInit."""
     with connections.counted(connection.visitor), contextlib.ExitStack() as cleanup:
         try:
             async with asyncio.timeout(_HANDSHAKE_SECONDS):
                 reader = await DesktopStream.open(connection.address, connection.display.port)
-                writer = reader.writer
-                cleanup.callback(writer.transport.abort)
-                server_init = await log_in(reader, writer, connection.password)
+                cleanup.callback(reader.writer.transport.abort)
+                server_init = await log_in(reader, reader.writer, connection.password)
                 if not connection.grant.copy_out:
-                    await decline_clipboard(reader, writer, server_init)
+                    await decline_clipboard(reader, reader.writer, server_init)
         except ProtocolError as error:
             raise Refusal(502, f"The desktop cannot be shown: {error}.") from error
         except (OSError, EOFError) as error:
             raise Refusal(502, "The desktop does not answer.") from error
+        yield reader, server_init
 
+
+async def relay(connections: Connections, connection: Connection, ping_seconds: int) -> web.WebSocketResponse:
+    async with logged_in(connections, connection) as (reader, server_init):
         socket = web.WebSocketResponse(
             protocols=["binary"], heartbeat=ping_seconds, compress=False, max_msg_size=MAX_MESSAGE_BYTES
         )
@@ -42,7 +50,7 @@ async def relay(connections: Connections, connection: Connection, ping_seconds: 
         await connections.guard_websocket(
             connection,
             socket,
-            _to_desktop(socket, writer, ClientMessages(connection.grant), server_init, greeted),
+            _to_desktop(socket, reader.writer, ClientMessages(connection.grant), server_init, greeted),
             _to_browser(reader, connection.request, socket, greeted),
         )
         return socket

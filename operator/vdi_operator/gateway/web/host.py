@@ -18,7 +18,8 @@ from vdi_operator.gateway.seals import Seals
 from vdi_operator.gateway.services import Services
 from vdi_operator.gateway.sign_in import redirect
 from vdi_operator.gateway.sites import SITE, changes_state, check_origin, is_websocket
-from vdi_operator.gateway.web.upstream import pass_request, pass_websocket
+from vdi_operator.gateway.web.upstream import pass_request
+from vdi_operator.gateway.web.websocket import pass_websocket
 
 ENTRY_PATH = "/.vdi-gateway/enter"
 _ENTRY_SECONDS = 30
@@ -61,7 +62,7 @@ class DesktopHosts:
         with services.connections.counted(visitor):
             if is_websocket(request):
                 ping_seconds = services.settings.ping_seconds
-                return await pass_websocket(self._upstream, services.connections, connection, ping_seconds)
+                return await pass_websocket(services.connections, connection, ping_seconds)
             return await pass_request(self._upstream, services.connections, connection)
 
     async def _enter(self, request: web.Request, uid: str) -> web.Response:

@@ -1,30 +1,28 @@
-"""Passes one request, or one websocket, to an HTTP desktop."""
+"""Passes one request to an HTTP desktop."""
 
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
 import aiohttp
-from aiohttp import WebSocketError, WSMessage, WSMsgType, web
+from aiohttp import web
 from multidict import CIMultiDict
 from yarl import URL
 
-from vdi_operator.gateway.connections import Connection, Connections, Ending, ending_of
+from vdi_operator.gateway.connections import Connection, Connections, Ending
 from vdi_operator.gateway.errors import Refusal
 from vdi_operator.gateway.sites import SITE
 from vdi_operator.gateway.web.headers import to_browser, to_desktop
 from vdi_operator.gateway.web.redirects import own_location
 
 MAX_UPLOAD_BYTES = 1024**3
-MAX_MESSAGE_BYTES = 16 * 1024**2
 _LONGEST_HEADER = 32 * 1024
 _CUT_SHORT = {
     Ending.ACCESS_CHANGED: (403, "Your access to this desktop has changed."),
     Ending.SIGN_IN_EXPIRED: (401, "Your sign-in has expired. Open this desktop from the portal."),
+    Ending.CLUSTER_UNREACHABLE: (503, "The gateway has lost touch with the cluster."),
     Ending.GATEWAY_STOPPING: (503, "The gateway is restarting. Try again."),
 }
-
-Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 
 
 def upstream_session() -> aiohttp.ClientSession:
@@ -36,19 +34,7 @@ def upstream_session() -> aiohttp.ClientSession:
         auto_decompress=False,
         max_field_size=_LONGEST_HEADER,
         skip_auto_headers=["Accept", "Accept-Encoding", "Content-Type", "User-Agent"],
-        middlewares=[_never_redirect_a_websocket],
     )
-
-
-async def _never_redirect_a_websocket(
-    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-) -> aiohttp.ClientResponse:
-    """`ws_connect` has no switch for it, and a desktop must not be able to point the gateway elsewhere."""
-    response = await send(request)
-    if "Upgrade" in request.headers and response.status != 101:
-        response.close()
-        raise Refusal(502, f"The desktop answered the websocket with status {response.status}.")
-    return response
 
 
 async def pass_request(
@@ -87,67 +73,6 @@ async def pass_request(
     if not complete.is_set() and request.transport:
         request.transport.abort()  # Or half a download would pass for a whole one.
     return response
-
-
-async def pass_websocket(
-    upstream: aiohttp.ClientSession, connections: Connections, connection: Connection, ping_seconds: int
-) -> web.WebSocketResponse:
-    request = connection.request
-    offered = [name.strip() for name in request.headers.get("Sec-WebSocket-Protocol", "").split(",")]
-    try:
-        async with asyncio.timeout(30):
-            desktop = await upstream.ws_connect(
-                _address(connection),
-                headers=_headers(connection),
-                protocols=list(filter(None, offered)),
-                max_msg_size=MAX_MESSAGE_BYTES,
-                timeout=aiohttp.ClientWSTimeout(ws_close=1),
-            )
-    except (aiohttp.ClientError, OSError, ValueError) as error:
-        raise Refusal(502, "The desktop does not answer.") from error
-    async with desktop:
-        browser = web.WebSocketResponse(
-            protocols=[desktop.protocol] if desktop.protocol else [],
-            heartbeat=ping_seconds,
-            compress=False,
-            max_msg_size=MAX_MESSAGE_BYTES,
-        )
-        await browser.prepare(request)
-        await connections.guard_websocket(
-            connection, browser, _to_desktop(browser, desktop), _to_browser(desktop, browser)
-        )
-    return browser
-
-
-async def _to_desktop(browser: Socket, desktop: Socket) -> Ending:
-    last = await _pump(browser, desktop)
-    return Ending.DESKTOP_CLOSED if last.type is WSMsgType.CLOSING else ending_of(last.type, last.data)
-
-
-async def _to_browser(desktop: Socket, browser: Socket) -> Ending:
-    last = await _pump(desktop, browser)
-    if last.type is WSMsgType.CLOSING:
-        return Ending.CLIENT_LEFT
-    return ending_of(last.type, last.data) if isinstance(last.data, WebSocketError) else Ending.DESKTOP_CLOSED
-
-
-async def _pump(source: Socket, sink: Socket) -> WSMessage:
-    """Returns the message that ended it. That is CLOSING if the opposite pump passed a close on."""
-    while True:
-        message = await source.receive()
-        if message.type is WSMsgType.BINARY:
-            await sink.send_bytes(message.data)
-        elif message.type is WSMsgType.TEXT:
-            await sink.send_str(message.data)
-        else:
-            break
-    if (
-        message.type is WSMsgType.CLOSE and message.data
-    ):  # A page may decide by the code whether to reconnect.
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(1):
-                await sink.close(code=message.data, message=(message.extra or "").encode())
-    return message
 
 
 async def _body(request: web.Request) -> AsyncIterator[bytes]:

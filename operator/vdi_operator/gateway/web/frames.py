@@ -1,0 +1,91 @@
+"""One end of a websocket, as frames that are passed on piece by piece (RFC 6455, section 5.2).
+
+A library would gather each message first, and a few clients that stop reading would then fill our memory.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+from aiohttp import WSMsgType
+
+from vdi_operator.gateway.connections import Ending
+
+MAX_MESSAGE_BYTES = 16 * 1024**2
+_PIECE_BYTES = 64 * 1024
+_FINAL, _MASKED = 0x80, 0x80
+_LONGEST_CONTROL_FRAME = 125
+
+
+@dataclass(eq=False)
+class Frames:
+    reader: asyncio.StreamReader
+    write: Callable[[bytes], Awaitable[None]]
+    """Waits while this end lags."""
+    leaving: Ending
+    """What it means when this end goes."""
+    heard_at: float = field(default_factory=time.monotonic)
+    _writing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _takes_a_frame: bool = True
+
+    async def pass_to(self, sink: "Frames") -> Ending:
+        message_bytes = 0
+        while True:
+            if not (found := await self._read_header()):
+                return self.leaving
+            header, length = found
+            kind = header[0] & 0x0F
+            if kind < WSMsgType.CLOSE:
+                message_bytes = length + (message_bytes if kind == WSMsgType.CONTINUATION else 0)
+            elif length > _LONGEST_CONTROL_FRAME:
+                return Ending.PROTOCOL_ERROR
+            if message_bytes > MAX_MESSAGE_BYTES:
+                return Ending.TOO_LARGE
+            try:
+                if not await self._pass_frame(header, length, sink) or kind == WSMsgType.CLOSE:
+                    return self.leaving
+            except OSError:
+                return sink.leaving
+
+    async def ping(self, seconds: int) -> Ending:
+        """For a browser. Returns once it fails to answer."""
+        asked_at = 0.0
+        while True:
+            await asyncio.sleep(seconds)
+            if self.heard_at < asked_at:
+                return self.leaving
+            async with self._writing:
+                asked_at = time.monotonic()
+                if self._takes_a_frame:
+                    await self.write(bytes([_FINAL | WSMsgType.PING, 0]))
+
+    async def close(self, *, code: int, message: bytes, drain: bool) -> None:
+        """For a browser. In the middle of a frame, all that we can do is hang up."""
+        if self._takes_a_frame:
+            await self.write(bytes([_FINAL | WSMsgType.CLOSE, 2 + len(message)]) + code.to_bytes(2) + message)
+
+    async def _read_header(self) -> tuple[bytes, int] | None:
+        try:
+            header = await self.reader.readexactly(2)
+            length = header[1] & ~_MASKED
+            extra = {126: 2, 127: 8}.get(length, 0)
+            header += await self.reader.readexactly(extra + (4 if header[1] & _MASKED else 0))
+        except (EOFError, OSError):
+            return None
+        self.heard_at = time.monotonic()
+        return header, int.from_bytes(header[2 : 2 + extra]) if extra else length
+
+    async def _pass_frame(self, header: bytes, length: int, sink: "Frames") -> bool:
+        is_last = header[0] & 0x0F == WSMsgType.CLOSE
+        async with sink._writing:
+            sink._takes_a_frame = False
+            while header or length:
+                piece = await self.reader.read(min(length, _PIECE_BYTES))
+                if length and not piece:
+                    return False
+                self.heard_at = time.monotonic()
+                await sink.write(header + piece)
+                header, length = b"", length - len(piece)
+            sink._takes_a_frame = not is_last
+        return True

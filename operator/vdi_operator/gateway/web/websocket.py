@@ -1,0 +1,103 @@
+"""Joins a browser's websocket to an HTTP desktop's."""
+
+import asyncio
+import contextlib
+import ssl
+from email.parser import BytesHeaderParser
+from typing import Any, cast
+
+from aiohttp import web
+
+from vdi_operator.api.template import Protocol
+from vdi_operator.gateway.connections import Connection, Connections, Ending
+from vdi_operator.gateway.errors import Refusal
+from vdi_operator.gateway.sites import SITE
+from vdi_operator.gateway.web.frames import Frames
+from vdi_operator.gateway.web.headers import to_desktop
+
+_HANDSHAKE_SECONDS = 30
+_UPGRADE = {"Upgrade": "websocket", "Connection": "Upgrade"}
+# No extension is offered: compression would hide a message's size.
+_OFFERED = ("Sec-WebSocket-Key", "Sec-WebSocket-Version", "Sec-WebSocket-Protocol")
+_ANSWERED = ("Sec-WebSocket-Accept", "Sec-WebSocket-Protocol")
+
+# A desktop's certificate is self-signed. It is known by the address of its Pod.
+_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+_TLS.check_hostname, _TLS.verify_mode = False, ssl.CERT_NONE
+
+
+class _Incoming:
+    """Stands in the place of aiohttp's websocket parser."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self.reader = asyncio.StreamReader()
+        self.reader.set_transport(transport)
+        self.feed_eof = self.reader.feed_eof
+
+    def feed_data(self, data: bytes) -> tuple[bool, bytes]:
+        self.reader.feed_data(data)
+        return False, b""
+
+
+async def pass_websocket(
+    connections: Connections, connection: Connection, ping_seconds: int
+) -> web.StreamResponse:
+    request, display = connection.request, connection.display
+    if request.method != "GET" or request.body_exists:
+        raise Refusal(400, "A websocket begins with a GET that has no body.")
+    with contextlib.ExitStack() as cleanup:
+        try:
+            async with asyncio.timeout(_HANDSHAKE_SECONDS):
+                tls = _TLS if display.protocol is Protocol.HTTPS else None
+                reader, writer = await asyncio.open_connection(connection.address, display.port, ssl=tls)
+                cleanup.callback(_hang_up, writer.transport)
+                writer.write(_opening(connection))
+                response = _acceptance(await reader.readuntil(b"\r\n\r\n"))
+        except (OSError, EOFError, asyncio.LimitOverrunError) as error:
+            raise Refusal(502, "The desktop does not answer.") from error
+        await response.prepare(request)
+        if (transport := request.transport) is None:
+            return response
+        incoming = _Incoming(transport)
+        request.protocol.set_parser(cast(Any, incoming))
+
+        async def write(data: bytes) -> None:
+            if writer.is_closing():
+                raise ConnectionResetError
+            writer.write(data)
+            await writer.drain()
+
+        browser = Frames(incoming.reader, request.writer.write, Ending.CLIENT_LEFT)
+        desktop = Frames(reader, write, Ending.DESKTOP_CLOSED)
+        pumps = browser.pass_to(desktop), desktop.pass_to(browser), browser.ping(ping_seconds)
+        await connections.guard_websocket(connection, browser, *pumps)
+        transport.close()
+        return response
+
+
+def _opening(connection: Connection) -> bytes:
+    request = connection.request
+    headers = to_desktop(request.headers, request[SITE].origin, connection.display.auth, connection.password)
+    headers.update(_UPGRADE | {name: request.headers[name] for name in _OFFERED if name in request.headers})
+    lines = [
+        f"GET {request.rel_url.raw_path_qs} HTTP/1.1",
+        *(f"{name}: {value}" for name, value in headers.items()),
+    ]
+    return "\r\n".join([*lines, "", ""]).encode(errors="surrogateescape")
+
+
+def _acceptance(head: bytes) -> web.StreamResponse:
+    """Anything else, a redirect above all, is not followed."""
+    first, _, rest = head.partition(b"\r\n")
+    status = first.partition(b" ")[2][:3].decode(errors="replace")
+    if status != "101":
+        raise Refusal(502, f"The desktop answered the websocket with status {status}.")
+    headers = BytesHeaderParser().parsebytes(rest)
+    answered = {name: " ".join(str(headers[name]).split()) for name in _ANSWERED if name in headers}
+    return web.StreamResponse(status=101, headers=_UPGRADE | answered)
+
+
+def _hang_up(transport: asyncio.WriteTransport) -> None:
+    """Closing lets a last frame out, but would wait for ever on a desktop that does not read."""
+    if not transport.is_closing():
+        (transport.abort if transport.get_write_buffer_size() else transport.close)()
