@@ -6,12 +6,15 @@ import { attachClipboard, detachClipboard } from "./clipboard.js";
 import { byId, icon } from "./dom.js";
 import { attachKeyboard, showKeyboard } from "./keyboard.js";
 
+const CONNECT_MS = 15_000;
+
 let rfb;
 
 /** Resolves when the connection has ended, with the reason that the gateway gave, if any. */
 export function connect(session, onConnected) {
   const socket = new WebSocket(`${location.origin.replace("http", "ws")}/api/v1${pathOf(session)}/vnc`);
   const controls = session.access === "Control";
+  const deadline = setTimeout(() => socket.close(), CONNECT_MS);
   let ending;
   socket.addEventListener("close", (event) => (ending = event.reason)); // noVNC does not pass it on.
   rfb = Object.assign(new RFB(byId("screen"), socket), {
@@ -22,6 +25,7 @@ export function connect(session, onConnected) {
     background: "#11141d",
   });
   rfb.addEventListener("connect", () => {
+    clearTimeout(deadline);
     byId("name").textContent = session.role === "Owner" ? session.displayName : session.user;
     byId("view-only").hidden = controls;
     byId("show-keys").hidden = !controls;
