@@ -388,8 +388,50 @@ spec:
                       rule: type(self) == string && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$')
                         && self.matches('[1-9]')
                     description: A desktop that is not ready after this long shows as Failed. It goes on trying.
+                  idleTimeout:
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration above zero, such as 90s, 1h30m or 30d
+                      rule: type(self) == string && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$')
+                        && self.matches('[1-9]')
+                    description: A desktop without input for this long is suspended, until it is next opened.
+                  warningPeriod:
+                    default: 5m
+                    description: How long before a stop StoppingSoon is set. At most half of the limit counts.
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration above zero, such as 90s, 1h30m or 30d
+                      rule: type(self) == string && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$')
+                        && self.matches('[1-9]')
+                  maxRunTime:
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration above zero, such as 90s, 1h30m or 30d
+                      rule: type(self) == string && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$')
+                        && self.matches('[1-9]')
+                    description: The longest run, and so the most that a session's `timeout` may be.
+                  maxLifetime:
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration above zero, such as 90s, 1h30m or 30d
+                      rule: type(self) == string && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$')
+                        && self.matches('[1-9]')
+                    description: A session expires this long after its creation, and `expiresAt` may be no later.
+                  deleteAfterExpiry:
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration above zero, such as 90s, 1h30m or 30d
+                      rule: type(self) == string && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$')
+                        && self.matches('[1-9]')
+                    description: An expired session is deleted after this long. Its home follows `reclaimPolicy`.
                 type: object
-                default: {}
+                default:
+                  warningPeriod: 5m
                 description: Limits in time. None is set by default.
               clipboard:
                 enum:

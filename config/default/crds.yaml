@@ -40,6 +40,10 @@ spec:
       type: string
       jsonPath: .status.podName
       priority: 1
+    - name: Expires
+      type: string
+      jsonPath: .status.expiresAt
+      priority: 1
     - name: URL
       type: string
       jsonPath: .status.url
@@ -157,6 +161,53 @@ spec:
                   enabled: true
                   reclaimPolicy: Retain
                 description: The home folder.
+              timeout:
+                maxLength: 32
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a duration above zero, such as 90s, 1h30m or 30d
+                  rule: type(self) == string && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$')
+                    && self.matches('[1-9]')
+                description: The longest run, such as 8h. Then it is suspended, and opening it starts a new run.
+              expiresAt:
+                format: date-time
+                maxLength: 40
+                pattern: ^2[0-9]{3}-[0-9-]{5}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-](0[0-9]|1[0-4]):[0-5][0-9])$
+                type: string
+                description: From then on it cannot run, until this is moved. Such as 2027-07-01T00:00:00Z.
+              keepAwakeUntil:
+                format: date-time
+                maxLength: 40
+                pattern: ^2[0-9]{3}-[0-9-]{5}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-](0[0-9]|1[0-4]):[0-5][0-9])$
+                type: string
+                description: It is not stopped as idle before this.
+              schedule:
+                properties:
+                  start:
+                    description: When to start it, in cron's five fields, such as "45 8 * * 1-5".
+                    maxLength: 128
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be minute, hour, day, month and weekday, such as "45 8 * * 1-5" for 8:45 on
+                        workdays
+                      rule: self.matches(r'(?i)^(\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?(,(\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?)*
+                        +(\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?(,(\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?)*
+                        +(\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?(,(\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?)*
+                        +(\*|(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(-(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))?)(/[1-9][0-9]?)?(,(\*|(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(-(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))?)(/[1-9][0-9]?)?)*
+                        +(\*|([0-7]|sun|mon|tue|wed|thu|fri|sat)(-([0-7]|sun|mon|tue|wed|thu|fri|sat))?)(/[1-9][0-9]?)?(,(\*|([0-7]|sun|mon|tue|wed|thu|fri|sat)(-([0-7]|sun|mon|tue|wed|thu|fri|sat))?)(/[1-9][0-9]?)?)*$')
+                  keepFor:
+                    default: 1h
+                    description: For how long after that it is not stopped as idle, and a missed start is made up.
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration above zero, such as 90s, 1h30m or 30d
+                      rule: type(self) == string && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$')
+                        && self.matches('[1-9]')
+                required:
+                - start
+                type: object
+                description: Starts it ahead of need, in `timeZone` or else UTC, unless `state` is Suspended.
               timeZone:
                 maxLength: 64
                 minLength: 1
@@ -226,6 +277,7 @@ spec:
                 - Creating
                 - Running
                 - Suspended
+                - Expired
                 - Terminating
                 - Failed
                 type: string
@@ -243,7 +295,7 @@ spec:
                 items:
                   properties:
                     type:
-                      description: Ready, Reconciling, Stalled or RestartRequired.
+                      description: Ready, Reconciling, Stalled, RestartRequired or StoppingSoon.
                       maxLength: 64
                       type: string
                     status:
@@ -309,6 +361,26 @@ spec:
                 format: date-time
                 type: string
                 description: When the desktop's Pod first became ready.
+              lastActivityTime:
+                format: date-time
+                type: string
+                description: When the operator last saw input or a wake.
+              lastScheduleTime:
+                format: date-time
+                type: string
+                description: The last scheduled start that it acted on.
+              timesOutAt:
+                format: date-time
+                type: string
+                description: When `timeout` or `maxRunTime` ends this run.
+              expiresAt:
+                format: date-time
+                type: string
+                description: When `expiresAt` or `maxLifetime` takes effect.
+              stopsAt:
+                format: date-time
+                type: string
+                description: While StoppingSoon holds, when it stops.
               lastExit:
                 properties:
                   code:
@@ -339,6 +411,10 @@ spec:
                 maxLength: 64
                 type: string
                 description: A digest of the last wake annotation that the operator saw.
+              observedActivity:
+                maxLength: 64
+                type: string
+                description: Likewise for the activity annotation.
             type: object
             description: What is so.
             default: {}
@@ -741,8 +817,50 @@ spec:
                       rule: type(self) == string && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$')
                         && self.matches('[1-9]')
                     description: A desktop that is not ready after this long shows as Failed. It goes on trying.
+                  idleTimeout:
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration above zero, such as 90s, 1h30m or 30d
+                      rule: type(self) == string && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$')
+                        && self.matches('[1-9]')
+                    description: A desktop without input for this long is suspended, until it is next opened.
+                  warningPeriod:
+                    default: 5m
+                    description: How long before a stop StoppingSoon is set. At most half of the limit counts.
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration above zero, such as 90s, 1h30m or 30d
+                      rule: type(self) == string && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$')
+                        && self.matches('[1-9]')
+                  maxRunTime:
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration above zero, such as 90s, 1h30m or 30d
+                      rule: type(self) == string && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$')
+                        && self.matches('[1-9]')
+                    description: The longest run, and so the most that a session's `timeout` may be.
+                  maxLifetime:
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration above zero, such as 90s, 1h30m or 30d
+                      rule: type(self) == string && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$')
+                        && self.matches('[1-9]')
+                    description: A session expires this long after its creation, and `expiresAt` may be no later.
+                  deleteAfterExpiry:
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration above zero, such as 90s, 1h30m or 30d
+                      rule: type(self) == string && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$')
+                        && self.matches('[1-9]')
+                    description: An expired session is deleted after this long. Its home follows `reclaimPolicy`.
                 type: object
-                default: {}
+                default:
+                  warningPeriod: 5m
                 description: Limits in time. None is set by default.
               clipboard:
                 enum:
@@ -942,6 +1060,169 @@ spec:
               message: can be View only on a VNC desktop; use Control or None
               rule: self.display.protocol == 'VNC' || self.sharing != 'View'
             description: What the desktop is made of.
+        x-kubernetes-validations:
+        - rule: self.metadata.name.size() <= 63
+          message: metadata.name may have at most 63 characters
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: vdipools.vdi-operator.dev
+spec:
+  group: vdi-operator.dev
+  scope: Namespaced
+  names:
+    kind: VDIPool
+    listKind: VDIPoolList
+    plural: vdipools
+    singular: vdipool
+    shortNames:
+    - vdip
+    categories:
+    - desktops
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Template
+      type: string
+      jsonPath: .spec.template
+    - name: Desired
+      type: integer
+      jsonPath: .spec.replicas
+    - name: Ready
+      type: integer
+      jsonPath: .status.readyReplicas
+    - name: Reason
+      type: string
+      jsonPath: .status.reason
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Pulled
+      type: integer
+      jsonPath: .status.pulledNodes
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    subresources:
+      status: {}
+      scale:
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+        labelSelectorPath: .status.selector
+    schema:
+      openAPIV3Schema:
+        description: Warm desktops, for sessions without persistence to take.
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              template:
+                description: The name of a VDITemplate.
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                type: string
+              replicas:
+                default: 1
+                description: How many warm desktops to keep.
+                maximum: 1000
+                minimum: 0
+                type: integer
+              prePull:
+                default: false
+                description: Keep the template's image on all of its nodes. That speeds up cold starts too.
+                type: boolean
+            required:
+            - template
+            type: object
+            description: What is asked for.
+          status:
+            properties:
+              observedGeneration:
+                default: -1
+                description: The generation of the spec that this describes, or -1 before the operator saw it.
+                type: integer
+              replicas:
+                default: 0
+                description: Warm Pods, ready or not.
+                type: integer
+              readyReplicas:
+                default: 0
+                description: Those that a session can take now.
+                type: integer
+              selector:
+                maxLength: 128
+                type: string
+                description: The label selector of the warm Pods.
+              pulledNodes:
+                type: integer
+                description: With `prePull`, the nodes that have the image.
+              reason:
+                maxLength: 64
+                type: string
+                description: Why, as a stable CamelCase word.
+              message:
+                maxLength: 1024
+                type: string
+                description: What is wrong or awaited, and what to do about it.
+              conditions:
+                description: Ready is always there. The others are there only while they hold.
+                items:
+                  properties:
+                    type:
+                      description: Ready, Reconciling, Stalled, RestartRequired or StoppingSoon.
+                      maxLength: 64
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: Why, as a stable CamelCase word.
+                      maxLength: 64
+                      type: string
+                    message:
+                      description: Why, for a person.
+                      maxLength: 1024
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that this describes.
+                      type: integer
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+            type: object
+            description: What is so.
+            default: {}
         x-kubernetes-validations:
         - rule: self.metadata.name.size() <= 63
           message: metadata.name may have at most 63 characters

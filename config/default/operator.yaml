@@ -143,18 +143,41 @@ rules:
   - get
   - list
   - watch
+  - delete
+  - manage
+- apiGroups:
+  - vdi-operator.dev
+  resources:
+  - vdipools
+  verbs:
+  - get
+  - list
+  - watch
 - apiGroups:
   - vdi-operator.dev
   resources:
   - vdisessions/status
+  - vdipools/status
   verbs:
   - patch
 - apiGroups:
   - vdi-operator.dev
   resources:
   - vdisessions/finalizers
+  - vdipools/finalizers
   verbs:
   - update
+- apiGroups:
+  - apps
+  resources:
+  - daemonsets
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
 - apiGroups:
   - ''
   resources:
@@ -486,6 +509,14 @@ rules:
   verbs:
   - get
   - update
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  resourceNames:
+  - vdi-gateway
+  verbs:
+  - get
 - apiGroups:
   - ''
   resources:

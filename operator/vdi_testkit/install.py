@@ -24,7 +24,7 @@ NAMESPACE = "vdi-system"
 RELEASE = "vdi-operator"
 SERVICE_ACCOUNT = "vdi-operator"
 USER = f"system:serviceaccount:{NAMESPACE}:{SERVICE_ACCOUNT}"
-CRDS = ("vdisessions.vdi-operator.dev", "vditemplates.vdi-operator.dev")
+CRDS = ("vdisessions.vdi-operator.dev", "vditemplates.vdi-operator.dev", "vdipools.vdi-operator.dev")
 
 _READY_TEXT = "Reconciling"
 
@@ -131,5 +131,8 @@ def _wait_for_crds(cluster: Cluster) -> None:
         lambda found: all(entry and entry["status"] == "True" for entry in found),
         what="the CRDs to be established",
     )
-    eventually(lambda: (kube.list("VDISession"), kube.list("VDITemplate")), what="the CRDs to be served")
+    eventually(
+        lambda: [kube.list(kind) for kind in ("VDISession", "VDITemplate", "VDIPool")],
+        what="the CRDs to be served",
+    )
     cluster.discover_new_kinds()

@@ -1,7 +1,10 @@
+{{- /* delete is for deleteAfterExpiry, and the admission policy wants manage with it. */ -}}
 {{- define "vdi.operator.sessionRules" -}}
-- {apiGroups: [vdi-operator.dev], resources: [vdisessions], verbs: [get, list, watch]}
-- {apiGroups: [vdi-operator.dev], resources: [vdisessions/status], verbs: [patch]}
-- {apiGroups: [vdi-operator.dev], resources: [vdisessions/finalizers], verbs: [update]}
+- {apiGroups: [vdi-operator.dev], resources: [vdisessions], verbs: [get, list, watch, delete, manage]}
+- {apiGroups: [vdi-operator.dev], resources: [vdipools], verbs: [get, list, watch]}
+- {apiGroups: [vdi-operator.dev], resources: [vdisessions/status, vdipools/status], verbs: [patch]}
+- {apiGroups: [vdi-operator.dev], resources: [vdisessions/finalizers, vdipools/finalizers], verbs: [update]}
+- {apiGroups: [apps], resources: [daemonsets], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [pods, services], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, create, patch]}
 - {apiGroups: [""], resources: [secrets], verbs: [get, create, delete]}
@@ -17,6 +20,7 @@
 {{- define "vdi.operator.homeRules" -}}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [vdi-operator], verbs: [get, update]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [vdi-gateway], verbs: [get]}
 - {apiGroups: [""], resources: [secrets, events], verbs: [create]}
 - {apiGroups: [""], resources: [secrets], resourceNames: [vdi-password-key], verbs: [get]}
 {{- end -}}

@@ -4,7 +4,8 @@ import yaml
 
 from vdi_operator.api.fields import checked, rule
 from vdi_operator.api.meta import Json, Resource
-from vdi_operator.api.resources import SESSIONS, TEMPLATES
+from vdi_operator.api.pool import PoolSpec, PoolStatus
+from vdi_operator.api.resources import POOLS, SESSIONS, TEMPLATES
 from vdi_operator.api.schema import structural_schema
 from vdi_operator.api.session import SIZE_RULES, SessionSpec
 from vdi_operator.api.status import SessionStatus
@@ -14,7 +15,7 @@ _AGE = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"
 
 
 def definitions() -> list[Json]:
-    return [_session(), _template()]
+    return [_session(), _template(), _pool()]
 
 
 def to_yaml(*documents: Json) -> str:
@@ -42,6 +43,7 @@ def _session() -> Json:
             _column("Reason", ".status.reason"),
             _AGE,
             _column("Pod", ".status.podName", wide=True),
+            _column("Expires", ".status.expiresAt", wide=True),
             _column("URL", ".status.url", wide=True),
             _column("Message", ".status.message", wide=True),
         ],
@@ -66,8 +68,37 @@ def _template() -> Json:
     )
 
 
-def _column(name: str, path: str, *, wide: bool = False) -> Json:
-    return {"name": name, "type": "string", "jsonPath": path} | ({"priority": 1} if wide else {})
+def _pool() -> Json:
+    return _definition(
+        POOLS,
+        "Warm desktops, for sessions without persistence to take.",
+        short_name="vdip",
+        fields={
+            "spec": structural_schema(PoolSpec) | {"description": "What is asked for."},
+            "status": structural_schema(PoolStatus) | {"description": "What is so.", "default": {}},
+        },
+        columns=[
+            _column("Template", ".spec.template"),
+            _column("Desired", ".spec.replicas", "integer"),
+            _column("Ready", ".status.readyReplicas", "integer"),
+            _column("Reason", ".status.reason"),
+            _AGE,
+            _column("Pulled", ".status.pulledNodes", "integer", wide=True),
+            _column("Message", ".status.message", wide=True),
+        ],
+        subresources={
+            "status": {},
+            "scale": {
+                "specReplicasPath": ".spec.replicas",
+                "statusReplicasPath": ".status.replicas",
+                "labelSelectorPath": ".status.selector",
+            },
+        },
+    )
+
+
+def _column(name: str, path: str, kind: str = "string", *, wide: bool = False) -> Json:
+    return {"name": name, "type": kind, "jsonPath": path} | ({"priority": 1} if wide else {})
 
 
 def _definition(

@@ -149,6 +149,33 @@ Deadline = Annotated[
     ),
 ]
 
+
+def _cron_field(value: str) -> str:
+    term = rf"(\*|({value})(-({value}))?)(/[1-9][0-9]?)?"
+    return f"{term}(,{term})*"
+
+
+_CRON_VALUES = (
+    "[0-5]?[0-9]",
+    "[01]?[0-9]|2[0-3]",
+    "0?[1-9]|[12][0-9]|3[01]",
+    "0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec",
+    "[0-7]|sun|mon|tue|wed|thu|fri|sat",
+)
+
+Cron = Annotated[
+    str,
+    Field(
+        max_length=128,
+        json_schema_extra=checked(
+            rule(
+                f"self.matches(r'(?i)^{' +'.join(map(_cron_field, _CRON_VALUES))}$')",
+                'must be minute, hour, day, month and weekday, such as "45 8 * * 1-5" for 8:45 on workdays',
+            )
+        ),
+    ),
+]
+
 Gpus = Annotated[int, Field(ge=0, le=1024)]
 
 _DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"

@@ -11,13 +11,16 @@ MANAGED_SELECTOR = f"{MANAGED_BY_LABEL}={PRODUCT}"
 SESSION_LABEL = f"{GROUP}/session"
 SESSION_UID_LABEL = f"{GROUP}/session-uid"
 TEMPLATE_LABEL = f"{GROUP}/template"
+POOL_LABEL = f"{GROUP}/pool"
+PRE_PULL_LABEL = f"{GROUP}/pre-pull"
 
 # On a session.
+ACTIVITY_ANNOTATION = f"{GROUP}/activity"
 WAKE_ANNOTATION = f"{GROUP}/wake"
 RESTART_ANNOTATION = f"{GROUP}/restart"
 TICKET_ANNOTATION = f"{GROUP}/ticket"
 
-# On a claim: whose home it is.
+# On a claim: whose home it is. The second is on a Pod too.
 SESSION_ANNOTATION = f"{GROUP}/session"
 USER_ANNOTATION = f"{GROUP}/user"
 
@@ -26,10 +29,17 @@ BUILD_ANNOTATION = f"{GROUP}/build"
 KEY_ANNOTATION = f"{GROUP}/password-key"
 # On a Pod: how its desktop is reached, which later edits of its template do not change.
 CONNECTION_ANNOTATION = f"{GROUP}/connection"
+GPUS_ANNOTATION = f"{GROUP}/gpus"
+# On a Pod that was started warm: by which pool, and when a session took it.
+POOL_ANNOTATION = f"{GROUP}/pool"
+CLAIMED_ANNOTATION = f"{GROUP}/claimed"
+# On a session's Secret: the UID of the warm Pod whose password it holds.
+PASSWORD_OF_ANNOTATION = f"{GROUP}/password-of"
 
 # In the operator's namespace.
 KEY_SECRET = "vdi-password-key"
 OPERATOR_LEASE = PRODUCT
+GATEWAY_LEASE = "vdi-gateway"
 GATEWAY_LABELS = {"app.kubernetes.io/name": PRODUCT, "app.kubernetes.io/component": "gateway"}
 
 DESKTOP_CONTAINER = "desktop"

@@ -7,12 +7,14 @@ VERSION = "v1alpha1"
 
 SESSIONS = Resource(GROUP, VERSION, "vdisessions", "VDISession")
 TEMPLATES = Resource(GROUP, VERSION, "vditemplates", "VDITemplate", namespaced=False)
+POOLS = Resource(GROUP, VERSION, "vdipools", "VDIPool")
 
 CLAIMS = Resource("", "v1", "persistentvolumeclaims", "PersistentVolumeClaim")
 EVENTS = Resource("", "v1", "events", "Event")
 PODS = Resource("", "v1", "pods", "Pod")
 SECRETS = Resource("", "v1", "secrets", "Secret")
 SERVICES = Resource("", "v1", "services", "Service")
+DAEMON_SETS = Resource("apps", "v1", "daemonsets", "DaemonSet")
 POLICIES = Resource("networking.k8s.io", "v1", "networkpolicies", "NetworkPolicy")
 LEASES = Resource("coordination.k8s.io", "v1", "leases", "Lease")
 OWN_USER_REVIEWS = Resource(

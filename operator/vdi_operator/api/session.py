@@ -11,7 +11,9 @@ from vdi_operator.api.fields import (
     OBJECT_NAME_PATTERN,
     Bytes,
     Cpu,
+    Cron,
     Deadline,
+    Duration,
     Gpus,
     Model,
     Subject,
@@ -83,6 +85,13 @@ class Persistence(Model):
     )
 
 
+class Schedule(Model):
+    start: Cron = Field(description='When to start it, in cron\'s five fields, such as "45 8 * * 1-5".')
+    keep_for: Duration = Field(
+        "1h", description="For how long after that it is not stopped as idle, and a missed start is made up."
+    )
+
+
 class SessionSpec(Model):
     model_config = ConfigDict(
         json_schema_extra=checked(
@@ -103,6 +112,17 @@ class SessionSpec(Model):
         None, description="Limits, if not the template's defaults. A change applies at the next start."
     )
     persistence: Persistence = Field(Persistence(), description="The home folder.")
+    timeout: Duration | None = Field(
+        None,
+        description="The longest run, such as 8h. Then it is suspended, and opening it starts a new run.",
+    )
+    expires_at: Deadline | None = Field(
+        None, description="From then on it cannot run, until this is moved. Such as 2027-07-01T00:00:00Z."
+    )
+    keep_awake_until: Deadline | None = Field(None, description="It is not stopped as idle before this.")
+    schedule: Schedule | None = Field(
+        None, description="Starts it ahead of need, in `timeZone` or else UTC, unless `state` is Suspended."
+    )
     time_zone: str | None = Field(
         None,
         min_length=1,

@@ -1,7 +1,7 @@
 """The status of a VDISession."""
 
 from enum import StrEnum
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -15,17 +15,30 @@ class Phase(StrEnum):
     CREATING = "Creating"
     RUNNING = "Running"
     SUSPENDED = "Suspended"
+    EXPIRED = "Expired"
     TERMINATING = "Terminating"
     FAILED = "Failed"
 
 
 class Condition(Model):
-    type: str = Field(max_length=64, description="Ready, Reconciling, Stalled or RestartRequired.")
+    type: str = Field(
+        max_length=64, description="Ready, Reconciling, Stalled, RestartRequired or StoppingSoon."
+    )
     status: Literal["True", "False", "Unknown"] = Field(description="Whether the condition holds.")
     reason: str = Field(max_length=64, description="Why, as a stable CamelCase word.")
     message: str = Field(max_length=MAX_MESSAGE, description="Why, for a person.")
     observed_generation: int = Field(description="The generation of the spec that this describes.")
     last_transition_time: Time = Field(description="When `status` last changed.")
+
+
+Conditions = Annotated[
+    tuple[Condition, ...],
+    Field(
+        max_length=16,
+        description="Ready is always there. The others are there only while they hold.",
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
+    ),
+]
 
 
 class Exit(Model):
@@ -44,12 +57,7 @@ class SessionStatus(Model):
     message: str | None = Field(
         None, max_length=MAX_MESSAGE, description="What is wrong or awaited, and what to do about it."
     )
-    conditions: tuple[Condition, ...] = Field(
-        (),
-        max_length=16,
-        description="Ready is always there. The others are there only while they hold.",
-        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
-    )
+    conditions: Conditions = ()
     pod_name: str | None = Field(None, max_length=63, description="The desktop's Pod, while it has one.")
     pod_uid: str | None = Field(None, max_length=64, description="That Pod's UID, which a restart names.")
     service_name: str | None = Field(None, max_length=63, description="The desktop's headless Service.")
@@ -63,6 +71,11 @@ class SessionStatus(Model):
         description="A size that the home was not granted. Only such a size can be lowered.",
     )
     start_time: Time | None = Field(None, description="When the desktop's Pod first became ready.")
+    last_activity_time: Time | None = Field(None, description="When the operator last saw input or a wake.")
+    last_schedule_time: Time | None = Field(None, description="The last scheduled start that it acted on.")
+    times_out_at: Time | None = Field(None, description="When `timeout` or `maxRunTime` ends this run.")
+    expires_at: Time | None = Field(None, description="When `expiresAt` or `maxLifetime` takes effect.")
+    stops_at: Time | None = Field(None, description="While StoppingSoon holds, when it stops.")
     last_exit: Exit | None = Field(None, description="How the desktop last ended without being asked to.")
     stopped_by: str | None = Field(
         None,
@@ -71,6 +84,9 @@ class SessionStatus(Model):
     )
     observed_wake: str | None = Field(
         None, max_length=64, description="A digest of the last wake annotation that the operator saw."
+    )
+    observed_activity: str | None = Field(
+        None, max_length=64, description="Likewise for the activity annotation."
     )
 
     def condition(self, kind: str) -> Condition | None:

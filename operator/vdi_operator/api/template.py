@@ -132,6 +132,21 @@ class Lifecycle(Model):
     start_timeout: Duration | None = Field(
         None, description="A desktop that is not ready after this long shows as Failed. It goes on trying."
     )
+    idle_timeout: Duration | None = Field(
+        None, description="A desktop without input for this long is suspended, until it is next opened."
+    )
+    warning_period: Duration = Field(
+        "5m", description="How long before a stop StoppingSoon is set. At most half of the limit counts."
+    )
+    max_run_time: Duration | None = Field(
+        None, description="The longest run, and so the most that a session's `timeout` may be."
+    )
+    max_lifetime: Duration | None = Field(
+        None, description="A session expires this long after its creation, and `expiresAt` may be no later."
+    )
+    delete_after_expiry: Duration | None = Field(
+        None, description="An expired session is deleted after this long. Its home follows `reclaimPolicy`."
+    )
 
 
 class Network(Model):

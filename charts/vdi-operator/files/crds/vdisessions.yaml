@@ -40,6 +40,10 @@ spec:
       type: string
       jsonPath: .status.podName
       priority: 1
+    - name: Expires
+      type: string
+      jsonPath: .status.expiresAt
+      priority: 1
     - name: URL
       type: string
       jsonPath: .status.url
@@ -157,6 +161,53 @@ spec:
                   enabled: true
                   reclaimPolicy: Retain
                 description: The home folder.
+              timeout:
+                maxLength: 32
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a duration above zero, such as 90s, 1h30m or 30d
+                  rule: type(self) == string && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$')
+                    && self.matches('[1-9]')
+                description: The longest run, such as 8h. Then it is suspended, and opening it starts a new run.
+              expiresAt:
+                format: date-time
+                maxLength: 40
+                pattern: ^2[0-9]{3}-[0-9-]{5}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-](0[0-9]|1[0-4]):[0-5][0-9])$
+                type: string
+                description: From then on it cannot run, until this is moved. Such as 2027-07-01T00:00:00Z.
+              keepAwakeUntil:
+                format: date-time
+                maxLength: 40
+                pattern: ^2[0-9]{3}-[0-9-]{5}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-](0[0-9]|1[0-4]):[0-5][0-9])$
+                type: string
+                description: It is not stopped as idle before this.
+              schedule:
+                properties:
+                  start:
+                    description: When to start it, in cron's five fields, such as "45 8 * * 1-5".
+                    maxLength: 128
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be minute, hour, day, month and weekday, such as "45 8 * * 1-5" for 8:45 on
+                        workdays
+                      rule: self.matches(r'(?i)^(\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?(,(\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?)*
+                        +(\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?(,(\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?)*
+                        +(\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?(,(\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?)*
+                        +(\*|(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(-(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))?)(/[1-9][0-9]?)?(,(\*|(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(-(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))?)(/[1-9][0-9]?)?)*
+                        +(\*|([0-7]|sun|mon|tue|wed|thu|fri|sat)(-([0-7]|sun|mon|tue|wed|thu|fri|sat))?)(/[1-9][0-9]?)?(,(\*|([0-7]|sun|mon|tue|wed|thu|fri|sat)(-([0-7]|sun|mon|tue|wed|thu|fri|sat))?)(/[1-9][0-9]?)?)*$')
+                  keepFor:
+                    default: 1h
+                    description: For how long after that it is not stopped as idle, and a missed start is made up.
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration above zero, such as 90s, 1h30m or 30d
+                      rule: type(self) == string && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$')
+                        && self.matches('[1-9]')
+                required:
+                - start
+                type: object
+                description: Starts it ahead of need, in `timeZone` or else UTC, unless `state` is Suspended.
               timeZone:
                 maxLength: 64
                 minLength: 1
@@ -226,6 +277,7 @@ spec:
                 - Creating
                 - Running
                 - Suspended
+                - Expired
                 - Terminating
                 - Failed
                 type: string
@@ -243,7 +295,7 @@ spec:
                 items:
                   properties:
                     type:
-                      description: Ready, Reconciling, Stalled or RestartRequired.
+                      description: Ready, Reconciling, Stalled, RestartRequired or StoppingSoon.
                       maxLength: 64
                       type: string
                     status:
@@ -309,6 +361,26 @@ spec:
                 format: date-time
                 type: string
                 description: When the desktop's Pod first became ready.
+              lastActivityTime:
+                format: date-time
+                type: string
+                description: When the operator last saw input or a wake.
+              lastScheduleTime:
+                format: date-time
+                type: string
+                description: The last scheduled start that it acted on.
+              timesOutAt:
+                format: date-time
+                type: string
+                description: When `timeout` or `maxRunTime` ends this run.
+              expiresAt:
+                format: date-time
+                type: string
+                description: When `expiresAt` or `maxLifetime` takes effect.
+              stopsAt:
+                format: date-time
+                type: string
+                description: While StoppingSoon holds, when it stops.
               lastExit:
                 properties:
                   code:
@@ -339,6 +411,10 @@ spec:
                 maxLength: 64
                 type: string
                 description: A digest of the last wake annotation that the operator saw.
+              observedActivity:
+                maxLength: 64
+                type: string
+                description: Likewise for the activity annotation.
             type: object
             description: What is so.
             default: {}

@@ -1,0 +1,1 @@
+"""Keeps the warm desktops of each VDIPool."""
