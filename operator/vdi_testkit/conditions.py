@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from vdi_testkit.kube import Object, name_of, uid
 
 _CAMEL_CASE = re.compile("([A-Z][a-z0-9]*)+")
-_ONLY_WHILE_TRUE = ("Reconciling", "Stalled", "RestartRequired")
+_ONLY_WHILE_TRUE = ("Reconciling", "Stalled", "RestartRequired", "StoppingSoon")
 _IMPLIED_BY_PHASE = {"Pending": "Reconciling", "Creating": "Reconciling", "Failed": "Stalled"}
 
 
@@ -42,6 +42,8 @@ def _status_faults(session: Object) -> Iterator[str]:
         yield f"phase {phase} comes without {implied}"
     if "RestartRequired" in conditions and not status.get("podName"):
         yield "RestartRequired is set without a Pod"
+    if ("StoppingSoon" in conditions) != ("stopsAt" in status) and phase != "Terminating":
+        yield "StoppingSoon and stopsAt do not come together"
     if phase == "Running" and not (status.get("podName") and status.get("startTime")):
         yield "it is Running without podName or startTime"
     for type_, condition in conditions.items():

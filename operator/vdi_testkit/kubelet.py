@@ -181,7 +181,8 @@ class StandInKubelet:
         if "deletionTimestamp" in pod["metadata"]:
             self._finish_deletion(pod, state)
         elif not node:
-            self._schedule(pod)
+            if not pod["spec"].get("schedulingGates"):
+                self._schedule(pod)
         elif finished or state.get("waiting", {}).get("reason") == "CrashLoopBackOff":
             return
         elif not state:

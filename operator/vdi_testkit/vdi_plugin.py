@@ -103,7 +103,7 @@ def operator(
 ) -> Iterator[Operator]:
     """The running operator. Every status that it writes during the test is checked afterwards."""
     earlier = len(installed.logs())
-    artifacts.kinds += ["VDISession", "VDITemplate"]
+    artifacts.kinds += ["VDISession", "VDITemplate", "VDIPool"]
     artifacts.logs["operator"] = lambda: installed.logs()[earlier:]
     installed.start()
     history: list[Object] = []
@@ -120,7 +120,8 @@ def operator(
     # The namespace goes seconds later, if at all, and its sessions must not burden the next test.
     for namespace in namespaces.names:
         with contextlib.suppress(NotFound):
-            cluster_kube.within(namespace).delete_all("VDISession")
+            for kind in ("VDISession", "VDIPool"):
+                cluster_kube.within(namespace).delete_all(kind)
 
 
 @pytest.fixture(scope="session")

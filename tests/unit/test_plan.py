@@ -10,11 +10,11 @@ from samples import NOW, session, stored, template
 
 from vdi_operator.api.resources import CLAIMS, PODS, POLICIES, SECRETS, SERVICES
 from vdi_operator.api.status import MAX_MESSAGE
+from vdi_operator.kube.writes import Delete
+from vdi_operator.rules.conditions import one_line
 from vdi_operator.rules.password import KeyRing
 from vdi_operator.session.plan import plan
 from vdi_operator.session.snapshot import GatewayPlace, Snapshot
-from vdi_operator.session.status import one_line
-from vdi_operator.session.steps import Delete
 from vdi_operator.workload.claim import Claim
 from vdi_operator.workload.pod import build_pod, with_password_key
 from vdi_operator.workload.pod_state import Pod

@@ -3,13 +3,13 @@ from datetime import timedelta
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import session, template
+from samples import NOW, session, template
 
 from vdi_operator.api.fields import length_of
 from vdi_operator.api.names import WAKE_ANNOTATION
 from vdi_operator.rules.allocation import Allocation, allocate, over_the_limit
 from vdi_operator.rules.password import KeyRing
-from vdi_operator.rules.run import should_run
+from vdi_operator.rules.run import Circumstances, should_run
 from vdi_operator.rules.time_zone import unknown_time_zone
 
 
@@ -28,19 +28,24 @@ def test_a_desktop_runs_unless_suspended_or_logged_out_since_the_last_wake(event
         asleep = asleep or logged_out
 
         verdict = should_run(
-            session(state=state, annotations=annotations, status=status), logged_out=logged_out
+            session(state=state, annotations=annotations, status=status),
+            Circumstances(logged_out=logged_out),
+            NOW,
         )
 
         assert verdict.stop == ("Requested" if state == "Suspended" else "LoggedOut" if asleep else None)
         status = {
             "observedGeneration": 1,
-            "stoppedBy": verdict.stopped_by,
-            "observedWake": verdict.observed_wake,
+            "stoppedBy": verdict.status.stopped_by,
+            "observedWake": verdict.status.observed_wake,
         }
 
 
 def test_a_wake_wins_over_a_log_out_that_is_seen_at_the_same_time():
-    assert should_run(session(annotations={WAKE_ANNOTATION: "1"}), logged_out=True).stop is None
+    assert (
+        should_run(session(annotations={WAKE_ANNOTATION: "1"}), Circumstances(logged_out=True), NOW).stop
+        is None
+    )
 
 
 @pytest.mark.parametrize("cpu", [0.5, "0.5", ".5", "500m"])

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 
-from vdi_operator.api.resources import SESSIONS, TEMPLATES
+from vdi_operator.api.resources import POOLS, SESSIONS, TEMPLATES
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import ApiError, KubeError, Unreachable
 from vdi_operator.kube.rights import Right, missing_rights
@@ -76,7 +76,9 @@ async def check_crds(client: Client) -> None:
         if error.code != 404:
             raise
         served = []
-    if missing := sorted({SESSIONS.plural, TEMPLATES.plural} - {resource["name"] for resource in served}):
+    if missing := sorted(
+        {SESSIONS.plural, TEMPLATES.plural, POOLS.plural} - {resource["name"] for resource in served}
+    ):
         raise KubeError(
             f"The cluster has no CRD for {' and '.join(missing)}."
             ' Install the CRDs with "vdi crds | kubectl apply --server-side -f -".'

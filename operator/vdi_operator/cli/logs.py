@@ -8,7 +8,9 @@ from pythonjsonlogger.json import JsonFormatter
 
 class _TextFormatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
-        about = f"[{record.session}] " if hasattr(record, "session") else ""
+        about = "".join(
+            f"[{getattr(record, kind)}] " for kind in ("session", "pool") if hasattr(record, kind)
+        )
         # Quoted text must not be able to forge a line.
         message = record.message if record.message.isprintable() else repr(record.message)[1:-1]
         return f"{self.formatTime(record)} {record.levelname:7} {about}{message}"

@@ -77,15 +77,20 @@ def _serve(options: dict[str, Any], run: Callable[["Client", str, tuple[str, ...
 @click.option(
     "--gateway-url", type=WebAddress(), help="The gateway's address, for each session's status.url."
 )
+@click.option("--max-running-per-user", type=click.IntRange(1), help="Further desktops of a user wait.")
 def operator(
-    watch_timeout: int, listen: tuple[str, int] | None, gateway_url: str | None, **options: Any
+    watch_timeout: int,
+    listen: tuple[str, int] | None,
+    gateway_url: str | None,
+    max_running_per_user: int | None,
+    **options: Any,
 ) -> None:
     """Run the controller."""
 
     async def run(client: "Client", home: str, watched: tuple[str, ...]) -> None:
         from vdi_operator.controller.process import Operator
 
-        await Operator(client, home, watched, watch_timeout, gateway_url).run(listen)
+        await Operator(client, home, watched, watch_timeout, gateway_url, max_running_per_user).run(listen)
 
     _serve(options, run)
 

@@ -8,6 +8,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from vdi_operator.controller.key_store import KeyStore
+from vdi_operator.controller.pulses import Pulses
 from vdi_operator.kube.lease import Elector
 from vdi_operator.kube.queue import WorkQueue
 from vdi_operator.kube.watches import Watches
@@ -22,6 +23,7 @@ class StateCollector(Collector):
     elector: Elector
     watches: Watches
     keys: KeyStore
+    pulses: Pulses
 
     def collect(self) -> Iterator[Metric]:
         leading = self.elector.leading
@@ -36,6 +38,11 @@ class StateCollector(Collector):
         )
         yield GaugeMetricFamily(
             "vdi_password_key_damaged", "1 while the key's Secret is unusable.", self.keys.damaged
+        )
+        yield GaugeMetricFamily(
+            "vdi_idle_stops_held",
+            "1 while gateways' reports are missing.",
+            leading and self.pulses.hold_idle_stops(),
         )
 
         phases: Counter[tuple[str, str]] = Counter()

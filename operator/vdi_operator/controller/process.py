@@ -9,17 +9,22 @@ from prometheus_client import REGISTRY, disable_created_metrics
 from vdi_operator.actions.preflight import check_cluster, end_when_servable
 from vdi_operator.api.meta import Key
 from vdi_operator.api.names import OPERATOR_LEASE
+from vdi_operator.api.template import Template
 from vdi_operator.controller.key_store import KeyStore
 from vdi_operator.controller.metrics import StateCollector
+from vdi_operator.controller.pulses import Pulses
 from vdi_operator.controller.rights import own_rights, rights_in
-from vdi_operator.controller.workers import run_workers, stuck_worker
+from vdi_operator.controller.usage import Usage
+from vdi_operator.controller.workers import Reconcile, run_workers, stuck_worker
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.health import serve_health
 from vdi_operator.kube.lease import Elector
 from vdi_operator.kube.mirror import Mirror
 from vdi_operator.kube.queue import WorkQueue
+from vdi_operator.pool.reconciler import PoolReconciler
 from vdi_operator.session.caches import Caches
 from vdi_operator.session.reconciler import SessionReconciler
+from vdi_operator.session.seats import Seats
 from vdi_operator.session.snapshot import GatewayPlace
 
 log = logging.getLogger(__name__)
@@ -29,7 +34,13 @@ class Operator:
     """A standby keeps its caches warm too. Only the workers wait for the Lease."""
 
     def __init__(
-        self, client: Client, home: str, watched: Sequence[str], watch_seconds: int, gateway_url: str | None
+        self,
+        client: Client,
+        home: str,
+        watched: Sequence[str],
+        watch_seconds: int,
+        gateway_url: str | None,
+        max_running_per_user: int | None,
     ) -> None:
         self._client = client
         self._home = home
@@ -37,13 +48,27 @@ class Operator:
         self._queue = WorkQueue()
         self._caches = Caches()
         self._caches.on_change(self._queue.add)
-        self._mirror = Mirror(client, self._caches.all, watch_seconds)
         self._elector = Elector(client, Key(home, OPERATOR_LEASE), on_elected=self._take_over)
         fenced = client.fenced(self._elector.write_window)
         self._keys = KeyStore(fenced, self._elector, home, on_change=self._enqueue_all)
-        self._reconciler = SessionReconciler(
-            fenced, self._caches, lambda: self._keys.ring, GatewayPlace(home, gateway_url)
+        self._pulses = Pulses(client, home, self._anything_idles, on_change=self._enqueue_running)
+        caches, cap = self._caches, max_running_per_user
+        self._usage = Usage(caches.pods, lambda: self._elector.leading)
+        seats = Seats(client, caches, cap, self._queue.add) if cap else None
+        self._sessions = SessionReconciler(
+            fenced,
+            caches,
+            lambda: self._keys.ring,
+            GatewayPlace(home, gateway_url),
+            self._pulses.reports,
+            seats,
         )
+        self._pool_queue = WorkQueue()
+        self._pools = PoolReconciler(
+            fenced, caches.templates, caches.pods, caches.policies, lambda: self._keys.ring
+        )
+        self._pools.on_change(self._pool_queue.add)
+        self._mirror = Mirror(client, [*caches.all, self._pools.pools, self._pools.pre_pulls], watch_seconds)
 
     async def run(self, listen: tuple[str, int] | None) -> None:
         """Returns on SIGTERM or SIGINT. Raises if any task ends, so that the process is restarted."""
@@ -51,8 +76,16 @@ class Operator:
             if listen:
                 disable_created_metrics()  # type: ignore[no-untyped-call]
                 REGISTRY.register(
-                    StateCollector(self._caches, self._queue, self._elector, self._mirror.watches, self._keys)
+                    StateCollector(
+                        self._caches,
+                        self._queue,
+                        self._elector,
+                        self._mirror.watches,
+                        self._keys,
+                        self._pulses,
+                    )
                 )
+                REGISTRY.register(self._usage)
                 await serving.enter_async_context(
                     serve_health(listen, live=self._stuck, ready=self._mirror.not_ready)
                 )
@@ -61,13 +94,15 @@ class Operator:
             jobs = (
                 end_when_servable(self._client, rights_in, skipped),
                 self._keys.run(),
+                self._pulses.run(),
                 self._lead(served),
-                self._work_when_ready(),
+                self._work_when_ready(self._queue, self._sessions.reconcile, "session"),
+                self._work_when_ready(self._pool_queue, self._pools.reconcile, "pool"),
             )
             await self._mirror.run(served, jobs, after_jobs=self._elector.resign)
 
     def _stuck(self) -> str | None:
-        return self._mirror.watches.stuck() or stuck_worker(self._queue)
+        return self._mirror.watches.stuck() or stuck_worker(self._queue) or stuck_worker(self._pool_queue)
 
     async def _lead(self, namespaces: Sequence[str]) -> None:
         # A leader that cannot work yet would only keep one that can waiting.
@@ -77,13 +112,26 @@ class Operator:
 
     def _take_over(self) -> None:
         log.info("Reconciling %d sessions as the leader", len(self._caches.sessions))
+        self._usage.count_from_now()
         self._enqueue_all()
 
     def _enqueue_all(self) -> None:
         for session in self._caches.sessions:
             self._queue.add(session.meta.key)
+        for pool in self._pools.pools:
+            self._pool_queue.add(pool.meta.key)
 
-    async def _work_when_ready(self) -> None:
+    def _enqueue_running(self) -> None:
+        for session in self._caches.sessions:
+            if session.status.start_time:
+                self._queue.add(session.meta.key)
+
+    def _anything_idles(self) -> bool:
+        return any(
+            isinstance(one, Template) and one.spec.lifecycle.idle_timeout for one in self._caches.templates
+        )
+
+    async def _work_when_ready(self, queue: WorkQueue, reconcile: Reconcile, kind: str) -> None:
         await self._mirror.synced.wait()
         await self._keys.loaded.wait()
-        await run_workers(self._queue, self._elector, self._reconciler.reconcile)
+        await run_workers(queue, self._elector, reconcile, kind)

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 
-from vdi_operator.api.names import KEY_SECRET, OPERATOR_LEASE
+from vdi_operator.api.names import GATEWAY_LEASE, KEY_SECRET, OPERATOR_LEASE
 from vdi_operator.api.resources import (
     CLAIMS,
+    DAEMON_SETS,
     EVENTS,
     LEASES,
     PODS,
     POLICIES,
+    POOLS,
     SECRETS,
     SERVICES,
     SESSIONS,
@@ -17,7 +19,9 @@ from vdi_operator.api.resources import (
 from vdi_operator.kube.rights import READ, Right
 
 _IN_WATCHED_NAMESPACES = {
-    SESSIONS: READ,
+    SESSIONS: (*READ, "delete", "manage"),
+    POOLS: READ,
+    DAEMON_SETS: (*READ, "create", "patch", "delete"),
     PODS: (*READ, "create", "patch", "delete"),
     SERVICES: (*READ, "create", "patch", "delete"),
     POLICIES: (*READ, "create", "patch", "delete"),
@@ -30,7 +34,7 @@ _IN_WATCHED_NAMESPACES = {
 def rights_in(namespace: str) -> Iterator[Right]:
     for resource, verbs in _IN_WATCHED_NAMESPACES.items():
         yield from (Right(verb, resource, namespace) for verb in verbs)
-    yield Right("patch", SESSIONS, namespace, subresource="status")
+    yield from (Right("patch", resource, namespace, subresource="status") for resource in (SESSIONS, POOLS))
 
 
 def own_rights(home: str) -> Iterator[Right]:
@@ -38,3 +42,4 @@ def own_rights(home: str) -> Iterator[Right]:
     yield from (Right("create", resource, home) for resource in (LEASES, SECRETS))
     yield from (Right(verb, LEASES, home, OPERATOR_LEASE) for verb in ("get", "update"))
     yield Right("get", SECRETS, home, KEY_SECRET)
+    yield Right("get", LEASES, home, GATEWAY_LEASE)

@@ -10,8 +10,7 @@ from prometheus_client import Counter, Histogram
 from vdi_operator.api.meta import Key
 from vdi_operator.kube.errors import KubeError
 from vdi_operator.kube.lease import Elector
-from vdi_operator.kube.queue import WorkQueue
-from vdi_operator.session.reconciler import Result
+from vdi_operator.kube.queue import Result, WorkQueue
 
 log = logging.getLogger(__name__)
 
@@ -35,13 +34,13 @@ def stuck_worker(queue: WorkQueue) -> str | None:
     return f"A reconcile has been running for {seconds:.0f} s." if seconds > _STUCK_SECONDS else None
 
 
-async def run_workers(queue: WorkQueue, elector: Elector, reconcile: Reconcile) -> None:
+async def run_workers(queue: WorkQueue, elector: Elector, reconcile: Reconcile, kind: str) -> None:
     async def work() -> None:
         while True:
             await elector.wait_until_leading()
             key = await queue.take()
             # A key that is dropped here returns with all the others on the next election.
-            result = await _attempt(reconcile, key) if elector.leading else Result()
+            result = await _attempt(reconcile, key, kind) if elector.leading else Result()
             again_in = (result.deadline - datetime.now(UTC)).total_seconds() if result.deadline else None
             queue.done(key, retry=result.retry, again_in=again_in)
 
@@ -50,14 +49,14 @@ async def run_workers(queue: WorkQueue, elector: Elector, reconcile: Reconcile) 
             workers.create_task(work())
 
 
-async def _attempt(reconcile: Reconcile, key: Key) -> Result:
+async def _attempt(reconcile: Reconcile, key: Key, kind: str) -> Result:
     try:
         with _DURATION.time():
             result = await reconcile(key)
     except KubeError as error:
-        log.warning("Will try again: %s", error, extra={"session": str(key)})
+        log.warning("Will try again: %s", error, extra={kind: str(key)})
     except Exception:  # One session's fault must not stop the others.
-        log.exception("Unexpected error; will try again", extra={"session": str(key)})
+        log.exception("Unexpected error; will try again", extra={kind: str(key)})
     else:
         (_BLOCKED if result.retry else _OK).inc()
         return result

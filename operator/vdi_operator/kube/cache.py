@@ -32,10 +32,15 @@ class Cache(Generic[T]):
         # The version at which each was last seen: an object that only left the selector may return.
         self._gone: OrderedDict[str, int] = OrderedDict()
         self._listeners: list[Callable[[T], None]] = []
+        self._trackers: list[Callable[[T | None, T | None], None]] = []
 
     def on_change(self, listener: Callable[[T], None]) -> None:
         """Calls `listener` with the old and with the new state of each object that changes."""
         self._listeners.append(listener)
+
+    def track(self, tracker: Callable[[T | None, T | None], None]) -> None:
+        """Calls `tracker` with both states at every change, also those that are made without `notify`."""
+        self._trackers.append(tracker)
 
     def get(self, key: Key) -> T | None:
         return self._objects.get(key)
@@ -57,6 +62,8 @@ class Cache(Generic[T]):
             return
         old, new = self._objects.get(key), self.read(body)
         self._objects[key] = new
+        for tracker in self._trackers:
+            tracker(old, new)
         if notify:
             self._notify(old, new)
 
@@ -67,6 +74,8 @@ class Cache(Generic[T]):
         old = self._objects.get(key)
         if old is not None and old.meta.uid == uid and old.meta.version <= version:
             del self._objects[key]
+            for tracker in self._trackers:
+                tracker(old, None)
             if notify:
                 self._notify(old)
 

@@ -7,11 +7,18 @@ turns, so a burst in one does not hold up the others.
 import asyncio
 import time
 from collections import OrderedDict, deque
+from datetime import datetime
+from typing import NamedTuple
 
 from vdi_operator.api.meta import Key
 
 FIRST_BACKOFF_SECONDS = 0.25
 LONGEST_BACKOFF_SECONDS = 8.0
+
+
+class Result(NamedTuple):
+    retry: bool = False
+    deadline: datetime | None = None
 
 
 class WorkQueue:

@@ -38,7 +38,8 @@ class KeyRing:
     def of_secret(cls, secret: Json) -> Self:
         return cls.of(entries_of(secret))
 
-    def password(self, key: str, session: Meta) -> str:
-        mac = hmac.digest(self.keys[key], f"{session.namespace}/{session.uid}".encode(), "sha256")
+    def password(self, key: str, owner: Meta) -> str:
+        """`owner` is the session or, for a desktop that was started warm, its Pod."""
+        mac = hmac.digest(self.keys[key], f"{owner.namespace}/{owner.uid}".encode(), "sha256")
         # Letters and digits pass through any image's scripts. VNC reads only eight, so each should be dense.
         return base64.b64encode(mac, altchars=b"xy")[:32].decode()

@@ -17,6 +17,8 @@ class Reason(StrEnum):
     TIMED_OUT = "TimedOut"
     EXPIRED = "Expired"
     DELETING = "Deleting"
+    POOL_READY = "PoolReady"
+    PULLING = "Pulling"
 
     UNSCHEDULABLE = "Unschedulable"
     HOME_NOT_BOUND = "HomeNotBound"
@@ -32,6 +34,7 @@ class Reason(StrEnum):
     TEMPLATE_NOT_FOUND = "TemplateNotFound"
     INVALID_TEMPLATE = "InvalidTemplate"
     INVALID_SESSION = "InvalidSession"
+    INVALID_POOL = "InvalidPool"
     RESOURCES_EXCEED_TEMPLATE = "ResourcesExceedTemplate"
     LIMIT_EXCEEDS_TEMPLATE = "LimitExceedsTemplate"
     INVALID_SCHEDULE = "InvalidSchedule"

@@ -1,20 +1,38 @@
 """Should this desktop run? Every reason for stopping one is decided here."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
-from vdi_operator.api.names import RESTART_ANNOTATION, WAKE_ANNOTATION, digest
+from vdi_operator.api.fields import length_of
+from vdi_operator.api.names import ACTIVITY_ANNOTATION, RESTART_ANNOTATION, WAKE_ANNOTATION, digest
 from vdi_operator.api.session import Session, State
+from vdi_operator.api.status import SessionStatus
+from vdi_operator.api.template import Lifecycle
+from vdi_operator.rules.limits import Limit, Reports, end_of_run, expiry, idle_stop
 from vdi_operator.rules.problem import Reason
+from vdi_operator.rules.schedule import Timetable, timetable
+
+
+@dataclass(frozen=True, slots=True)
+class Circumstances:
+    lifecycle: Lifecycle = Lifecycle()  # noqa: RUF009 (it is frozen)
+    started: datetime | None = None
+    """When the present desktop became ready. None before that, and once it is on its way out."""
+    logged_out: bool = False
+    """For a log-out that status does not hold yet."""
+    reports: Reports = Reports()  # noqa: RUF009
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
     stop: str | None
     """Why it should not run, or None if it should."""
-
-    # What status must remember for the next verdict.
-    stopped_by: str | None
-    observed_wake: str | None
+    status: SessionStatus
+    """With what the next verdict needs to know."""
+    warning: Limit | None = None
+    deadline: datetime | None = None
+    """When the mere passing of time may change the verdict."""
+    delete: bool = False
 
 
 def awaits_operator(session: Session) -> bool:
@@ -22,26 +40,78 @@ def awaits_operator(session: Session) -> bool:
     status, restart = session.status, session.meta.annotations.get(RESTART_ANNOTATION)
     return (
         status.observed_generation < session.meta.generation
-        or _wake(session) != status.observed_wake
+        or _seen(session, WAKE_ANNOTATION, status.observed_wake) != status.observed_wake
         or (restart is not None and restart == status.pod_uid)
     )
 
 
-def _wake(session: Session) -> str | None:
-    annotation = session.meta.annotations.get(WAKE_ANNOTATION)
-    # Removing the annotation, as a GitOps tool may, is no wake.
-    return digest(annotation) if annotation else session.status.observed_wake
+def should_run(session: Session, given: Circumstances, now: datetime) -> Verdict:
+    lifecycle, started = given.lifecycle, given.started
+    expires = expiry(session, lifecycle, now)
+    times_out = end_of_run(session, lifecycle, started, now) if started else None
+    suspended = session.spec.state is State.SUSPENDED
+    table = Timetable() if suspended else timetable(session.spec, now)
+
+    if times_out and now >= times_out.at and not suspended:
+        # A wake stays unread until this Pod is going, and then starts a new run.
+        status = session.status.model_copy(update={"stopped_by": str(Reason.TIMED_OUT)})
+    else:
+        status = _after_signals(session, table, given.logged_out, now)
+    status = status.model_copy(
+        update={
+            "expires_at": expires and expires.at,
+            "times_out_at": times_out and times_out.at,
+            "stops_at": None,
+        }
+    )
+
+    if expires and now >= expires.at:
+        grace = lifecycle.delete_after_expiry
+        due = expires.at + length_of(grace) if grace else None
+        overdue = due is not None and now >= due
+        return Verdict(Reason.EXPIRED, status, deadline=None if overdue else due, delete=overdue)
+
+    stop, limits = Reason.REQUESTED if suspended else status.stopped_by, []
+    if started and not stop:
+        last_used = max(started, status.last_activity_time or started)
+        trusted_since = given.reports.trusted_since(session, started)
+        idle = idle_stop(session, lifecycle, last_used, table.kept_until, trusted_since, now)
+        if idle and now >= idle.at:
+            stop, status = Reason.IDLE, status.model_copy(update={"stopped_by": str(Reason.IDLE)})
+        else:
+            limits = [limit for limit in (expires, times_out, idle) if limit]
+    warning = min((limit for limit in limits if now >= limit.warns_at), default=None)
+    if warning:
+        status = status.model_copy(update={"stops_at": warning.at})
+    times = [table.next_start, expires and expires.at]
+    times += [time for limit in limits for time in (limit.warns_at, limit.at)]
+    return Verdict(stop, status, warning, min((time for time in times if time and time > now), default=None))
 
 
-def should_run(session: Session, *, logged_out: bool) -> Verdict:
-    """`logged_out` is for a log-out that status does not hold yet."""
-    status, wake = session.status, _wake(session)
-    if session.spec.state is State.SUSPENDED:
-        # Forgetting the stop here is what makes the change back to Running a wake.
-        return Verdict(Reason.REQUESTED, None, wake)
+def _after_signals(session: Session, table: Timetable, logged_out: bool, now: datetime) -> SessionStatus:
+    """Takes note of activity, and of all that counts as a wake."""
+    status = session.status
+    wake = _seen(session, WAKE_ANNOTATION, status.observed_wake)
+    activity = _seen(session, ACTIVITY_ANNOTATION, status.observed_activity)
+    scheduled = max(filter(None, [table.started, status.last_schedule_time]), default=None)
     # Two edits that we never saw apart may have been Suspended and then Running.
     toggled = status.stopped_by is not None and session.meta.generation - status.observed_generation >= 2
-    if toggled or wake != status.observed_wake:
-        return Verdict(None, None, wake)
-    stopped_by = Reason.LOGGED_OUT if logged_out else status.stopped_by
-    return Verdict(stopped_by, stopped_by, wake)
+    woken = toggled or wake != status.observed_wake or scheduled != status.last_schedule_time
+    stopped_by = str(Reason.LOGGED_OUT) if logged_out else status.stopped_by
+    used = toggled or (wake, activity) != (status.observed_wake, status.observed_activity)
+    return status.model_copy(
+        update={
+            # Forgetting the stop while Suspended is what makes the change back to Running a wake.
+            "stopped_by": None if woken or session.spec.state is State.SUSPENDED else stopped_by,
+            "observed_wake": wake,
+            "observed_activity": activity,
+            "last_activity_time": now if used else status.last_activity_time,
+            "last_schedule_time": scheduled,
+        }
+    )
+
+
+def _seen(session: Session, annotation: str, before: str | None) -> str | None:
+    value = session.meta.annotations.get(annotation)
+    # Removing the annotation, as a GitOps tool may, means nothing.
+    return digest(value) if value else before

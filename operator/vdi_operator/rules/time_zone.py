@@ -1,7 +1,8 @@
-"""Which time zones exist. The list comes from the tzdata package, so that every replica agrees."""
+"""Which time zones exist. They come from the tzdata package, so that every replica agrees."""
 
 from functools import cache
 from importlib.resources import files
+from zoneinfo import ZoneInfo
 
 from vdi_operator.api.session import SessionSpec
 from vdi_operator.rules.problem import Problem, Reason, stalled
@@ -10,6 +11,17 @@ from vdi_operator.rules.problem import Problem, Reason, stalled
 @cache
 def _known_zones() -> frozenset[str]:
     return frozenset(files("tzdata").joinpath("zones").read_text().split())
+
+
+@cache
+def _zone(name: str) -> ZoneInfo:
+    with files("tzdata").joinpath("zoneinfo", *name.split("/")).open("rb") as rules:
+        return ZoneInfo.from_file(rules, name)
+
+
+def zone_of(session: SessionSpec) -> ZoneInfo | None:
+    name = session.time_zone or "UTC"
+    return _zone(name) if name in _known_zones() else None
 
 
 def unknown_time_zone(session: SessionSpec) -> Problem | None:

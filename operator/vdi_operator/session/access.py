@@ -6,6 +6,7 @@ goes, the garbage collector takes that reference off, and we do see that.
 
 from vdi_operator.api.resources import POLICIES, SECRETS, SERVICES
 from vdi_operator.api.template import Template, TemplateSpec
+from vdi_operator.kube.writes import Create, Delete, Patch
 from vdi_operator.rules.problem import Reason, stalled
 from vdi_operator.session.ownership import (
     belongs_to,
@@ -16,7 +17,7 @@ from vdi_operator.session.ownership import (
 )
 from vdi_operator.session.refusals import attempt
 from vdi_operator.session.snapshot import Snapshot
-from vdi_operator.session.steps import NOTHING_TO_DO, Create, Delete, Part, Patch
+from vdi_operator.session.steps import NOTHING_TO_DO, Part
 from vdi_operator.workload.child import child_labels, child_metadata, owner_reference
 from vdi_operator.workload.fingerprint import fingerprint
 from vdi_operator.workload.pod_state import Pod
@@ -44,6 +45,7 @@ def plan_service(snapshot: Snapshot, template: TemplateSpec | None, pod: Pod | N
 
 
 def plan_secret(snapshot: Snapshot, pod: Pod | None, *, starting: bool) -> Part:
+    """While `starting`, a `pod` is the warm one that the session is about to take."""
     session, secret, keys, policy = snapshot.session, snapshot.secret, snapshot.keys, snapshot.policy
     vouched_for = (
         policy is not None and session.meta.uid in policy.meta.owners and len(policy.meta.owners) > 1
@@ -56,13 +58,18 @@ def plan_secret(snapshot: Snapshot, pod: Pod | None, *, starting: bool) -> Part:
     if key is None:
         message = "The operator's password key is damaged or cannot be created. Its log says more."
         return Part(blocker=stalled(Reason.PASSWORD_KEY_DAMAGED, message))
+    warm = pod.meta if pod and pod.started_warm else None
     if secret is None:
-        return attempt(snapshot, Create(SECRETS, build_secret(session, keys, key)))
+        return attempt(snapshot, Create(SECRETS, build_secret(session, keys, key, warm)))
     if not belongs_to(session, secret.meta):
         return make_way(snapshot, SECRETS, secret.meta)
     if secret.meta.deleting:
         return wait_for_predecessor(SECRETS, secret.meta)
-    if pod is None and (secret.key != key or session.meta.uid not in secret.meta.owners):
+    fits = (secret.key, secret.password_of) == (
+        key,
+        warm and warm.uid,
+    ) and session.meta.uid in secret.meta.owners
+    if (starting or pod is None) and not fits:
         return attempt(snapshot, Delete(SECRETS, secret.meta))  # It is immutable.
     return NOTHING_TO_DO
 
@@ -82,7 +89,7 @@ def plan_policy(snapshot: Snapshot, pod: Pod | None) -> Part:
     if not known and (pod is None or (policy and policy.ingress_fingerprint == ingress_fingerprint(spec))):
         return NOTHING_TO_DO
 
-    owners = [owner_reference(session)]
+    owners = [owner_reference(session.meta)]
     if secret and belongs_to(session, secret.meta):
         owners.append(
             {"apiVersion": "v1", "kind": "Secret", "name": secret.meta.name, "uid": secret.meta.uid}

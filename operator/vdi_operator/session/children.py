@@ -7,8 +7,8 @@ from vdi_operator.api.names import MANAGED_BY_LABEL, PRODUCT
 from vdi_operator.api.resources import PODS
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import ApiError, Unreachable
+from vdi_operator.kube.writes import Create, Delete, Patch, Write
 from vdi_operator.session.caches import Caches
-from vdi_operator.session.steps import Create, Delete, Patch, Write
 from vdi_operator.workload.secret import Secret
 
 

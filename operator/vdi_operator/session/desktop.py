@@ -1,25 +1,26 @@
 """Plans what happens to a Pod that exists. These are all the ways in which the operator ends one."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from vdi_operator.api.names import RESTART_ANNOTATION
 from vdi_operator.api.resources import PODS
 from vdi_operator.api.status import SessionStatus
+from vdi_operator.kube.writes import Delete
 from vdi_operator.rules.run import Verdict
 from vdi_operator.session.ownership import restore_marks
 from vdi_operator.session.refusals import attempt
 from vdi_operator.session.snapshot import Snapshot
-from vdi_operator.session.steps import NOTHING_TO_DO, Delete, Part
+from vdi_operator.session.steps import NOTHING_TO_DO, Part
 from vdi_operator.workload.pod import pod_labels
-from vdi_operator.workload.pod_state import EVICTED, Pod
+from vdi_operator.workload.pod_state import EVICTED, SHORTEST_FAILED_LIFE, Pod
 
-# A node may turn a Pod away the moment that it arrives. Replacing it at once would spin.
-_SHORTEST_FAILED_LIFE = timedelta(seconds=20)
+
+def start_time_of(pod: Pod, status: SessionStatus) -> datetime | None:
+    return (status.start_time if status.pod_uid == pod.meta.uid else None) or pod.ready_since
 
 
 def has_been_ready(pod: Pod, status: SessionStatus) -> bool:
-    recorded = status.start_time is not None and status.start_time >= pod.meta.created
-    return recorded or pod.ready_since is not None
+    return start_time_of(pod, status) is not None
 
 
 def was_rejected(pod: Pod, status: SessionStatus) -> bool:
@@ -30,14 +31,14 @@ def plan_pod(snapshot: Snapshot, pod: Pod, verdict: Verdict, now: datetime, *, o
     session, status = snapshot.session, snapshot.session.status
     if pod.meta.deleting:
         return NOTHING_TO_DO  # Never forced: on a lost node it may still be writing to the home.
-    if (pod.exit and pod.exit != status.last_exit) or verdict.stopped_by != status.stopped_by:
+    if (pod.exit and pod.exit != status.last_exit) or verdict.status.stopped_by != status.stopped_by:
         return NOTHING_TO_DO  # Status first, or a crash after the delete would forget why it ended.
 
     # A restart names the Pod to end, so it happens once however often it is seen.
     if verdict.stop or session.meta.annotations.get(RESTART_ANNOTATION) == pod.meta.uid:
         return attempt(snapshot, Delete(PODS, pod.meta))
     if pod.finished:
-        due = pod.meta.created + _SHORTEST_FAILED_LIFE
+        due = pod.since + SHORTEST_FAILED_LIFE
         if was_rejected(pod, status) and not outdated and now < due:
             return Part(deadline=due)
         return attempt(snapshot, Delete(PODS, pod.meta))

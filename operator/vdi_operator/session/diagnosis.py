@@ -16,7 +16,7 @@ from vdi_operator.session.home import home_of
 from vdi_operator.session.snapshot import Snapshot
 from vdi_operator.session.steps import NOTHING_TO_DO, Part, ReadWarning
 from vdi_operator.workload.claim import Claim
-from vdi_operator.workload.pod_state import Pod
+from vdi_operator.workload.pod_state import PULL_FAILURES, Pod
 
 _SCHEDULING_GRACE = timedelta(seconds=4)
 _START_GRACE = timedelta(seconds=10)
@@ -24,13 +24,6 @@ _SCHEDULER_GRACE = timedelta(seconds=30)
 _TERMINATION_GRACE = timedelta(seconds=10)
 _FINALIZER_GRACE = timedelta(seconds=4)
 _LONGEST_POLL = timedelta(minutes=1)
-_PULL_FAILURES = {
-    "ErrImagePull",
-    "ImagePullBackOff",
-    "ErrImageNeverPull",
-    "InvalidImageName",
-    "RegistryUnavailable",
-}
 
 
 def diagnose(snapshot: Snapshot, pod: Pod, now: datetime) -> Part:
@@ -111,7 +104,7 @@ class _Case:
                     Reason.CRASH_LOOP, f'Container "{container}" keeps crashing ({detail}). See "{logs}".'
                 )
             )
-        if reason not in _PULL_FAILURES:
+        if reason not in PULL_FAILURES:
             return Part(
                 blocker=stalled(Reason.CONTAINER_ERROR, f'Container "{container}" cannot start: {detail}.')
             )
@@ -182,7 +175,7 @@ class _Case:
             or has_been_ready(pod, self.snapshot.session.status)
         ):
             return found
-        due = pod.meta.created + length_of(timeout)
+        due = pod.since + length_of(timeout)
         if self.now < due:
             return replace(found, deadline=min(due, found.deadline or due))
         if found.blocker and found.blocker.stalled:
@@ -198,7 +191,7 @@ class _Case:
         return template.spec.persistence.storage_class_name not in (None, home.storage_class)
 
     def _within(self, grace: timedelta) -> Part | None:
-        end = self.pod.meta.created + grace
+        end = self.pod.since + grace
         return Part(deadline=end) if self.now < end else None
 
     def _quote_warning(self, meta: Meta, reason: Reason, lead: str, advice: str) -> Part:
@@ -207,5 +200,5 @@ class _Case:
         warning = self.snapshot.warnings[meta.uid]
         message = f"{lead}: {warning.rstrip('.')}." if warning else f"{lead}. {advice}."
         # Events are not watched. The longer it has been, the less often we look.
-        pause = min((self.now - self.pod.meta.created) / 3, _LONGEST_POLL)
+        pause = min((self.now - self.pod.since) / 3, _LONGEST_POLL)
         return Part(blocker=waiting(reason, message), deadline=self.now + pause)

@@ -3,12 +3,13 @@
 from vdi_operator.api.fields import amount
 from vdi_operator.api.resources import CLAIMS, SESSIONS
 from vdi_operator.api.template import TemplateSpec
+from vdi_operator.kube.writes import Create, Patch
 from vdi_operator.rules.allocation import home_over_the_limit
 from vdi_operator.rules.problem import Reason, stalled, waiting
 from vdi_operator.session.ownership import has_labels, name_conflict, wait_for_predecessor
 from vdi_operator.session.refusals import attempt
 from vdi_operator.session.snapshot import Snapshot
-from vdi_operator.session.steps import NOTHING_TO_DO, Create, Part, Patch
+from vdi_operator.session.steps import NOTHING_TO_DO, Part
 from vdi_operator.workload.child import lasting_labels
 from vdi_operator.workload.claim import Claim, build_claim
 

@@ -27,7 +27,7 @@ def count_transition(session: Session | UnreadableSession, after: SessionStatus,
     if after.start_time and after.start_time != before.start_time:
         pod = caches.pods.get(Key(session.meta.namespace, after.pod_name or ""))
         if pod:
-            seconds = (after.start_time - pod.meta.created).total_seconds()
+            seconds = (after.start_time - pod.since).total_seconds()
             _STARTS.labels(template_label(session, caches)).observe(seconds)
     if after.last_exit and after.last_exit != before.last_exit:
         _EXITS.labels(template_label(session, caches), after.last_exit.reason).inc()

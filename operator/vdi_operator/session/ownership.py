@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from vdi_operator.api.meta import Meta, Resource
 from vdi_operator.api.names import SESSION_UID_LABEL
 from vdi_operator.api.session import Session
+from vdi_operator.kube.writes import Delete, Patch
 from vdi_operator.rules.problem import Reason, stalled, waiting
 from vdi_operator.session.refusals import attempt
 from vdi_operator.session.snapshot import Snapshot
-from vdi_operator.session.steps import NOTHING_TO_DO, Delete, Part, Patch
+from vdi_operator.session.steps import NOTHING_TO_DO, Part
 from vdi_operator.workload.child import lasting_labels, owner_reference
 
 
@@ -50,5 +51,5 @@ def restore_marks(snapshot: Snapshot, resource: Resource, child: Meta, labels: M
     if not has_labels(child, labels):
         fields["/metadata/labels"] = {**child.labels, **labels}
     if snapshot.session.meta.uid not in child.owners:
-        fields["/metadata/ownerReferences"] = [owner_reference(snapshot.session)]
+        fields["/metadata/ownerReferences"] = [owner_reference(snapshot.session.meta)]
     return attempt(snapshot, Patch(resource, child, fields)) if fields else NOTHING_TO_DO

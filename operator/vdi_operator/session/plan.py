@@ -4,26 +4,34 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from vdi_operator.api.names import BUILD_ANNOTATION, viewer_path
-from vdi_operator.api.resources import PODS
+from vdi_operator.api.resources import PODS, SESSIONS
 from vdi_operator.api.session import Session, UnreadableSession
 from vdi_operator.api.status import Phase, SessionStatus
-from vdi_operator.api.template import Template, UnreadableTemplate
+from vdi_operator.api.template import Lifecycle, Template, TemplateSpec, UnreadableTemplate
+from vdi_operator.kube.writes import Create, Delete
 from vdi_operator.rules.access import share_over_the_limit
-from vdi_operator.rules.allocation import over_the_limit
-from vdi_operator.rules.problem import Problem, Reason, stalled
-from vdi_operator.rules.run import Verdict, should_run
-from vdi_operator.rules.time_zone import unknown_time_zone
+from vdi_operator.rules.conditions import Note, note_of
+from vdi_operator.rules.limits import beyond_the_template
+from vdi_operator.rules.problem import Problem, Reason, stalled, waiting
+from vdi_operator.rules.run import Circumstances, Verdict, should_run
+from vdi_operator.rules.schedule import never_starts
 from vdi_operator.session.access import plan_policy, plan_secret, plan_service
-from vdi_operator.session.desktop import has_been_ready, plan_pod
+from vdi_operator.session.desktop import plan_pod, start_time_of
 from vdi_operator.session.diagnosis import diagnose
 from vdi_operator.session.home import home_of, plan_home, size_refused
 from vdi_operator.session.ownership import belongs_to, make_way
 from vdi_operator.session.refusals import attempt
 from vdi_operator.session.snapshot import Snapshot
-from vdi_operator.session.standing import READY, restart_advice, standing_of
-from vdi_operator.session.status import Note, Standing, blocked_by, note_of, with_standing
-from vdi_operator.session.steps import NOTHING_TO_DO, Create, Part, Step
-from vdi_operator.workload.pod import build_pod, forbidden_overlay, with_password_key
+from vdi_operator.session.standing import READY, restart_advice, standing_of, stop_warning
+from vdi_operator.session.status import Standing, blocked_by, with_standing
+from vdi_operator.session.steps import NOTHING_TO_DO, Part, Step
+from vdi_operator.session.warm import choose_warm, give_up, plan_claim
+from vdi_operator.workload.pod import (
+    build_pod,
+    unbuildable,
+    warm_digest,
+    with_password_key,
+)
 from vdi_operator.workload.pod_state import LOGGED_OUT, Pod
 
 
@@ -35,26 +43,37 @@ class Plan:
     status: SessionStatus | None = None
     retry: bool = False
     deadline: datetime | None = None
+    starts: bool = False
+    """Its step gives the session a desktop."""
 
 
 def plan(snapshot: Snapshot, now: datetime) -> Plan:
     session = snapshot.session
     pod = snapshot.pod if snapshot.pod and belongs_to(session, snapshot.pod.meta) else None
-    verdict = should_run(session, logged_out=_newly_logged_out(session, pod))
+    # Naming another template must not lift the limits of a desktop that is already running.
+    governing = snapshot.template_of_pod if pod else snapshot.template
+    verdict = should_run(session, _circumstances(snapshot, pod, governing), now)
     misfit = _misfit(session, snapshot.template)
     template = snapshot.template.spec if isinstance(snapshot.template, Template) else None
-    built = build_pod(session, template) if template and not misfit and not verdict.stop else None
-    # A Pod that has lost its digest cannot be judged, and its replacement might lose it too.
-    outdated = bool(
-        pod and built and pod.build not in (None, built["metadata"]["annotations"][BUILD_ANNOTATION])
-    )
+    wanted = template if not misfit and not verdict.stop else None
+    outdated = bool(pod and wanted and _is_outdated(pod, session, wanted))
+    starting = wanted if snapshot.pod is None and snapshot.cap_reached is None else None
+    warm = choose_warm(snapshot, starting) if starting else None
 
-    parts, home = [Part(blocker=misfit)], NOTHING_TO_DO
-    if pod or not misfit:
-        secret = plan_secret(snapshot, pod, starting=built is not None and snapshot.pod is None)
-        policy = NOTHING_TO_DO if secret.step else plan_policy(snapshot, pod)  # It names the Secret's UID.
+    parts, home, start = [Part(blocker=misfit)], NOTHING_TO_DO, NOTHING_TO_DO
+    if snapshot.chosen and not warm:
+        parts.append(give_up(snapshot, snapshot.chosen))
+    elif pod or not misfit:
         home = plan_home(snapshot, template)
-        parts += [home, plan_service(snapshot, template, pod), secret, policy]
+        parts += [home, plan_service(snapshot, template, pod)]
+        if warm is snapshot.chosen:  # Otherwise status must first name the warm Pod.
+            secret = plan_secret(snapshot, pod or warm, starting=starting is not None)
+            parts += [
+                secret,
+                NOTHING_TO_DO if secret.step else plan_policy(snapshot, pod),
+            ]  # It names the Secret.
+            if starting and all(part.in_place for part in parts):
+                start = plan_claim(snapshot, warm, now) if warm else _plan_cold_start(snapshot, starting)
     if pod:
         parts = [
             plan_pod(snapshot, pod, verdict, now, outdated=outdated),
@@ -63,22 +82,26 @@ def plan(snapshot: Snapshot, now: datetime) -> Plan:
         ]
     elif snapshot.pod:
         parts.append(make_way(snapshot, PODS, snapshot.pod.meta))
-    elif built and snapshot.keys.current and all(part.in_place for part in parts):
-        parts.append(attempt(snapshot, Create(PODS, with_password_key(built, snapshot.keys.current))))
-    governing = snapshot.template_of_pod if pod else snapshot.template
+    elif wanted and snapshot.cap_reached:
+        parts.append(Part(blocker=_over_the_cap(snapshot.cap_reached)))
     if isinstance(governing, Template):
         parts.append(Part(notice=share_over_the_limit(session.spec, governing)))
+    parts += [start, Part(notice=never_starts(session.spec, now), deadline=verdict.deadline)]
+    if verdict.delete:  # Unless it has just been extended.
+        parts.append(attempt(snapshot, Delete(SESSIONS, session.meta, if_unchanged=True)))
 
     if steps := tuple(part.step for part in parts if part.step):
-        return Plan(steps)
+        return Plan(steps, starts=start.step is not None)
     blocker = next((part.blocker for part in parts if part.blocker), None)
     notice = next((part.notice for part in parts if part.notice), None)
     standing = replace(
         standing_of(snapshot, pod, verdict, blocker, notice),
         restart=restart_advice(snapshot, pod, outdated=outdated),
+        warning=stop_warning(verdict),
     )
+    facts = _facts(snapshot, pod, pod or warm or snapshot.chosen, verdict, home)
     return Plan(
-        status=with_standing(_facts(snapshot, pod, verdict, home), session.meta, standing, now),
+        status=with_standing(facts, session.meta, standing, now),
         retry=any(part.retry for part in parts),
         deadline=min((part.deadline for part in parts if part.deadline), default=None),
     )
@@ -106,41 +129,63 @@ def _newly_logged_out(session: Session, pod: Pod | None) -> bool:
     return pod.exit.reason == LOGGED_OUT and pod.exit != session.status.last_exit
 
 
-def _misfit(session: Session, template: Template | UnreadableTemplate | None) -> Problem | None:
-    """Why no Pod can be built from this session and template."""
-    name = session.spec.template
-    if template is None:
-        message = f'Template "{name}" does not exist. Create it, or pick one from "kubectl get vditemplates".'
-        return stalled(Reason.TEMPLATE_NOT_FOUND, message)
-    if isinstance(template, UnreadableTemplate):
-        return stalled(
-            Reason.INVALID_TEMPLATE, f'Template "{name}" cannot be read: {template.problem}. Correct it.'
-        )
-    return (
-        forbidden_overlay(name, template.spec)
-        or over_the_limit(session.spec, template.spec)
-        or unknown_time_zone(session.spec)
+def _circumstances(
+    snapshot: Snapshot, pod: Pod | None, template: Template | UnreadableTemplate | None
+) -> Circumstances:
+    session = snapshot.session
+    return Circumstances(
+        lifecycle=template.spec.lifecycle if isinstance(template, Template) else Lifecycle(),
+        started=start_time_of(pod, session.status) if pod and not pod.meta.deleting else None,
+        logged_out=_newly_logged_out(session, pod),
+        reports=snapshot.reports,
     )
 
 
-def _facts(snapshot: Snapshot, pod: Pod | None, verdict: Verdict, home: Part) -> SessionStatus:
+def _misfit(session: Session, template: Template | UnreadableTemplate | None) -> Problem | None:
+    """Why this session cannot be started from this template."""
+    too_long = (
+        beyond_the_template(session, template.spec.lifecycle) if isinstance(template, Template) else None
+    )
+    return unbuildable(session.spec, template) or too_long
+
+
+def _is_outdated(pod: Pod, session: Session, template: TemplateSpec) -> bool:
+    if pod.build is None:
+        return False  # It cannot be judged, and its replacement might lose its digest too.
+    if pod.started_warm:
+        return pod.build != warm_digest(session.spec, template)
+    return bool(pod.build != build_pod(session, template)["metadata"]["annotations"][BUILD_ANNOTATION])
+
+
+def _plan_cold_start(snapshot: Snapshot, template: TemplateSpec) -> Part:
+    assert snapshot.keys.current, "Without a key, the Secret is not in place."
+    return attempt(
+        snapshot,
+        Create(PODS, with_password_key(build_pod(snapshot.session, template), snapshot.keys.current)),
+    )
+
+
+def _over_the_cap(cap: int) -> Problem:
+    message = (
+        f"Its user already runs as many desktops as one may ({cap}). It starts once another has stopped."
+    )
+    return waiting(Reason.USER_LIMIT_REACHED, message)
+
+
+def _facts(
+    snapshot: Snapshot, pod: Pod | None, named: Pod | None, verdict: Verdict, home: Part
+) -> SessionStatus:
     session, service, claim = snapshot.session, snapshot.service, home_of(snapshot)
-    status, gateway = session.status, snapshot.gateway.url
-    start_time = None
-    if pod and has_been_ready(pod, status):
-        recorded = status.start_time and status.start_time >= pod.meta.created
-        start_time = status.start_time if recorded else pod.ready_since
+    status, gateway = verdict.status, snapshot.gateway.url
     return status.model_copy(
         update={
-            "pod_name": pod and pod.meta.name,
-            "pod_uid": pod and pod.meta.uid,
+            "pod_name": named and named.meta.name,
+            "pod_uid": named and named.meta.uid,
             "service_name": service.meta.name if service and belongs_to(session, service.meta) else None,
             "claim_name": claim and claim.meta.name,
             "url": gateway and gateway + viewer_path(*session.meta.key),
             "refused_size": session.spec.persistence.size if size_refused(home) else None,
-            "start_time": start_time,
+            "start_time": pod and start_time_of(pod, status),
             "last_exit": pod.exit if pod and pod.exit and not pod.meta.deleting else status.last_exit,
-            "stopped_by": verdict.stopped_by and str(verdict.stopped_by),
-            "observed_wake": verdict.observed_wake,
         }
     )

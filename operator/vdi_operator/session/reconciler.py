@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 from vdi_operator.api.meta import Key, Meta
 from vdi_operator.api.resources import CLAIMS, PODS, POLICIES, SECRETS, SERVICES, SESSIONS, TEMPLATES
@@ -12,12 +11,17 @@ from vdi_operator.api.status import SessionStatus
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import ApiError, KubeError
 from vdi_operator.kube.events import latest_warning, record_event
+from vdi_operator.kube.queue import Result
+from vdi_operator.kube.writes import Delete
+from vdi_operator.rules.limits import Reports
 from vdi_operator.rules.password import KeyRing
 from vdi_operator.rules.problem import Reason
 from vdi_operator.session.caches import Caches
 from vdi_operator.session.children import Children, Stale
 from vdi_operator.session.metrics import count_transition
+from vdi_operator.session.ownership import belongs_to
 from vdi_operator.session.plan import Plan, plan, plan_hands_off
+from vdi_operator.session.seats import Seats
 from vdi_operator.session.snapshot import GatewayPlace, Snapshot
 from vdi_operator.session.steps import ReadWarning
 from vdi_operator.session.transitions import transitions
@@ -25,22 +29,25 @@ from vdi_operator.workload.child import name_of_children
 
 log = logging.getLogger(__name__)
 
-_MOST_ROUNDS = 12
-
-
-class Result(NamedTuple):
-    retry: bool = False
-    deadline: datetime | None = None
+_MOST_ROUNDS = 16
 
 
 class SessionReconciler:
     def __init__(
-        self, client: Client, caches: Caches, keys: Callable[[], KeyRing], gateway: GatewayPlace
+        self,
+        client: Client,
+        caches: Caches,
+        keys: Callable[[], KeyRing],
+        gateway: GatewayPlace,
+        reports: Callable[[], Reports],
+        seats: Seats | None,
     ) -> None:
         self._client = client
         self._caches = caches
         self._keys = keys
         self._gateway = gateway
+        self._reports = reports
+        self._seats = seats
 
     async def reconcile(self, key: Key) -> Result:
         first = self._caches.sessions.get(key)
@@ -65,6 +72,10 @@ class SessionReconciler:
             elif not confirmed:
                 await self._refresh(session.meta)
                 confirmed = True
+            elif planned.starts and self._seats and isinstance(session, Session):
+                async with self._seats.turn(session) as free:
+                    if free:
+                        await self._apply(planned, children, warnings, look_first=not is_new)
             else:
                 await self._apply(planned, children, warnings, look_first=not is_new)
         return Result(retry=True)
@@ -77,7 +88,10 @@ class SessionReconciler:
             pod = self._caches.pods.get(Key(namespace, session.status.pod_name or ""))
             return plan_hands_off(session, pod, now)
         child = Key(namespace, name_of_children(session))
-        pod = children.get(PODS, child)
+        named = self._caches.pods.get(Key(namespace, session.status.pod_name or ""))
+        pod = named if named and belongs_to(session, named.meta) else children.get(PODS, child)
+        waits = pod is None and named and named.is_warm and not named.meta.deleting
+        full = pod is None and self._seats and self._seats.are_taken(session)
         snapshot = Snapshot(
             session=session,
             template=templates.get(Key("", session.spec.template)),
@@ -89,6 +103,12 @@ class SessionReconciler:
             secret=children.get(SECRETS, child),
             pod=pod,
             template_of_pod=templates.get(Key("", pod.template or session.spec.template)) if pod else None,
+            warm=[]
+            if pod
+            else [pod for pod in self._caches.warm_pods(session) if not self._caches.is_chosen(pod)],
+            chosen=named if waits else None,
+            reports=self._reports(),
+            cap_reached=self._seats.limit if self._seats and full else None,
             refusals=children.refusals,
             warnings=warnings,
         )
@@ -103,17 +123,32 @@ class SessionReconciler:
                     warnings[step.meta.uid] = await latest_warning(self._client, step.meta)
                 except KubeError:
                     warnings[step.meta.uid] = None
+            elif isinstance(step, Delete) and step.resource is SESSIONS:
+                await self._delete(step.meta, children)
             else:
                 try:
                     await children.write(step, look_first=look_first)
                 except Stale:
                     return
 
+    async def _delete(self, session: Meta, children: Children) -> None:
+        try:
+            await self._client.delete(SESSIONS, session, if_unchanged=True)
+            log.info("Deleted, as its template's deleteAfterExpiry asks", extra={"session": str(session.key)})
+        except ApiError as error:
+            if error.code not in (404, 409):
+                children.refusals[SESSIONS] = error
+        await self._refresh(session)
+
     async def _find_template(self, session: Session | UnreadableSession) -> None:
         """A template that was applied together with its session may still be on its way through the watch."""
         if isinstance(session, Session) and session.status.reason != Reason.TEMPLATE_NOT_FOUND:
             key = Key("", session.spec.template)
-            if not self._caches.templates.get(key) and (body := await self._client.get(TEMPLATES, key)):
+            # So may an edit, and a warm Pod of the old template would stay for the whole run.
+            may_claim = session.status.start_time is None and self._caches.warm_pods(session)
+            if (may_claim or not self._caches.templates.get(key)) and (
+                body := await self._client.get(TEMPLATES, key)
+            ):
                 self._caches.templates.put(body)
 
     async def _refresh(self, meta: Meta) -> None:

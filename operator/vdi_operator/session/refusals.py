@@ -1,29 +1,13 @@
-"""Turns a write that the API server refused into something that a person can act on."""
+"""Keeps one reconcile from repeating a write that was refused."""
 
-from vdi_operator.kube.errors import ApiError
-from vdi_operator.rules.problem import Problem, Reason, stalled, waiting
+from vdi_operator.kube.writes import Write
 from vdi_operator.session.snapshot import Snapshot
-from vdi_operator.session.steps import Create, Delete, Part, Write
+from vdi_operator.session.steps import Part
+from vdi_operator.workload.refusals import explain_refusal
 
 
 def attempt(snapshot: Snapshot, write: Write) -> Part:
     """Plans a write or, if this reconcile has tried it already, reports why it failed."""
     if refusal := snapshot.refusals.get(write.resource):
-        return Part(blocker=_explain(refusal, write, snapshot.session.spec.template), retry=True)
+        return Part(blocker=explain_refusal(refusal, write, snapshot.session.spec.template), retry=True)
     return Part(write)
-
-
-def _explain(refusal: ApiError, write: Write, template: str) -> Problem:
-    answer = str(refusal).rstrip(".")
-    verb = "created" if isinstance(write, Create) else "deleted" if isinstance(write, Delete) else "updated"
-    refused = f"The desktop's {write.resource.kind} cannot be {verb}"
-    if refusal.code == 403 and "exceeded quota" in answer:
-        return waiting(Reason.QUOTA_EXCEEDED, f"{refused}: {answer}. It starts once the quota has room.")
-    if refusal.code == 403 and ("status unknown for quota" in answer or 'serviceaccount "default"' in answer):
-        # Kubernetes' own controllers have not yet caught up with a new namespace or quota.
-        return waiting(Reason.API_ERROR, f"{refused} for now: {answer}.")
-    if refusal.code == 403 or "denied" in answer:
-        return stalled(Reason.ADMISSION_DENIED, f"{refused}: {answer}. Change the template or that rule.")
-    if refusal.code in (400, 413, 422):
-        return stalled(Reason.INVALID_TEMPLATE, f'{refused}: {answer}. Correct template "{template}".')
-    return waiting(Reason.API_ERROR, f"{refused} for now: {answer}. The operator keeps trying.")

@@ -1,12 +1,13 @@
 """Everything that a plan may depend on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from vdi_operator.api.meta import Resource
 from vdi_operator.api.session import Session
 from vdi_operator.api.template import Template, UnreadableTemplate
 from vdi_operator.kube.errors import ApiError
+from vdi_operator.rules.limits import Reports
 from vdi_operator.rules.password import KeyRing
 from vdi_operator.workload.claim import Claim
 from vdi_operator.workload.pod_state import Pod
@@ -38,6 +39,14 @@ class Snapshot:
 
     template_of_pod: Template | UnreadableTemplate | None = None
     """The one that the Pod was started from, which the session may no longer name."""
+
+    warm: Sequence[Pod] = ()
+    """Pools' Pods of its template that no other session has chosen."""
+    chosen: Pod | None = None
+    """The Pod that status names, while that is still a pool's."""
+    reports: Reports = field(default_factory=Reports)
+    cap_reached: int | None = None
+    """The cap on a user's running desktops, if their other sessions fill it."""
 
     refusals: Mapping[Resource, ApiError] = field(default_factory=dict)
     """The writes that the API server has refused in this reconcile."""

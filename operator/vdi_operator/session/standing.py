@@ -3,11 +3,13 @@
 from vdi_operator.api.fields import amount
 from vdi_operator.api.resources import PODS
 from vdi_operator.api.status import Phase
+from vdi_operator.rules.conditions import Note, note_of
+from vdi_operator.rules.limits import moment
 from vdi_operator.rules.problem import Problem, Reason, waiting
 from vdi_operator.rules.run import Verdict
 from vdi_operator.session.home import home_of
 from vdi_operator.session.snapshot import Snapshot
-from vdi_operator.session.status import Note, Standing, blocked_by, note_of
+from vdi_operator.session.status import Standing, blocked_by
 from vdi_operator.workload.pod_state import Pod
 
 _STARTING = waiting(Reason.STARTING, "The desktop is starting.")
@@ -16,6 +18,14 @@ _STOPPING = Note(Reason.STOPPING, "The desktop is shutting down.")
 _STOPS: dict[str, str] = {
     Reason.REQUESTED: 'The desktop is suspended. Open it, or run "kubectl vdi resume", to start it.',
     Reason.LOGGED_OUT: 'The user logged out. Open the desktop, or run "kubectl vdi resume", to start it.',
+    Reason.IDLE: 'Nobody was using the desktop. Open it, or run "kubectl vdi resume", to start it.',
+    Reason.TIMED_OUT: 'Its run time is up. Open the desktop, or run "kubectl vdi resume", for a new run.',
+    Reason.EXPIRED: 'The session has expired. "kubectl vdi extend" renews it, if its template allows that.',
+}
+_WARNINGS = {
+    Reason.IDLE: "unless someone uses it",
+    Reason.TIMED_OUT: "when its run time is up. Save your work",
+    Reason.EXPIRED: "when the session expires. Save your work",
 }
 
 
@@ -24,20 +34,28 @@ def standing_of(
 ) -> Standing:
     """A problem changes the phase only of a desktop that should run and does not."""
     problem = blocker or notice
+    stopped = Phase.EXPIRED if verdict.stop == Reason.EXPIRED else Phase.SUSPENDED
     if verdict.stop and pod:
         if blocker and PODS in snapshot.refusals:
-            return Standing(Phase.SUSPENDED, _STOPPING, trouble=note_of(blocker))
+            return Standing(stopped, _STOPPING, trouble=note_of(blocker))
         held_up = blocker and blocker.reason in (Reason.NODE_UNREACHABLE, Reason.HELD_BY_FINALIZER)
         note = note_of(blocker) if blocker and held_up else _STOPPING
-        return Standing(Phase.SUSPENDED, note, progress=note)
+        return Standing(stopped, note, progress=note)
     if verdict.stop:
         note = Note(verdict.stop, _STOPS.get(verdict.stop, "The desktop is stopped until it is next opened."))
         if problem and not problem.stalled:
-            return Standing(Phase.SUSPENDED, note, progress=note_of(problem))
-        return Standing(Phase.SUSPENDED, note, trouble=note_of(problem) if problem else None)
+            return Standing(stopped, note, progress=note_of(problem))
+        return Standing(stopped, note, trouble=note_of(problem) if problem else None)
     if pod and pod.ready_since and not pod.meta.deleting:
         return Standing(Phase.RUNNING, READY, _resizing(snapshot), note_of(problem) if problem else None)
     return blocked_by(blocker or _STARTING)
+
+
+def stop_warning(verdict: Verdict) -> Note | None:
+    limit = verdict.warning
+    return limit and Note(
+        limit.reason, f"The desktop stops at {moment(limit.at)}, {_WARNINGS[limit.reason]}."
+    )
 
 
 def restart_advice(snapshot: Snapshot, pod: Pod | None, *, outdated: bool) -> Note | None:

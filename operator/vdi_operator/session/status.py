@@ -2,16 +2,11 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
 
 from vdi_operator.api.meta import Meta
-from vdi_operator.api.status import MAX_MESSAGE, Condition, Phase, SessionStatus
+from vdi_operator.api.status import Phase, SessionStatus
+from vdi_operator.rules.conditions import Note, conditions_of, note_of, one_line
 from vdi_operator.rules.problem import Problem, Reason
-
-
-class Note(NamedTuple):
-    reason: str
-    message: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,10 +17,7 @@ class Standing:
     progress: Note | None = None
     trouble: Note | None = None
     restart: Note | None = None
-
-
-def note_of(problem: Problem) -> Note:
-    return Note(problem.reason, problem.message)
+    warning: Note | None = None
 
 
 def blocked_by(problem: Problem) -> Standing:
@@ -37,27 +29,13 @@ def blocked_by(problem: Problem) -> Standing:
 
 
 def with_standing(status: SessionStatus, meta: Meta, standing: Standing, now: datetime) -> SessionStatus:
-    def condition(kind: str, note: Note, holds: bool = True) -> Condition:
-        before = status.condition(kind)
-        unchanged = before is not None and before.status == str(holds)
-        return Condition(
-            type=kind,
-            status="True" if holds else "False",
-            reason=note.reason,
-            message=one_line(note.message),
-            observed_generation=meta.generation,
-            last_transition_time=before.last_transition_time
-            if before and unchanged
-            else now.replace(microsecond=0),
-        )
-
-    conditions = [condition("Ready", standing.note, standing.phase is Phase.RUNNING)]
-    if standing.trouble:
-        conditions.append(condition("Stalled", standing.trouble))
-    elif standing.progress:
-        conditions.append(condition("Reconciling", standing.progress))
-    if standing.restart:
-        conditions.append(condition("RestartRequired", standing.restart))
+    others = {
+        "Stalled": standing.trouble,
+        "Reconciling": None if standing.trouble else standing.progress,
+        "RestartRequired": standing.restart,
+        "StoppingSoon": standing.warning,
+    }
+    ready = standing.phase is Phase.RUNNING
     headline = standing.trouble or standing.note
     return status.model_copy(
         update={
@@ -65,17 +43,6 @@ def with_standing(status: SessionStatus, meta: Meta, standing: Standing, now: da
             "phase": standing.phase,
             "reason": str(headline.reason),
             "message": one_line(headline.message),
-            "conditions": tuple(conditions),
+            "conditions": conditions_of(status.conditions, meta, ready, standing.note, others, now),
         }
     )
-
-
-def one_line(message: str) -> str:
-    """Messages quote other programs and users, and end up in terminals."""
-    if not message.isprintable():
-        message = " ".join("".join(c if c.isprintable() else " " for c in message).split())
-    if len(message) <= MAX_MESSAGE:
-        return message
-    # The API server's errors end with the point, and ours with the advice.
-    half = MAX_MESSAGE // 2 - 2
-    return f"{message[:half]} … {message[-half:]}"

@@ -1,45 +1,11 @@
 """What a plan can ask for."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from vdi_operator.api.meta import Json, Key, Meta, Resource
+from vdi_operator.api.meta import Meta
+from vdi_operator.kube.writes import Write
 from vdi_operator.rules.problem import Problem
-
-
-@dataclass(frozen=True, slots=True)
-class Create:
-    """Makes the object or, if one has the name already, brings that into the next snapshot."""
-
-    resource: Resource
-    body: Json
-
-    @property
-    def key(self) -> Key:
-        return Key(self.body["metadata"]["namespace"], self.body["metadata"]["name"])
-
-
-@dataclass(frozen=True, slots=True)
-class Patch:
-    resource: Resource
-    meta: Meta
-    fields: Mapping[str, object]
-
-    @property
-    def key(self) -> Key:
-        return self.meta.key
-
-
-@dataclass(frozen=True, slots=True)
-class Delete:
-    resource: Resource
-    meta: Meta
-    if_unchanged: bool = False
-
-    @property
-    def key(self) -> Key:
-        return self.meta.key
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +13,6 @@ class ReadWarning:
     meta: Meta
 
 
-Write = Create | Patch | Delete
 Step = Write | ReadWarning
 
 

@@ -1,6 +1,6 @@
 """The metadata that children share. Nothing is inherited from the session's own labels or annotations."""
 
-from vdi_operator.api.meta import Json
+from vdi_operator.api.meta import Json, Meta, Resource
 from vdi_operator.api.names import MANAGED_BY_LABEL, PRODUCT, SESSION_LABEL, SESSION_UID_LABEL, child_name
 from vdi_operator.api.resources import SESSIONS
 from vdi_operator.api.session import Session
@@ -24,12 +24,12 @@ def child_labels(session: Session) -> dict[str, str]:
     return lasting_labels(session) | pod_selector(session)
 
 
-def owner_reference(session: Session) -> Json:
+def owner_reference(owner: Meta, resource: Resource = SESSIONS) -> Json:
     return {
-        "apiVersion": SESSIONS.api_version,
-        "kind": SESSIONS.kind,
-        "name": session.meta.name,
-        "uid": session.meta.uid,
+        "apiVersion": resource.api_version,
+        "kind": resource.kind,
+        "name": owner.name,
+        "uid": owner.uid,
         "controller": True,
         "blockOwnerDeletion": True,
     }
@@ -40,5 +40,5 @@ def child_metadata(session: Session) -> Json:
         "namespace": session.meta.namespace,
         "name": name_of_children(session),
         "labels": child_labels(session),
-        "ownerReferences": [owner_reference(session)],
+        "ownerReferences": [owner_reference(session.meta)],
     }

@@ -6,17 +6,27 @@ from vdi_operator.api.names import (
     CONNECTION_ANNOTATION,
     DESKTOP_CONTAINER,
     DISPLAY_PORT,
+    GPUS_ANNOTATION,
     HOME_VOLUME,
     KEY_ANNOTATION,
     PASSWORD_ENTRY,
     TEMPLATE_LABEL,
+    USER_ANNOTATION,
     host_name,
 )
-from vdi_operator.api.session import Session
-from vdi_operator.api.template import AuthType, Clipboard, Connection, TemplateSpec
-from vdi_operator.rules.allocation import allocate, home_size
+from vdi_operator.api.session import Session, SessionSpec
+from vdi_operator.api.template import (
+    AuthType,
+    Clipboard,
+    Connection,
+    Template,
+    TemplateSpec,
+    UnreadableTemplate,
+)
+from vdi_operator.rules.allocation import allocate, home_size, over_the_limit
 from vdi_operator.rules.problem import Problem, Reason, stalled
-from vdi_operator.workload.child import child_labels, child_metadata, name_of_children
+from vdi_operator.rules.time_zone import unknown_time_zone
+from vdi_operator.workload.child import child_labels, child_metadata
 from vdi_operator.workload.fingerprint import fingerprint
 from vdi_operator.workload.overlay import lay_over
 
@@ -25,19 +35,44 @@ _DESKTOP_UID = 1000
 
 def build_pod(session: Session, template: TemplateSpec) -> Json:
     """The Pod but for its password key, which may rotate without making a desktop outdated."""
+    metadata = child_metadata(session) | {
+        "labels": pod_labels(session, session.spec.template),
+        "annotations": {USER_ANNOTATION: session.spec.user},
+    }
+    return assemble_pod(session.spec, template, metadata, host_name(session.meta.name))
+
+
+def assemble_pod(
+    session: SessionSpec, template: TemplateSpec, metadata: Json, host: str, build: str | None = None
+) -> Json:
+    """Its Secret and its claim have the name that it has."""
     overlay = template.pod_template.to_json() if template.pod_template else {}
     added = overlay.get("metadata", {})
-    spec = lay_over(_pod_spec(session, template), overlay.get("spec", {}))
+    spec = lay_over(_pod_spec(session, template, metadata["name"], host), overlay.get("spec", {}))
     connection = Connection(display=template.display, clipboard=template.clipboard)
     recorded = connection.model_dump_json(exclude_none=True)
-    build = fingerprint([session.spec.template, added, spec, recorded])
-    metadata = child_metadata(session) | {
-        "labels": added.get("labels", {}) | pod_labels(session, session.spec.template),
-        "annotations": {"kubectl.kubernetes.io/default-container": DESKTOP_CONTAINER}
-        | added.get("annotations", {})
-        | {BUILD_ANNOTATION: build, CONNECTION_ANNOTATION: recorded},
+    marks = {
+        BUILD_ANNOTATION: build or fingerprint([session.template, added, spec, recorded]),
+        CONNECTION_ANNOTATION: recorded,
     }
-    return {"metadata": metadata, "spec": spec}
+    if gpus := allocate(session, template).gpus:
+        marks[GPUS_ANNOTATION] = str(gpus)
+    annotations = {"kubectl.kubernetes.io/default-container": DESKTOP_CONTAINER} | added.get(
+        "annotations", {}
+    )
+    merged = {
+        "labels": added.get("labels", {}) | metadata.get("labels", {}),
+        "annotations": annotations | metadata.get("annotations", {}) | marks,
+    }
+    return {"metadata": metadata | merged, "spec": spec}
+
+
+def warm_digest(session: SessionSpec, template: TemplateSpec) -> str:
+    """Of a Pod that has no name yet. A warm Pod suits exactly the sessions that give its digest."""
+    build: str = assemble_pod(session, template, {"name": ""}, "")["metadata"]["annotations"][
+        BUILD_ANNOTATION
+    ]
+    return build
 
 
 def with_password_key(pod: Json, key: str) -> Json:
@@ -47,6 +82,22 @@ def with_password_key(pod: Json, key: str) -> Json:
 
 def pod_labels(session: Session, template_name: str) -> dict[str, str]:
     return child_labels(session) | {TEMPLATE_LABEL: template_name}
+
+
+def unbuildable(session: SessionSpec, template: Template | UnreadableTemplate | None) -> Problem | None:
+    name = session.template
+    if template is None:
+        message = f'Template "{name}" does not exist. Create it, or pick one from "kubectl get vditemplates".'
+        return stalled(Reason.TEMPLATE_NOT_FOUND, message)
+    if isinstance(template, UnreadableTemplate):
+        return stalled(
+            Reason.INVALID_TEMPLATE, f'Template "{name}" cannot be read: {template.problem}. Correct it.'
+        )
+    return (
+        forbidden_overlay(name, template.spec)
+        or over_the_limit(session, template.spec)
+        or unknown_time_zone(session)
+    )
 
 
 def forbidden_overlay(name: str, template: TemplateSpec) -> Problem | None:
@@ -64,18 +115,18 @@ def forbidden_overlay(name: str, template: TemplateSpec) -> Problem | None:
     return stalled(Reason.INVALID_TEMPLATE, f'The podTemplate of template "{name}" {fault}. Correct it.')
 
 
-def _pod_spec(session: Session, template: TemplateSpec) -> Json:
-    if session.spec.persistence.enabled:
-        home: Json = {"persistentVolumeClaim": {"claimName": name_of_children(session)}}
+def _pod_spec(session: SessionSpec, template: TemplateSpec, name: str, host: str) -> Json:
+    if session.persistence.enabled:
+        home: Json = {"persistentVolumeClaim": {"claimName": name}}
     else:
-        home = {"emptyDir": {"sizeLimit": home_size(session.spec, template)}}
+        home = {"emptyDir": {"sizeLimit": home_size(session, template)}}
     identity = (
         {"runAsUser": 0}
         if template.run_as_root
         else {"runAsNonRoot": True, "runAsUser": _DESKTOP_UID, "runAsGroup": _DESKTOP_UID}
     )
     return {
-        "hostname": host_name(session.meta.name),
+        "hostname": host,
         "restartPolicy": "OnFailure",
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
@@ -85,7 +136,7 @@ def _pod_spec(session: Session, template: TemplateSpec) -> Json:
             "fsGroupChangePolicy": "OnRootMismatch",  # Or every start would walk the whole home.
             "seccompProfile": {"type": "RuntimeDefault"},
         },
-        "containers": [_container(session, template)],
+        "containers": [_container(session, template, name)],
         "volumes": [
             {"name": HOME_VOLUME, **home},
             {"name": "tmp", "emptyDir": {}},
@@ -94,12 +145,12 @@ def _pod_spec(session: Session, template: TemplateSpec) -> Json:
     }
 
 
-def _container(session: Session, template: TemplateSpec) -> Json:
+def _container(session: SessionSpec, template: TemplateSpec, name: str) -> Json:
     container = {
         "name": DESKTOP_CONTAINER,
         "image": template.image,
         "ports": [{"name": DISPLAY_PORT, "containerPort": template.display.port}],
-        "env": _environment(session, template),
+        "env": _environment(session, template, name),
         "resources": _resources(session, template),
         # It never gives up within a day: lifecycle.startTimeout reports a slow start without killing it.
         "startupProbe": {"tcpSocket": {"port": DISPLAY_PORT}, "periodSeconds": 1, "failureThreshold": 86400},
@@ -115,22 +166,22 @@ def _container(session: Session, template: TemplateSpec) -> Json:
     return container
 
 
-def _environment(session: Session, template: TemplateSpec) -> list[Json]:
+def _environment(session: SessionSpec, template: TemplateSpec, name: str) -> list[Json]:
     variables: list[Json] = [{"name": "HOME", "value": template.persistence.mount_path}]
     variables += [variable.to_json() for variable in template.env or ()]
-    if session.spec.time_zone:
-        variables.append({"name": "TZ", "value": session.spec.time_zone})
+    if session.time_zone:
+        variables.append({"name": "TZ", "value": session.time_zone})
     if template.clipboard is not Clipboard.BOTH:
         variables.append({"name": "VDI_CLIPBOARD", "value": template.clipboard.value})
     if template.display.auth.type is not AuthType.NONE:
-        source = {"secretKeyRef": {"name": name_of_children(session), "key": PASSWORD_ENTRY}}
+        source = {"secretKeyRef": {"name": name, "key": PASSWORD_ENTRY}}
         # First, so that the template's own variables can refer to it as $(NAME).
         variables.insert(0, {"name": template.display.auth.secret_env, "valueFrom": source})
     return list({variable["name"]: variable for variable in variables}.values())
 
 
-def _resources(session: Session, template: TemplateSpec) -> Json:
-    allocation = allocate(session.spec, template)
+def _resources(session: SessionSpec, template: TemplateSpec) -> Json:
+    allocation = allocate(session, template)
     limits = {"cpu": f"{allocation.millicores}m", "memory": _bytes(allocation.memory_bytes)}
     if allocation.gpus:
         limits[template.resources.gpu_resource_name] = str(allocation.gpus)

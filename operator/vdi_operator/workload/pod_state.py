@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
@@ -11,18 +11,33 @@ from pydantic import ValidationError
 from vdi_operator.api.meta import Json, Meta, read_time
 from vdi_operator.api.names import (
     BUILD_ANNOTATION,
+    CLAIMED_ANNOTATION,
     CONNECTION_ANNOTATION,
     DESKTOP_CONTAINER,
     DISPLAY_PORT,
+    GPUS_ANNOTATION,
     KEY_ANNOTATION,
+    POOL_ANNOTATION,
     TEMPLATE_LABEL,
+    USER_ANNOTATION,
 )
+from vdi_operator.api.resources import GROUP, POOLS
 from vdi_operator.api.status import Exit
 from vdi_operator.api.template import Connection
 
 LOGGED_OUT = "LoggedOut"
 EVICTED = "Evicted"
+PASSWORD_GATE = f"{GROUP}/password"
+PULL_FAILURES = {
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "ErrImageNeverPull",
+    "InvalidImageName",
+    "RegistryUnavailable",
+}
 
+# A node may turn a Pod away the moment that it arrives. Replacing it at once would spin.
+SHORTEST_FAILED_LIFE = timedelta(seconds=20)
 # kubelet forgets a container's crashes once it has run this long.
 _HEALTHY_RUN = timedelta(minutes=10)
 
@@ -36,6 +51,9 @@ class Complaint(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Pod:
     meta: Meta
+    since: datetime
+    """When it was created or, if it has been taken from a pool, when that was."""
+    gates: tuple[str, ...]
     node: str | None
     address: str | None
     port: int | None
@@ -63,13 +81,18 @@ class Pod:
         port = _named(_named(spec["containers"], DESKTOP_CONTAINER).get("ports", ()), DISPLAY_PORT)
         exit_, detail = _last_exit(meta, status, conditions, desktop)
         finished = exit_ is not None and exit_.reason in (LOGGED_OUT, EVICTED)
+        since = _since(meta)
+        if exit_ and not finished and exit_.time < since:
+            exit_ = None  # It was over before its session had it.
         is_ready = ready.get("status") == "True" and not finished
         return cls(
             meta,
+            since=since,
+            gates=tuple(gate["name"] for gate in spec.get("schedulingGates", ())),
             node=spec.get("nodeName"),
             address=status.get("podIP"),
             port=port.get("containerPort"),
-            ready_since=max(meta.created, _changed(ready) or meta.created) if is_ready else None,
+            ready_since=max(since, _changed(ready) or since) if is_ready else None,
             running="running" in desktop.get("state", {}),
             finished=finished,
             held_by=next(iter(body["metadata"].get("finalizers", ())), None)
@@ -105,6 +128,35 @@ class Pod:
     @property
     def connection(self) -> Connection | None:
         return _read_connection(self.meta.annotations.get(CONNECTION_ANNOTATION, ""))
+
+    @property
+    def user(self) -> str | None:
+        return self.meta.annotations.get(USER_ANNOTATION)
+
+    @property
+    def gpus(self) -> int:
+        recorded = self.meta.annotations.get(GPUS_ANNOTATION, "")
+        return int(recorded) if recorded.isdecimal() and len(recorded) < 5 else 0
+
+    @property
+    def started_warm(self) -> bool:
+        return POOL_ANNOTATION in self.meta.annotations
+
+    @property
+    def is_warm(self) -> bool:
+        """It waits in a pool. One that has had a user never does again, whatever its labels say."""
+        return POOLS.kind in self.meta.owners.values() and CLAIMED_ANNOTATION not in self.meta.annotations
+
+    def password_owner(self, session: Meta) -> Meta:
+        return self.meta if self.started_warm else session
+
+
+def _since(meta: Meta) -> datetime:
+    try:
+        claimed = read_time(meta.annotations.get(CLAIMED_ANNOTATION))
+        return max(meta.created, claimed.astimezone(UTC)) if claimed and claimed.year < 3000 else meta.created
+    except (ValueError, OverflowError):
+        return meta.created
 
 
 @lru_cache(maxsize=256)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from vdi_operator.api.meta import Json, Meta
-from vdi_operator.api.names import KEY_ANNOTATION, PASSWORD_ENTRY
+from vdi_operator.api.names import KEY_ANNOTATION, PASSWORD_ENTRY, PASSWORD_OF_ANNOTATION
 from vdi_operator.api.session import Session
 from vdi_operator.rules.password import KeyRing
 from vdi_operator.workload.child import child_metadata
@@ -23,10 +23,15 @@ class Secret:
     def key(self) -> str | None:
         return self.meta.annotations.get(KEY_ANNOTATION)
 
+    @property
+    def password_of(self) -> str | None:
+        return self.meta.annotations.get(PASSWORD_OF_ANNOTATION)
 
-def build_secret(session: Session, keys: KeyRing, key: str) -> Json:
+
+def build_secret(session: Session, keys: KeyRing, key: str, warm_pod: Meta | None) -> Json:
+    marks = {KEY_ANNOTATION: key} | ({PASSWORD_OF_ANNOTATION: warm_pod.uid} if warm_pod else {})
     return {
-        "metadata": child_metadata(session) | {"annotations": {KEY_ANNOTATION: key}},
+        "metadata": child_metadata(session) | {"annotations": marks},
         "immutable": True,
-        "stringData": {PASSWORD_ENTRY: keys.password(key, session.meta)},
+        "stringData": {PASSWORD_ENTRY: keys.password(key, warm_pod or session.meta)},
     }

@@ -7,6 +7,7 @@ import pytest
 from vdi_testkit import install
 from vdi_testkit.clusters import Feature
 from vdi_testkit.operators import write_kubeconfig
+from vdi_testkit.proxy import FaultProxy
 from vdi_testkit.replica import Replica
 from vdi_testkit.sessions import Desktops
 
@@ -39,9 +40,16 @@ def start_replica(installed, kubeconfig, artifacts, tmp_path):
 def desktops(installed, kube, minimal_desktop_image):
     yield Desktops(kube, minimal_desktop_image)
     kube.delete_all("VDISession")
+    kube.delete_all("VDIPool")
 
 
 @pytest.fixture
 def home(kube):
     """The administrator's client, in the operator's namespace."""
     return kube.within(install.NAMESPACE)
+
+
+@pytest.fixture
+def proxy(kubeconfig, tmp_path):
+    with FaultProxy(kubeconfig, tmp_path / "proxied") as running:
+        yield running

@@ -1,0 +1,112 @@
+"""From a pool's snapshot and the time, what to write. It is pure."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from vdi_operator.api.meta import Meta
+from vdi_operator.api.names import BUILD_ANNOTATION
+from vdi_operator.api.pool import Pool, PoolSpec
+from vdi_operator.api.resources import DAEMON_SETS, PODS, POLICIES, SECRETS
+from vdi_operator.api.template import Template, UnreadableTemplate
+from vdi_operator.kube.writes import Create, Delete, Patch, Write
+from vdi_operator.rules.password import KeyRing
+from vdi_operator.rules.problem import Problem, Reason, stalled
+from vdi_operator.workload.fingerprint import fingerprint
+from vdi_operator.workload.pod import unbuildable, warm_digest, with_password_key
+from vdi_operator.workload.pod_state import PASSWORD_GATE, SHORTEST_FAILED_LIFE, Pod
+from vdi_operator.workload.policy import Policy
+from vdi_operator.workload.pre_pull import PrePull, build_pre_pull
+from vdi_operator.workload.warm import (
+    build_warm_pod,
+    build_warm_secret,
+    closed_policy_spec,
+    plain_session,
+    pool_child_metadata,
+)
+
+_MOST_NEW_AT_ONCE = 20
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Snapshot:
+    pool: Pool
+    spec: PoolSpec
+    template: Template | UnreadableTemplate | None
+    keys: KeyRing
+    pods: Sequence[Pod]
+    """Those that it owns, going ones included."""
+    policy: Policy | None
+    pre_pull: PrePull | None
+
+    @property
+    def obstacle(self) -> Problem | None:
+        if self.keys.current is None:
+            return stalled(
+                Reason.PASSWORD_KEY_DAMAGED, "The operator's password key is damaged. See its log."
+            )
+        return unbuildable(plain_session(self.spec.template), self.template)
+
+    @property
+    def current(self) -> list[Pod]:
+        """The Pods that a session would take once they are ready."""
+        if not isinstance(self.template, Template):
+            return []
+        wanted = warm_digest(plain_session(self.spec.template), self.template.spec), self.keys.current
+        return [
+            pod
+            for pod in self.pods
+            if pod.is_warm and not pod.meta.deleting and (pod.build, pod.key) == wanted
+        ]
+
+
+def plan(snapshot: Snapshot, seed: str, now: datetime) -> list[Write]:
+    """In order, and none after one that fails. `seed` makes the names of new Pods."""
+    pool, template, keys = snapshot.pool.meta, snapshot.template, snapshot.keys
+    usable = [
+        pod for pod in snapshot.current if not (pod.finished and now >= pod.since + SHORTEST_FAILED_LIFE)
+    ]
+    usable.sort(key=lambda pod: (pod.ready_since is None, pod.node is None, pod.since, pod.meta.name))
+    kept = {pod.meta.uid: pod for pod in usable[: snapshot.spec.replicas]}
+    # Unless a session has just taken it.
+    writes: list[Write] = [
+        Delete(PODS, pod.meta, if_unchanged=True)
+        for pod in snapshot.pods
+        if pod.meta.uid not in kept and not pod.meta.deleting
+    ]
+    if snapshot.pre_pull and not snapshot.spec.pre_pull:
+        writes.append(Delete(DAEMON_SETS, snapshot.pre_pull.meta))
+    if snapshot.obstacle or not isinstance(template, Template) or keys.current is None:
+        return writes
+
+    writes += _shut_in(pool, snapshot.policy)
+    for pod in kept.values():
+        if PASSWORD_GATE in pod.gates:
+            others = [{"name": gate} for gate in pod.gates if gate != PASSWORD_GATE]
+            writes.append(Create(SECRETS, build_warm_secret(pod.meta, keys.password(keys.current, pod.meta))))
+            writes.append(Patch(PODS, pod.meta, {"/spec/schedulingGates": others}))
+    # A Pod counts until it is gone, so that the pool never takes more than was asked for.
+    for number in range(min(snapshot.spec.replicas - len(snapshot.pods), _MOST_NEW_AT_ONCE)):
+        built = build_warm_pod(pool, template, f"{seed}/{number}")
+        writes.append(Create(PODS, with_password_key(built, keys.current)))
+    if snapshot.spec.pre_pull:
+        writes += _pre_pull(pool, template, snapshot.pre_pull)
+    return writes
+
+
+def _shut_in(pool: Meta, policy: Policy | None) -> Iterator[Write]:
+    spec = closed_policy_spec(pool)
+    if policy is None:
+        yield Create(POLICIES, {"metadata": pool_child_metadata(pool), "spec": spec})
+    elif policy.fingerprint != fingerprint(spec):
+        yield Patch(POLICIES, policy.meta, {"/spec": spec})
+
+
+def _pre_pull(pool: Meta, template: Template, present: PrePull | None) -> Iterator[Write]:
+    wanted = build_pre_pull(pool, template.spec)
+    marks = wanted["metadata"]["annotations"]
+    if present is None:
+        yield Create(DAEMON_SETS, wanted)
+    elif present.meta.annotations.get(BUILD_ANNOTATION) != marks[BUILD_ANNOTATION]:
+        fields = {"/spec": wanted["spec"], "/metadata/annotations": {**present.meta.annotations, **marks}}
+        yield Patch(DAEMON_SETS, present.meta, fields)

@@ -1,0 +1,123 @@
+"""Pools and the cap on running desktops, while watches lag and replies get lost."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from vdi_testkit.kube import name_of, uid
+from vdi_testkit.pools import Pool
+from vdi_testkit.sessions import SESSION_LABEL, Desktops, desktop_container
+from vdi_testkit.waiting import consistently, eventually
+from vdi_testkit.watcher import Watcher
+
+TEMPORARY = {"enabled": False}
+
+
+@pytest.fixture
+def history(cluster_kube, namespace):
+    """Every version of every Pod in the test's namespace."""
+    seen = []
+
+    def record(pod):
+        if pod["metadata"]["namespace"] == namespace:
+            seen.append(pod)
+
+    with Watcher(cluster_kube, "Pod", record):
+        yield seen
+
+
+def at_once(count, create):
+    with ThreadPoolExecutor(count) as threads:
+        return list(threads.map(create, range(count)))
+
+
+@pytest.mark.parametrize("lossy", [False, True], ids=["lagging", "lagging and lossy"])
+def test_twenty_claims_at_once_get_one_pod_each(proxy, start_replica, desktops, kube, history, lossy):
+    start_replica(kubeconfig=proxy.kubeconfig)
+    pool = Pool.create(kube, desktops.default_template, replicas=12)
+    pool.reaches("PoolReady")
+    warm = set(map(uid, pool.pods()))
+    proxy.lag_watches(2, "pods")
+    proxy.lose_replies(lambda call: lossy and (call.method, call.resource) == ("PATCH", "pods"))
+
+    sessions = at_once(20, lambda number: desktops.create(f"s{number}", persistence=TEMPORARY))
+
+    pods = {session.name: session.reaches("Running")["podUid"] for session in sessions}
+    assert len(set(pods.values())) == 20
+    assert warm <= set(pods.values())
+    held = {(pod["metadata"]["labels"].get(SESSION_LABEL), uid(pod)) for pod in history}
+    assert {pair for pair in held if pair[0]} == set(pods.items())
+
+
+def test_a_claim_never_gets_the_image_from_before_an_edit(proxy, start_replica, desktops, kube):
+    start_replica(kubeconfig=proxy.kubeconfig)
+    Pool.create(kube, desktops.default_template, replicas=2).reaches("PoolReady")
+    proxy.lag_watches(5, "vditemplates")
+
+    desktops.default_template.edit(image="other.invalid/desktop:2")
+    session = desktops.running(persistence=TEMPORARY)
+
+    assert desktop_container(session.pod())["image"] == "other.invalid/desktop:2"
+
+
+def test_an_unschedulable_pool_stays_at_its_size_without_churn(proxy, start_replica, desktops, kube, history):
+    start_replica(kubeconfig=proxy.kubeconfig)
+    template = desktops.template(podTemplate={"spec": {"nodeSelector": {"no": "such-node"}}})
+    proxy.lag_watches(2, "pods")
+    proxy.lose_replies(lambda call: (call.method, call.resource) == ("POST", "pods"))
+
+    pool = Pool.create(kube, template, replicas=3)
+
+    pool.reaches("Unschedulable")
+    eventually(pool.pods, lambda pods: len(pods) == 3)
+    consistently(lambda: set(map(uid, history)), lambda ever: len(ever) <= 3, duration=3)
+
+
+@pytest.mark.parametrize("lossy", [False, True], ids=["lagging", "lagging and lossy"])
+def test_the_cap_holds_under_concurrent_creates(proxy, start_replica, desktops, kube, namespaces, lossy):
+    start_replica("--max-running-per-user=2", kubeconfig=proxy.kubeconfig)
+    places = [desktops, Desktops(kube.within(namespaces.create()), desktops.image)]
+    template, user = desktops.default_template, f"{kube.namespace}@example.com"
+    proxy.lag_watches(1, "pods")
+    proxy.lose_replies(lambda call: lossy and (call.method, call.resource) == ("POST", "pods"))
+
+    sessions = at_once(
+        8, lambda number: places[number % 2].create(f"s{number}", template=template, user=user)
+    )
+
+    def settled(waiting):
+        def reasons():
+            return {session: session.status().get("reason") for session in sessions}
+
+        expected = ["DesktopReady"] * 2 + ["UserLimitReached"] * waiting
+        found = eventually(reasons, lambda found: sorted(map(str, found.values())) == expected)
+        assert len([name_of(pod) for place in places for pod in place.kube.list("Pod")]) == 2
+        return [session for session, reason in found.items() if reason == "DesktopReady"]
+
+    first, second = settled(waiting=6)
+    desktops.running("someone-else").delete()
+    old = second.pod()
+    second.kube.delete("Pod", name_of(old))
+    second.runs_anew(old)
+
+    sessions.remove(first)
+    first.suspend()
+    assert second in settled(waiting=5)
+    places[1].kube.delete_all("VDISession")
+
+
+def test_usage_counts_while_a_desktop_holds_a_node(start_replica, desktops, kubelet, namespace):
+    kubelet.add_node(namespace, resources={"nvidia.com/gpu": "2"})
+    replica, template = start_replica(), desktops.template(resources={"default": {"gpu": 2}})
+    session = desktops.running(template=template)
+
+    def seconds(kind):
+        return replica.metric(
+            f"vdi_{kind}_seconds_total", namespace=namespace, template=template.name, state="session"
+        )
+
+    eventually(lambda: seconds("desktop") > 1)
+    session.suspend()
+    total = seconds("desktop")
+    assert seconds("gpu") == pytest.approx(2 * total)
+    consistently(lambda: seconds("desktop"), lambda later: later == total)
