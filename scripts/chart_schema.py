@@ -24,7 +24,7 @@ def values_schema() -> Json:
         image=image(pullPolicy=one_of("Always", "IfNotPresent", "Never")),
         imagePullSecrets=list_of(borrowed("V1LocalObjectReference")),
         watchNamespaces=namespaces(),
-        operator=server(),
+        operator=server(maxRunningPerUser=count() | {"minimum": 0}),
         gateway=gateway(),
         crds=section(enabled=BOOLEAN),
         defaultTemplate=section(enabled=BOOLEAN, name=text(SUBDOMAIN, 63), image=image(), spec=template()),

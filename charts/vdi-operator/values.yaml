@@ -21,6 +21,8 @@ watchNamespaces: []
 operator:
   # One leads and the others stand by. With 0, desktops keep running and nothing starts or stops.
   replicas: 2
+  # How many desktops one user may run at once, across namespaces. Further ones wait. 0 is no limit.
+  maxRunningPerUser: 0
   # debug, info, warning or error.
   logLevel: info
   # json or text.

@@ -272,6 +272,8 @@ rules:
   resources:
   - vdisessions
   - vditemplates
+  - vdipools
+  - vdipools/scale
   verbs:
   - get
   - list
@@ -333,6 +335,27 @@ rules:
   - deletecollection
   - manage
   - observe
+- apiGroups:
+  - vdi-operator.dev
+  resources:
+  - vdipools
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+  - deletecollection
+- apiGroups:
+  - vdi-operator.dev
+  resources:
+  - vdipools/scale
+  verbs:
+  - get
+  - update
+  - patch
 - apiGroups:
   - vdi-operator.dev
   resources:
@@ -454,6 +477,15 @@ rules:
   - vdi-password-key
   verbs:
   - get
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  resourceNames:
+  - vdi-gateway
+  verbs:
+  - get
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -813,6 +845,60 @@ spec:
             - ALL
           readOnlyRootFilesystem: true
 ---
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  name: vdi-gateway
+  namespace: vdi-system
+  labels:
+    app.kubernetes.io/component: gateway
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: vdi-operator-pools
+  labels:
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - vdi-operator.dev
+      apiVersions:
+      - '*'
+      resources:
+      - vdipools
+      - vdipools/scale
+      operations:
+      - CREATE
+      - UPDATE
+  variables:
+  - name: isScale
+    expression: request.kind.kind == 'Scale'
+  - name: grows
+    expression: object.?spec.?replicas.orValue(0) > oldObject.?spec.?replicas.orValue(0)
+  - name: templates
+    expression: authorizer.group('vdi-operator.dev').resource('vditemplates').namespace(request.namespace)
+  validations:
+  - expression: variables.isScale || (request.operation == 'UPDATE' && !variables.grows && object.spec.template
+      == oldObject.spec.template && (oldObject.spec.prePull || !object.spec.prePull)) || variables.templates.name(object.spec.template).check('use').allowed()
+    reason: Forbidden
+    message: You lack the verb "use" on the template in spec.template.
+    messageExpression: '''You may not fill a pool from template "'' + object.spec.template + ''". Pick another,
+      or ask for the'' + '' verb "use" on that vditemplate in namespace "'' + request.namespace + ''".'''
+  - expression: '!variables.isScale || !variables.grows || variables.templates.check(''use'').allowed()'
+    reason: Forbidden
+    message: Growing a pool through its scale subresource needs the verb "use" on all vditemplates in its namespace.
+      With "use" on only the pool's template, edit spec.replicas instead.
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -859,11 +945,15 @@ spec:
   - name: isWakeOrRestart
     expression: '''vdi-operator.dev/wake'' in variables.written || ''vdi-operator.dev/restart'' in variables.written'
   - name: isEditWhileStopped
-    expression: has(oldObject.status) && has(oldObject.status.stoppedBy) && object.spec != oldObject.spec
+    expression: has(oldObject.status) && object.spec != oldObject.spec && (has(oldObject.status.stoppedBy) || (has(oldObject.status.phase)
+      && oldObject.status.phase == 'Expired'))
+  - name: isNewSchedule
+    expression: has(object.spec.schedule) && (!has(oldObject.spec.schedule) || object.spec.schedule != oldObject.spec.schedule
+      || object.spec.?timeZone.orValue('') != oldObject.spec.?timeZone.orValue(''))
   - name: isStart
     expression: request.operation == 'CREATE' || (request.operation == 'UPDATE' && (variables.isWakeOrRestart ||
-      object.spec.template != oldObject.spec.template || (object.spec.state == 'Running' && (oldObject.spec.state
-      != 'Running' || variables.isEditWhileStopped))))
+      variables.isNewSchedule || object.spec.template != oldObject.spec.template || (object.spec.state == 'Running'
+      && (oldObject.spec.state != 'Running' || variables.isEditWhileStopped))))
   validations:
   - expression: variables.isOwner || variables.mayManage || (variables.isCleanUp && variables.mayDeleteNamespace)
     reason: Forbidden
@@ -882,6 +972,20 @@ spec:
     reason: Forbidden
     message: The annotation vdi-operator.dev/ticket may name only your own user and groups. Remove it, and open
       the desktop with "kubectl vdi connect".
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: vdi-operator-pools
+  labels:
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: vdi-operator-pools
+  validationActions:
+  - Deny
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

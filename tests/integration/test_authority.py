@@ -44,6 +44,8 @@ def annotate(key, value):
 
 SHARE = {"spec": {"sharedWith": [{"user": "bob"}]}}
 RESTART = f"{GROUP}/restart"
+SCHEDULE = {"start": "45 8 * * 1-5"}
+EXTEND = {"expiresAt": "2099-01-01T00:00:00Z"}
 
 # Each action's name gives the state of the session beforehand, and the patch.
 EDITS = {
@@ -52,6 +54,15 @@ EDITS = {
     "resize": ("Running", {"spec": {"resources": {"cpu": 2}}}),
     "resize after a log-out": ("LoggedOut", {"spec": {"resources": {"cpu": 2}}}),
     "suspend after a log-out": ("LoggedOut", {"spec": {"state": "Suspended"}}),
+    "schedule": ("Running", {"spec": {"schedule": SCHEDULE}}),
+    "schedule while suspended": ("Suspended", {"spec": {"schedule": SCHEDULE}}),
+    "reschedule": ("Scheduled", {"spec": {"schedule": {"keepFor": "24h"}}}),
+    "move a schedule's time zone": ("Scheduled", {"spec": {"timeZone": "Asia/Tokyo"}}),
+    "resize with a schedule": ("Scheduled", {"spec": {"resources": {"cpu": 2}}}),
+    "unschedule": ("Scheduled", {"spec": {"schedule": None}}),
+    "extend": ("Running", {"spec": EXTEND}),
+    "extend after expiry": ("Expired", {"spec": EXTEND}),
+    "extend and suspend after expiry": ("Expired", {"spec": EXTEND | {"state": "Suspended"}}),
     "switch to gpu": ("Running", {"spec": {"template": "gpu"}}),
     "switch to basic": ("Running", {"spec": {"template": "basic"}}),
     "wake": ("Suspended", annotate(WAKE_ANNOTATION, "first")),
@@ -139,6 +150,17 @@ CASES = [
     Case("limited", "suspend", "limited", "gpu", ALLOWED),
     Case("limited", "switch to basic", "limited", "gpu", ALLOWED),
     Case("limited", "delete", "limited", "gpu", ALLOWED),
+    Case("limited", "schedule", "limited", "basic", ALLOWED),
+    Case("limited", "schedule", "limited", "gpu", NO_USE),
+    Case("limited", "schedule while suspended", "limited", "gpu", NO_USE),
+    Case("limited", "reschedule", "limited", "gpu", NO_USE),
+    Case("limited", "move a schedule's time zone", "limited", "gpu", NO_USE),
+    Case("limited", "resize with a schedule", "limited", "gpu", ALLOWED),
+    Case("limited", "unschedule", "limited", "gpu", ALLOWED),
+    Case("limited", "extend", "limited", "gpu", ALLOWED),
+    Case("limited", "extend after expiry", "limited", "basic", ALLOWED),
+    Case("limited", "extend after expiry", "limited", "gpu", NO_USE),
+    Case("limited", "extend and suspend after expiry", "limited", "gpu", ALLOWED),
     Case("stranger", "read", "other", "basic", NO_ROLE),
     Case("stranger", "create", "stranger", "basic", NO_ROLE),
     Case("stranger", "resume", "stranger", "basic", NO_ROLE),
@@ -169,6 +191,9 @@ CASES = [
     Case("janitor", "wake again", "other", "basic", NOT_THEIRS),
     Case("janitor", "remove the wake", "other", "basic", NOT_THEIRS),
     Case("janitor", "add one of our annotations", "other", "basic", NOT_THEIRS),
+    Case(install.USER, "delete", "other", "basic", ALLOWED),
+    Case(install.USER, "create", "other", "basic", NO_ROLE),
+    Case(install.USER, "extend", "other", "basic", NO_ROLE),
 ]
 
 
@@ -196,10 +221,14 @@ def prepared(kube, action, owner, template):
     state, name = EDITS.get(action, ["Running"])[0], f"s-{secrets.token_hex(4)}"
     spec = {"user": owner, "template": template, "sharedWith": [{"group": "system:authenticated"}]}
     spec["state"] = "Suspended" if state == "Suspended" else "Running"
+    if state == "Scheduled":
+        spec["schedule"] = SCHEDULE
     marks = {WAKE_ANNOTATION: "first", RESTART: "first"} if state == "Running" else {}
     kube.create("VDISession", name, spec=spec, metadata={"annotations": marks})
     if state == "LoggedOut":
         kube.patch("VDISession", name, {"status": {"stoppedBy": state, "observedGeneration": 1}}, "status")
+    if state == "Expired":
+        kube.patch("VDISession", name, {"status": {"phase": state, "observedGeneration": 1}}, "status")
     return name
 
 
@@ -276,7 +305,7 @@ def test_the_api_server_lets_people_do_what_the_table_says(team, case):
     assert verdicts_in(message) == [case.verdict], message
 
 
-@each([case for case in CASES if case.action in CALLS])
+@each([case for case in CASES if case.action in CALLS and case.person != install.USER])
 @pytest.mark.api_only
 def test_the_gateway_lets_people_do_what_the_table_says(team, visitors, case):
     visitor, path = visitors[case.person], "/api/v1/sessions"
@@ -357,6 +386,7 @@ def test_the_operator_cannot_list_secrets_delete_homes_or_write_a_spec(team):
         assert not may(kube, install.USER, "watch", "secrets")
         assert not may(kube, install.USER, "delete", "persistentvolumeclaims")
         assert not may(kube, install.USER, "patch", "vdisessions", GROUP)
+        assert not may(kube, install.USER, "patch", "vdipools", GROUP)
         assert not may(kube, install.USER, "create", "pods", subresource="exec")
 
 

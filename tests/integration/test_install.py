@@ -75,6 +75,7 @@ def test_helm_upgrades_the_crds_and_the_template_and_a_reinstall_finds_all_that_
     helm("install", RELEASE, CHART, *WAIT)
     assert default_image(api) == "localhost/vdi-desktop:0.1.0"
     template, session = api.get("VDITemplate", "xfce"), api.create("VDISession", "alice", spec=ALICE)
+    pool = api.create("VDIPool", "warm", spec={"template": "xfce"})
 
     helm("upgrade", RELEASE, next_chart)
     assert short_names(api) == ["vdi", "desk"]
@@ -90,6 +91,7 @@ def test_helm_upgrades_the_crds_and_the_template_and_a_reinstall_finds_all_that_
     assert default_image(api) == "localhost/vdi-desktop:third"
     assert short_names(api) == ["vdi"]
     assert uid(api.get("VDISession", "alice")) == uid(session)
+    assert uid(api.get("VDIPool", "warm")) == uid(pool)
 
 
 def test_helm_4_patches_the_default_template_in_the_very_first_upgrade(own_cluster, api):
@@ -168,7 +170,7 @@ def test_an_install_for_listed_namespaces_needs_only_their_roles_and_ignores_the
         rights = Kubectl(own_cluster, other.namespace)(
             "auth", "can-i", "--list", f"--as=system:serviceaccount:{NAMESPACE}:{account}"
         )
-        assert [kind for kind in ("vdisessions", "pods", "secrets") if kind in rights] == []
+        assert [kind for kind in ("vdisessions", "pods", "daemonsets", "secrets") if kind in rights] == []
 
 
 def test_the_manual_s_values_install_with_an_ingress_and_a_tunnel_and_the_notes_say_what_is_next(
@@ -187,7 +189,7 @@ def test_the_manual_s_values_install_with_an_ingress_and_a_tunnel_and_the_notes_
     assert "https://vdi.example.com/auth/callback" in notes
     assert "kubectl -n desktops create rolebinding" in notes
     hosts = [rule["host"] for rule in api.get("Ingress", GATEWAY)["spec"]["rules"]]
-    assert hosts == ["vdi.example.com", "*.desktops.example.com"]
+    assert hosts == ["vdi.example.com", "*.example-desktops.net"]
     pod = api.get("Deployment", GATEWAY)["spec"]["template"]
     assert api.create("Pod", "admitted", dry_run=True, spec=pod["spec"])
     rights = Kubectl(own_cluster, NAMESPACE)("auth", "can-i", "--list", "--as=alice", "--as-group=staff")
@@ -204,7 +206,9 @@ def test_kustomize_installs_pods_that_pass_restricted_and_the_samples_apply(own_
         kubectl("apply", "--namespace=default", "-f", CHECKOUT / "config/samples")
 
         session = api.within("default").get("VDISession", "alice")
+        pool = api.within("default").get("VDIPool", "xfce")
         assert api.find("VDITemplate", session["spec"]["template"])
+        assert pool["spec"]["template"] == session["spec"]["template"]
         for name in (RELEASE, GATEWAY):
             pod = api.get("Deployment", name)["spec"]["template"]
             assert api.create("Pod", "admitted", dry_run=True, spec=pod["spec"])

@@ -84,6 +84,8 @@ def test_helm_s_linter_is_content(tmp_path, major):
         ("image.repository=null", "repository"),
         ("operator.replicas=two", "operator/replicas"),
         ("operator.replicas=-1", "operator/replicas"),
+        ("operator.maxRunningPerUser=-1", "operator/maxRunningPerUser"),
+        ("operator.maxRunningPerUser=two", "operator/maxRunningPerUser"),
         ("operator.resources.limits.memory=1GB", "limits/memory"),
         ("operator.resources.limits.memroy=1Gi", "memroy"),
         ("operator.tolerations[0].efect=NoSchedule", "efect"),
@@ -198,9 +200,13 @@ def test_names_and_text_that_look_like_other_yaml_stay_text(template):
 
 def test_two_releases_share_no_object_once_the_second_leaves_out_the_crds_and_the_template(template):
     def identities(text):
-        return {(found["kind"], found["metadata"]["name"]) for found in objects(text)}
+        return {
+            (found["kind"], *map(found["metadata"].get, ("namespace", "name"))) for found in objects(text)
+        }
 
-    second = template("--set=crds.enabled=false,defaultTemplate.enabled=false", release="lab")
+    second = template(
+        "--namespace=lab", "--set=crds.enabled=false,defaultTemplate.enabled=false", release="lab"
+    )
 
     assert identities(second)
     assert not identities(second) & identities(template())
@@ -252,6 +258,14 @@ def test_the_alerts_and_the_dashboard_are_embedded_and_the_leader_is_this_releas
     (monitor,), service = objects(text, "ServiceMonitor"), part(text, "Service", "operator")
     assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
     assert monitor["spec"]["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
+    assert monitor["spec"]["endpoints"][0]["honorLabels"]
+
+
+@pytest.mark.parametrize(("value", "cap"), [(0, None), (2, 2), (1_000_000, 1_000_000)])
+def test_the_cap_on_running_desktops_reaches_the_operator(template, value, cap):
+    text = template(values={"operator": {"maxRunningPerUser": value}})
+
+    assert parsed_flags(text, "operator")["max_running_per_user"] == cap
 
 
 def test_the_gateway_s_defaults_are_those_of_its_command(template):

@@ -44,12 +44,20 @@ spec:
     - name: isWakeOrRestart
       expression: "'vdi-operator.dev/wake' in variables.written || 'vdi-operator.dev/restart' in variables.written"
     # The operator cannot tell two quick edits from a suspend and a resume, so they start a desktop that had stopped.
+    # One edit can revive an expired session.
     - name: isEditWhileStopped
-      expression: has(oldObject.status) && has(oldObject.status.stoppedBy) && object.spec != oldObject.spec
+      expression: >-
+        has(oldObject.status) && object.spec != oldObject.spec
+        && (has(oldObject.status.stoppedBy) || (has(oldObject.status.phase) && oldObject.status.phase == 'Expired'))
+    # The time zone moves a schedule too.
+    - name: isNewSchedule
+      expression: >-
+        has(object.spec.schedule) && (!has(oldObject.spec.schedule) || object.spec.schedule != oldObject.spec.schedule
+        || object.spec.?timeZone.orValue('') != oldObject.spec.?timeZone.orValue(''))
     - name: isStart
       expression: >-
         request.operation == 'CREATE' || (request.operation == 'UPDATE' && (variables.isWakeOrRestart
-        || object.spec.template != oldObject.spec.template
+        || variables.isNewSchedule || object.spec.template != oldObject.spec.template
         || (object.spec.state == 'Running' && (oldObject.spec.state != 'Running' || variables.isEditWhileStopped))))
   validations:
     - expression: variables.isOwner || variables.mayManage || (variables.isCleanUp && variables.mayDeleteNamespace)

@@ -22,6 +22,9 @@ spec:
             - operator
             - --listen=:8080
             {{- include "vdi.serverFlags" (list . "operator") | nindent 12 }}
+            {{- with $operator.maxRunningPerUser }}
+            - --max-running-per-user={{ int . }}
+            {{- end }}
             {{- with .Values.gateway.url }}
             - --gateway-url={{ . }}
             {{- end }}

@@ -24,7 +24,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
     {{- end }}
 rules:
-  - {apiGroups: [vdi-operator.dev], resources: [vdisessions, vditemplates], verbs: [get, list, watch]}
+  - {apiGroups: [vdi-operator.dev], resources: [vdisessions, vditemplates, vdipools, vdipools/scale], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -50,6 +50,10 @@ rules:
   - apiGroups: [vdi-operator.dev]
     resources: [vdisessions]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection, manage, observe]
+  - apiGroups: [vdi-operator.dev]
+    resources: [vdipools]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - {apiGroups: [vdi-operator.dev], resources: [vdipools/scale], verbs: [get, update, patch]}
   - {apiGroups: [vdi-operator.dev], resources: [vditemplates], verbs: [use]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

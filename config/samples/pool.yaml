@@ -1,0 +1,9 @@
+# Warm desktops for sessions in this namespace that set persistence.enabled to false.
+apiVersion: vdi-operator.dev/v1alpha1
+kind: VDIPool
+metadata:
+  name: xfce
+spec:
+  template: xfce
+  replicas: 2
+  prePull: true # also keeps the image on every node, for cold starts
