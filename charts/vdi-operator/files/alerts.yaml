@@ -36,6 +36,13 @@ groups:
         annotations:
           summary: Running desktops were started with a password key that is gone.
           description: Restore the key from a backup, or restart those desktops.
+      - alert: VDIIdleStopsHeld
+        expr: max(vdi_idle_stops_held) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Idle desktops are not being stopped.
+          description: A gateway's reports are missing. Check the gateway's Pods, and the Lease vdi-gateway.
       - alert: VDISessionsStalled
         expr: sum by (reason) (vdi_session_conditions{condition="Stalled"}) > 0
         for: 30m
@@ -44,7 +51,7 @@ groups:
           summary: Sessions need someone to act ({{ $labels.reason }}).
           description: See "kubectl get vdi -A -o wide".
       - alert: VDISessionsWaiting
-        expr: sum by (reason) (vdi_session_conditions{condition="Reconciling", reason!~"Starting|Stopping|Deleting"}) > 0
+        expr: sum by (reason) (vdi_session_conditions{condition="Reconciling", reason!~"Starting|Stopping|Deleting|UserLimitReached"}) > 0
         for: 30m
         labels: {severity: warning}
         annotations:

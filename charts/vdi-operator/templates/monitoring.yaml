@@ -15,6 +15,8 @@ spec:
     matchLabels: {{- include "vdi.operatorSelector" $ | nindent 6 }}
   endpoints:
     - port: metrics
+      {{- /* Else the operator's namespace would replace the desktops' in the usage counters. */}}
+      honorLabels: true
       {{- with .interval }}
       interval: {{ . }}
       {{- end }}
