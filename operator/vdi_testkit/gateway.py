@@ -12,17 +12,19 @@ from vdi_testkit import install
 from vdi_testkit.clusters import relay
 from vdi_testkit.clusters.base import Cluster
 from vdi_testkit.deployment import OperatorDeployment
-from vdi_testkit.kube import Kube, Object
+from vdi_testkit.kube import Kube, NotFound, Object
 from vdi_testkit.operators import Operator, OperatorProcess, write_kubeconfig
 from vdi_testkit.provider import Provider
 from vdi_testkit.visitor import Visitor
 
 NAME = f"{install.RELEASE}-gateway"
 SESSION_NAMESPACE = "desktops"
+LEASE = "vdi-gateway"
 
 _READY_TEXT = "Serving on"
 _POD_PORT = 8080
 _OIDC_OBJECTS = "test-provider"
+_PULSE_PREFIX = "gateway.vdi-operator.dev/"
 
 
 class Gateway:
@@ -62,6 +64,19 @@ class Gateway:
     def audit(self) -> list[Object]:
         lines = [json.loads(line) for line in self.logs().splitlines() if line.startswith("{")]
         return [line for line in lines if "audit" in line]
+
+
+def pulses(kube: Kube) -> dict[str, Object]:
+    """What the replicas last wrote on their Lease, by annotation."""
+    annotations = kube.within(install.NAMESPACE).get("Lease", LEASE)["metadata"].get("annotations", {})
+    return {name: json.loads(value) for name, value in annotations.items() if name.startswith(_PULSE_PREFIX)}
+
+
+def clear_lease(kube: Kube) -> None:
+    """As if there had never been a gateway. The traces of one that has gone hold off idle stops."""
+    with contextlib.suppress(NotFound):
+        patch = {"metadata": {"annotations": dict.fromkeys(pulses(kube))}, "spec": {"renewTime": None}}
+        kube.within(install.NAMESPACE).patch("Lease", LEASE, patch)
 
 
 def local_gateway(

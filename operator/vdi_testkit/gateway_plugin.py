@@ -10,7 +10,7 @@ from vdi_testkit import install
 from vdi_testkit.artifacts import Artifacts
 from vdi_testkit.clusters.base import Cluster, Feature
 from vdi_testkit.clusters.local import free_ports
-from vdi_testkit.gateway import SESSION_NAMESPACE, Gateway, deployed_gateway, local_gateway
+from vdi_testkit.gateway import SESSION_NAMESPACE, Gateway, clear_lease, deployed_gateway, local_gateway
 from vdi_testkit.kube import Kube
 from vdi_testkit.namespaces import RESTRICTED, Namespaces
 from vdi_testkit.operators import Operator
@@ -44,7 +44,11 @@ def provider(
 # Tests in other modules reinstall the chart, which a gateway's credentials would not survive.
 @pytest.fixture(scope="module")
 def _shared_gateway(
-    cluster: Cluster, _gateway_url: str, provider: Provider, tmp_path_factory: pytest.TempPathFactory
+    cluster: Cluster,
+    cluster_kube: Kube,
+    _gateway_url: str,
+    provider: Provider,
+    tmp_path_factory: pytest.TempPathFactory,
 ) -> Iterator[Gateway]:
     directory = tmp_path_factory.mktemp("gateway")
     with contextlib.ExitStack() as cleanup:
@@ -52,6 +56,7 @@ def _shared_gateway(
             shared = cleanup.enter_context(deployed_gateway(cluster, directory, _gateway_url, provider))
         else:
             shared = local_gateway(cluster, directory, _gateway_url, provider=provider)
+        cleanup.callback(clear_lease, cluster_kube)
         cleanup.callback(shared.server.stop)
         yield shared
 
@@ -79,12 +84,17 @@ def gateway(
 
 @pytest.fixture
 def start_gateway(
-    cluster: Cluster, _keyed: None, artifacts: Artifacts, tmp_path_factory: pytest.TempPathFactory
+    cluster: Cluster,
+    cluster_kube: Kube,
+    _keyed: None,
+    artifacts: Artifacts,
+    tmp_path_factory: pytest.TempPathFactory,
 ) -> Iterator[Callable[..., Gateway]]:
     """Starts one more replica with these flags, as a local process without OIDC."""
     if Feature.HOST_NETWORK not in cluster.features:
         pytest.skip(f"needs a cluster with {Feature.HOST_NETWORK}")
     with contextlib.ExitStack() as cleanup:
+        cleanup.callback(clear_lease, cluster_kube)
 
         def start(*flags: str) -> Gateway:
             [port] = free_ports(1)

@@ -52,4 +52,8 @@ def test_the_gateway_holds_only_the_rights_that_it_uses(account, cluster, kube, 
         ("use", "vditemplates"),
         ("create", "subjectaccessreviews"),
     }
-    assert rights(account, install.NAMESPACE) - at_a_tenant == {("get", "secrets", "vdi-password-key")}
+    assert rights(account, install.NAMESPACE) - at_a_tenant == {
+        ("get", "secrets", "vdi-password-key"),
+        ("get", "leases", "vdi-gateway"),
+        ("patch", "leases", "vdi-gateway"),
+    }

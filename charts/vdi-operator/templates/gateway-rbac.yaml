@@ -12,6 +12,7 @@
 
 {{- define "vdi.gateway.homeRules" -}}
 - {apiGroups: [""], resources: [secrets], resourceNames: [vdi-password-key], verbs: [get]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [vdi-gateway], verbs: [get, patch]}
 {{- end -}}
 
 {{- /*

@@ -105,7 +105,7 @@ class Connections:
             ring = await self._keys.ring_with(pod.key or "")
             if ring is None:
                 raise Refusal(409, "The key behind this desktop's password is gone. Restart the desktop.")
-            password = ring.password(pod.key or "", session.meta)
+            password = ring.password(pod.key or "", pod.password_owner(session.meta))
         return Connection(request, visitor, session, grant, pod.meta.uid, pod.address, display, password)
 
     @contextlib.contextmanager

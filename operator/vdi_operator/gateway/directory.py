@@ -1,10 +1,13 @@
 """The gateway's view of sessions, templates and Pods."""
 
+import asyncio
+import contextlib
 from collections.abc import Iterator
 
+from vdi_operator.api.fields import length_of
 from vdi_operator.api.meta import Key
 from vdi_operator.api.names import MANAGED_SELECTOR
-from vdi_operator.api.resources import PODS, SESSIONS, TEMPLATES
+from vdi_operator.api.resources import PODS, POOLS, SESSIONS, TEMPLATES
 from vdi_operator.api.session import Session, UnreadableSession, read_session
 from vdi_operator.api.template import Template, read_template
 from vdi_operator.kube.cache import Cache
@@ -22,6 +25,7 @@ class Directory:
         self._pods = Cache(PODS, Pod.read, MANAGED_SELECTOR)
         self.mirror = Mirror(client, [self.templates, self.sessions, self._pods], watch_seconds)
         self._keys_by_uid: dict[str, Key] = {}
+        self._followers: dict[str, set[asyncio.Event]] = {}
         self.sessions.on_change(self._index)
 
     def is_stale(self) -> bool:
@@ -42,9 +46,40 @@ class Directory:
         return found if isinstance(found, Template) else None
 
     def pod_of(self, session: Session) -> Pod | None:
-        """By its owner's UID, never by anything in a status."""
-        pod = self._pods.get(Key(session.meta.namespace, name_of_children(session)))
-        return pod if pod and session.meta.uid in pod.meta.owners else None
+        """A Pod from a pool keeps its name, which status gives. Only the owner's UID is believed."""
+        for name in (name_of_children(session), session.status.pod_name):
+            pod = self._pods.get(Key(session.meta.namespace, name)) if name else None
+            if pod and session.meta.uid in pod.meta.owners:
+                return pod
+        return None
+
+    def warm_places(self) -> set[tuple[str, str | None]]:
+        """The pairs of a namespace and a template that have warm Pods."""
+        return {
+            (pod.meta.namespace, pod.template)
+            for pod in self._pods
+            if POOLS.kind in pod.meta.owners.values() and not pod.meta.deleting
+        }
+
+    def idle_seconds(self, session: Session) -> float | None:
+        """The idle timeout of the template that its desktop runs from, if it has a desktop."""
+        pod = self.pod_of(session)
+        return _idle_seconds(self.template(pod.template or session.spec.template)) if pod else None
+
+    def shortest_idle_seconds(self) -> float | None:
+        return min(filter(None, map(_idle_seconds, self.templates)), default=None)
+
+    @contextlib.contextmanager
+    def following(self, uid: str) -> Iterator[asyncio.Event]:
+        """The event is set whenever that session changes."""
+        changed, followers = asyncio.Event(), self._followers.setdefault(uid, set())
+        followers.add(changed)
+        try:
+            yield changed
+        finally:
+            followers.remove(changed)
+            if not followers:
+                del self._followers[uid]
 
     def terms(self, session: Session) -> Terms:
         """Those of the template that the desktop runs from, which an edit of the session cannot swap."""
@@ -58,3 +93,10 @@ class Directory:
             self._keys_by_uid[changed.meta.uid] = changed.meta.key
         else:
             self._keys_by_uid.pop(changed.meta.uid, None)
+        for follower in self._followers.get(changed.meta.uid, ()):
+            follower.set()
+
+
+def _idle_seconds(template: object) -> float | None:
+    timeout = template.spec.lifecycle.idle_timeout if isinstance(template, Template) else None
+    return length_of(timeout).total_seconds() if timeout else None

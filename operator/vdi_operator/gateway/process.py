@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from aiohttp import web
 
 from vdi_operator.actions.preflight import check_cluster, end_when_servable
-from vdi_operator.api.names import KEY_SECRET
-from vdi_operator.api.resources import ACCESS_REVIEWS, PODS, SECRETS, SESSIONS, TEMPLATES
+from vdi_operator.api.names import GATEWAY_LEASE, KEY_SECRET
+from vdi_operator.api.resources import ACCESS_REVIEWS, LEASES, PODS, SECRETS, SESSIONS, TEMPLATES
 from vdi_operator.gateway.app import build_application
+from vdi_operator.gateway.pulse import Pacemaker, replica_name
 from vdi_operator.gateway.services import Services
 from vdi_operator.gateway.settings import Settings
 from vdi_operator.gateway.web.upstream import upstream_session
@@ -45,16 +46,22 @@ class Gateway:
                 shutdown_timeout=3,
             )
             await runner.setup()
+            directory, activity = self._services.directory, self._services.activity
+            pacemaker = Pacemaker(client, settings.home, replica_name(listen), directory, activity)
 
             async def stop() -> None:
                 self._services.connections.stop()
                 await runner.cleanup()
+                if await activity.flush():  # Otherwise the pulse stays and stands still, which says so.
+                    await pacemaker.leave()
 
             jobs = (
                 end_when_servable(
                     client, _rights_in, [name for name in settings.watched if name not in served]
                 ),
                 self._services.keys.run(),
+                activity.run(),
+                pacemaker.run(),
                 self._serve(runner, listen),
             )
             await self._mirror.run(served, jobs, after_jobs=stop)
@@ -80,6 +87,7 @@ def _own_rights(home: str) -> Iterator[Right]:
     yield from (Right(verb, TEMPLATES) for verb in READ)
     yield Right("create", ACCESS_REVIEWS)
     yield Right("get", SECRETS, home, KEY_SECRET)
+    yield Right("patch", LEASES, home, GATEWAY_LEASE)
 
 
 def _rights_in(namespace: str) -> Iterator[Right]:

@@ -2,6 +2,7 @@
 
 from aiohttp import web
 
+from vdi_operator.gateway.activity import Activity
 from vdi_operator.gateway.authority import Authority
 from vdi_operator.gateway.connections import Connections
 from vdi_operator.gateway.cookies import Cookies
@@ -28,6 +29,7 @@ class Services:
         self.provider = Provider(settings.oidc) if settings.oidc else None
         self.identities = Identities(self.cookies, self.provider)
         self.directory = Directory(client, settings.watch_seconds)
+        self.activity = Activity(client, self.directory)
         self.authority = Authority(client, self.directory)
         self.connections = Connections(
             self.directory, self.authority, self.keys, settings.max_connections_per_user

@@ -223,3 +223,35 @@ def test_a_ticket_link_opens_the_desktop_once(pages, cluster, desktops, namespac
 
     latecomer.goto(link)
     expect(latecomer.get_by_role("heading")).to_have_text("This link no longer works")
+
+
+def test_an_unused_desktop_warns_stops_and_wakes_only_when_it_is_opened(pages, desktops, alice, tmp_path):
+    template = desktops.template(displayName="Terminal")
+    session = desktops.running(user=alice, template=template)
+    page = pages.signed_in(alice)
+    page.clock.set_system_time("2001-01-01T00:00:00Z")
+    opened(page, session)
+    banner = page.locator("#warning")
+
+    template.edit(lifecycle={"idleTimeout": "20s"})
+    expect(banner).to_contain_text(re.compile(r"is not in use, and stops in 0:(0[1-9]|1[01])\."))
+    page.screenshot(path=tmp_path / "banner.png")
+    banner.get_by_role("button", name="Keep working").click()
+    expect(banner).to_be_hidden()
+    assert session.status()["phase"] == "Running"
+    assert "vdi-operator.dev/activity" in session.read()["metadata"]["annotations"]
+
+    template.edit(lifecycle={"idleTimeout": "4s"})
+    stopped = "Terminal stopped because it was not in use"
+    expect(page.locator("#headline")).to_have_text(stopped)
+    expect(banner).to_be_hidden()
+    template.edit(lifecycle={"idleTimeout": "1h"})
+    page.reload()
+    expect(page.locator("#headline")).to_have_text(stopped)
+    consistently(session.status, lambda status: status["reason"] == "Idle", duration=2)
+
+    page.goto("/")
+    page.get_by_role("link", name="Open").click()
+    page.wait_for_url("**/desktops/**")
+    shown(page)
+    assert session.status()["phase"] == "Running"

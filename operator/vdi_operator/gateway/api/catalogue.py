@@ -25,8 +25,11 @@ async def list_templates(call: Call) -> web.Response:
     services, visitor = call.services, await call.visitor()
     templates = [template for template in services.directory.templates if isinstance(template, Template)]
     places = await asyncio.gather(*(_places(services, visitor, template.meta.name) for template in templates))
+    warm = services.directory.warm_places()
     views = [
-        template_view(template, where) for template, where in zip(templates, places, strict=True) if where
+        template_view(template, where, warm)
+        for template, where in zip(templates, places, strict=True)
+        if where
     ]
     return reply(
         TemplateList(items=sorted(views, key=lambda view: (view.display_name.casefold(), view.name)))

@@ -1,5 +1,7 @@
 """The ways into a running desktop."""
 
+from functools import partial
+
 from aiohttp import web
 
 from vdi_operator.api.template import Protocol
@@ -17,7 +19,9 @@ async def vnc(call: Call) -> web.StreamResponse:
     connection = await _admit_to_vnc(call)
     if not is_websocket(call.request):
         raise Refusal(400, "This address takes a websocket.")
-    return await relay(call.services.connections, connection, call.services.settings.ping_seconds)
+    services = call.services
+    on_input = partial(services.activity.note, connection.session.meta.uid)
+    return await relay(services.connections, connection, services.settings.ping_seconds, on_input)
 
 
 async def check_vnc(call: Call) -> web.Response:

@@ -90,6 +90,15 @@ class TemplateView(Model):
     gpu: int
     home_size: str
     namespaces: list[str] = Field(description="Where you may start it.")
+    warm_in: list[str] = Field(
+        description="Those of them with warm desktops, for a temporary home with no size or time zone given."
+    )
+
+
+class ComingStop(Model):
+    reason: str = Field(description="Idle, TimedOut or Expired.")
+    at: Time
+    seconds: float = Field(description="From now until then, so that a countdown needs no right clock.")
 
 
 class SessionView(Model):
@@ -113,6 +122,8 @@ class SessionView(Model):
     restart_required: bool
     created: Time
     start_time: Time | None
+    coming_stop: ComingStop | None = Field(description="During the warning before a stop.")
+    expires_at: Time | None = Field(description="From then on it cannot run.")
     home: Literal["Kept", "Deleted", "Temporary"] = Field(description="What deleting it does to its files.")
     shared_with: list[Share] | None = Field(description="For its owner and managers.")
     may_share: list[Access] = Field(description="What its template lets you grant.")

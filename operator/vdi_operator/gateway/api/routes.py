@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from vdi_operator.gateway.api import account, catalogue, desktops, sessions
+from vdi_operator.gateway.api import account, catalogue, desktops, sessions, stops
 from vdi_operator.gateway.api.endpoint import PREFIX, Endpoint
 from vdi_operator.gateway.api.models import (
     Entry,
@@ -32,6 +32,8 @@ ENDPOINTS = (
     Endpoint("POST", f"{_SESSION}/start", sessions.start, SessionView),
     Endpoint("POST", f"{_SESSION}/suspend", sessions.suspend, SessionView),
     Endpoint("POST", f"{_SESSION}/restart", sessions.restart, SessionView),
+    Endpoint("POST", f"{_SESSION}/keep-working", stops.keep_working, status=204),
+    Endpoint("GET", f"{_SESSION}/warnings", stops.warnings, status=101),
     Endpoint("POST", f"{_SESSION}/shares", sessions.share, SessionView, takes=NewShare),
     Endpoint("DELETE", f"{_SESSION}/shares", sessions.unshare, SessionView, query=Whom),
     Endpoint("POST", f"{_SESSION}/ticket", account.redeem, status=204, takes=Ticket, public=True),

@@ -8,6 +8,7 @@ from vdi_operator.actions import sessions
 from vdi_operator.api.meta import Json
 from vdi_operator.api.resources import SESSIONS
 from vdi_operator.api.session import Session, Share
+from vdi_operator.api.status import Phase
 from vdi_operator.gateway.api.account import overseen
 from vdi_operator.gateway.api.call import Call, reply
 from vdi_operator.gateway.api.models import Body, NewShare, SessionList, Whom
@@ -45,14 +46,16 @@ async def get_session(call: Call) -> web.Response:
 
 
 async def start(call: Call) -> web.Response:
-    """Start the desktop, whatever stopped it."""
+    """Start the desktop, whatever stopped it, unless it has expired."""
     session, grant = await _writable(call, starts=True)
+    _refuse_expired(session)
     return report(call, "start", await sessions.start(call.services.client, session), grant)
 
 
 async def restart(call: Call) -> web.Response:
     """End the desktop's programs and start it anew."""
     session, grant = await _writable(call, starts=True)
+    _refuse_expired(session)
     return report(call, "restart", await sessions.restart(call.services.client, session), grant)
 
 
@@ -99,6 +102,18 @@ def report(
     call.services.directory.sessions.put(written)
     audit(call.request, event, session=str(session.meta.key), **details)
     return reply(session_view(call.services.directory, session, grant), status)
+
+
+def _refuse_expired(session: Session) -> None:
+    status, own_end = session.status, session.spec.expires_at
+    # The status of an older spec may not know that the expiry has been moved.
+    found_expired = status.phase is Phase.EXPIRED and status.observed_generation == session.meta.generation
+    if found_expired or (own_end and own_end <= datetime.now(UTC)):
+        raise Refusal(
+            409,
+            f'Desktop "{session.meta.name}" has expired, so it cannot start.'
+            ' Extend it with "kubectl vdi extend", or ask an administrator.',
+        )
 
 
 async def _writable(

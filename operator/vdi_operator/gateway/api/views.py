@@ -1,12 +1,13 @@
 """What a visitor is told about a session or a template."""
 
+from datetime import UTC, datetime
 from typing import Literal
 
 from vdi_operator.api.names import viewer_path
 from vdi_operator.api.session import ReclaimPolicy, Session
 from vdi_operator.api.status import Phase
 from vdi_operator.api.template import Template
-from vdi_operator.gateway.api.models import SessionView, TemplateView
+from vdi_operator.gateway.api.models import ComingStop, SessionView, TemplateView
 from vdi_operator.gateway.directory import Directory
 from vdi_operator.rules.access import Grant, Role, grantable
 from vdi_operator.rules.run import awaits_operator
@@ -38,13 +39,25 @@ def session_view(directory: Directory, session: Session, grant: Grant) -> Sessio
         restart_required=status.condition("RestartRequired") is not None,
         created=meta.created,
         start_time=status.start_time,
+        coming_stop=coming_stop(session),
+        expires_at=status.expires_at,
         home=_fate_of_home(session),
         shared_with=list(spec.shared_with) if in_charge else None,
         may_share=grantable(terms) if in_charge else [],
     )
 
 
-def template_view(template: Template, namespaces: list[str]) -> TemplateView:
+def coming_stop(session: Session) -> ComingStop | None:
+    warning, at = session.status.condition("StoppingSoon"), session.status.stops_at
+    if warning is None or at is None:
+        return None
+    seconds = max(0, round((at - datetime.now(UTC)).total_seconds(), 1))
+    return ComingStop(reason=warning.reason, at=at, seconds=seconds)
+
+
+def template_view(
+    template: Template, namespaces: list[str], warm: set[tuple[str, str | None]]
+) -> TemplateView:
     spec = template.spec
     return TemplateView(
         name=template.meta.name,
@@ -56,6 +69,7 @@ def template_view(template: Template, namespaces: list[str]) -> TemplateView:
         gpu=spec.resources.default.gpu,
         home_size=spec.persistence.default_size,
         namespaces=namespaces,
+        warm_in=[namespace for namespace in namespaces if (namespace, template.meta.name) in warm],
     )
 
 

@@ -38,8 +38,10 @@ export const signInPath = (page) => `/auth/login?${new URLSearchParams({ next: p
 
 export const inCharge = (session) => session.role === "Owner" || session.role === "Manager";
 
-export const isStopped = (session) => session.phase === "Suspended";
+export const isExpired = (session) => session.phase === "Expired";
 
-/** Suspended, but its Pod is not gone yet. */
+export const isStopped = (session) => session.phase === "Suspended" || isExpired(session);
+
+/** Stopped, but its Pod is not gone yet. */
 export const isStopping = (session) =>
   isStopped(session) && ["Stopping", "NodeUnreachable", "HeldByFinalizer"].includes(session.reason);

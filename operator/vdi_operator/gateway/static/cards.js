@@ -1,7 +1,8 @@
 // How the portal draws a desktop and a template.
 
-import { inCharge, isStopped, isStopping } from "./api.js";
+import { inCharge, isExpired, isStopped, isStopping } from "./api.js";
 import { button, element, icon } from "./dom.js";
+import { STOPPED, WAITS_FOR_A_SEAT, warningOf } from "./stops.js";
 
 const SELF_EVIDENT = ["Starting", "DesktopReady", "Stopping", "Requested", "Deleting"];
 
@@ -27,7 +28,9 @@ function tile(template, protocol) {
 
 function remarkOn(session) {
   if (session.stalled) return element("p", { className: "error" }, session.message);
-  if (session.reason === "LoggedOut") return element("p", {}, "It stopped at a log-out.");
+  if (STOPPED[session.reason]) return element("p", {}, `It ${STOPPED[session.reason]}.`);
+  if (session.reason === "UserLimitReached") return element("p", {}, WAITS_FOR_A_SEAT);
+  if (session.comingStop) return element("p", {}, warningOf(session.comingStop.reason, `at ${moment(session.comingStop.at)}`));
   if (session.reason && !SELF_EVIDENT.includes(session.reason)) return element("p", {}, session.message);
   return session.restartRequired && element("p", {}, "Changes are waiting. Restart it to apply them.");
 }
@@ -39,10 +42,11 @@ export function desktopRow(session, actions) {
     session.role !== "Owner" && session.user,
     `${session.namespace}/${session.name}`,
     running && session.startTime && `since ${moment(session.startTime)}`,
+    session.expiresAt && `${isExpired(session) ? "expired" : "expires"} ${moment(session.expiresAt)}`,
     shares && `shared with ${shares}`,
   ];
   const act = (text, action) => button(text, () => action(session));
-  const stopped = isStopped(session), mine = inCharge(session);
+  const stopped = isStopped(session), mine = inCharge(session), usable = !isExpired(session);
   return element("li", { className: "desktop" },
     tile(session.template, session.protocol),
     element("div", { className: "about" },
@@ -53,11 +57,11 @@ export function desktopRow(session, actions) {
       element("p", { className: "muted" }, facts.filter(Boolean).join(" · ")),
       remarkOn(session)),
     label !== "Deleting" && element("div", { className: "buttons", role: "group", ariaLabel: session.name },
-      mine && (stopped ? act("Start", actions.start) : act("Suspend", actions.suspend)),
+      mine && usable && (stopped ? act("Start", actions.start) : act("Suspend", actions.suspend)),
       mine && !stopped && act("Restart", actions.restart),
       mine && (session.mayShare.length || shares) && act("Share", actions.share),
       mine && act("Delete", actions.remove),
-      session.access && (mine || !stopped) && element("a", { className: "button primary", href: session.path }, "Open")));
+      session.access && usable && (mine || !stopped) && element("a", { className: "button primary", href: session.path }, "Open")));
 }
 
 export function templateCard(template, actions) {

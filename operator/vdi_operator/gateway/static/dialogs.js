@@ -75,6 +75,14 @@ export function askForOptions(template, defaults, create) {
     field("Memory", input("memory", { placeholder: template.memory })),
     field("Time zone", input("timeZone", { value: defaults.timeZone ?? "" })),
     template.namespaces.length > 1 && field("Namespace", select("namespace", template.namespaces.map((one) => [one, one]))));
+  // A warm desktop has started already, so it cannot be given the browser's time zone.
+  const control = (name) => fields.querySelector(`[name=${name}]`), zone = control("timeZone");
+  zone.oninput = () => (fields.onchange = null);
+  fields.onchange = () => {
+    const place = control("namespace")?.value ?? template.namespaces[0];
+    const warm = !control("reclaimPolicy").value && template.warmIn.includes(place);
+    Object.assign(zone, { value: warm ? "" : defaults.timeZone ?? "", placeholder: warm ? "None, for an instant start" : "" });
+  };
   const given = (text) => text.trim() || undefined;
   ask({
     title: `New ${template.displayName}`,

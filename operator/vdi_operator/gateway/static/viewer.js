@@ -1,8 +1,10 @@
 // Follows one session: starts it if a person asked for that, waits for it, shows it, and reconnects.
 
-import { ApiError, api, inCharge, isStopped, isStopping, pathOf, signInPath } from "./api.js";
+import { ApiError, api, inCharge, isExpired, isStopped, isStopping, pathOf, signInPath } from "./api.js";
 import { deliberate, navigationType } from "./arrival.js";
 import { byId, dismiss, notify, setText } from "./dom.js";
+import { STOPPED, WAITS_FOR_A_SEAT } from "./stops.js";
+import { watchForWarnings } from "./warning.js";
 
 const POLL_MS = 500, IDLE_POLL_MS = 3000, LONGEST_RETRY_MS = 5000, STEADY_MS = 5000;
 const POLLS_TO_SETTLE = 6;
@@ -83,11 +85,13 @@ function showWaiting(session) {
   if (session.reason === "Deleting") return show(`${title} is being deleted`, null, { busy: true });
   if (session.stalled && !isStopped(session)) return show(`${title} cannot start`, session.message);
   if (isStopping(session)) return show(`${title} is stopping`, session.message, { busy: true });
+  if (session.reason === "UserLimitReached") return show(`${title} is waiting`, WAITS_FOR_A_SEAT, { busy: true });
   if (!session.settled || !isStopped(session)) {
     const explained = session.reason && !isStopped(session) && session.phase !== "Running";
     return show(`Starting ${title}`, explained ? session.message : null, { busy: true });
   }
-  const headline = session.reason === "LoggedOut" ? `${title} stopped at a log-out` : `${title} is suspended`;
+  const headline = `${title} ${STOPPED[session.reason] ?? "is suspended"}`;
+  if (isExpired(session)) return show(headline, session.message);
   if (!inCharge(session)) return show(headline, `It appears here when ${session.user} starts it.`);
   const detail = session.home === "Temporary" ? null : "The files in its home are kept.";
   show(headline, session.stalled ? session.message : detail, { action: { label: "Start", run: start } });
@@ -133,11 +137,13 @@ async function openVnc(session) {
     const action = { label: "Reload", run: () => location.reload() };
     return show("This desktop cannot be shown", "The viewer could not be loaded.", { action });
   }
-  let connectedAt;
+  let connectedAt, stopWatching;
   const ending = await screen.connect(session, () => {
     connectedAt = Date.now();
     byId("curtain").hidden = true;
+    stopWatching = watchForWarnings(session);
   });
+  stopWatching?.();
   // A desktop that drops each connection at once is tried about once a second.
   if (connectedAt) failures = Date.now() - connectedAt > STEADY_MS ? 0 : 2;
   const lost = connectedAt ? "The connection was lost." : await whyRefused();
@@ -156,7 +162,7 @@ async function step() {
   if (vnc && info.viewerProblem) return show("This desktop cannot be shown", info.viewerProblem);
 
   const running = session.phase === "Running";
-  const starts = mayStart && inCharge(session) && (isStopped(session) || (running && !session.settled));
+  const starts = mayStart && inCharge(session) && !isExpired(session) && (isStopped(session) || (running && !session.settled));
   mayStart = false;
   if (starts) return start().then(() => 0);
   // A change may be about to end this run. But if the operator is away, the desktop must still open.

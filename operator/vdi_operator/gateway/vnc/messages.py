@@ -6,7 +6,7 @@ allowed one. So only whole messages pass, and none whose length a server might r
 
 import struct
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from vdi_operator.api.session import Access
 from vdi_operator.rules.access import Grant
@@ -33,7 +33,7 @@ _HEADERS = {
     QEMU: 12,
 }
 _LOOKING = frozenset({SET_PIXEL_FORMAT, UPDATE_REQUEST, CONTINUOUS_UPDATES, FENCE})
-_ACTING = frozenset({KEY, POINTER, QEMU, SET_DESKTOP_SIZE})
+_INPUT = frozenset({KEY, POINTER, QEMU})
 
 EXTENDED_CLIPBOARD = -1063131698
 _EXTENDED_MOUSE_BUTTONS = -316  # It would make a pointer event's length depend on the server.
@@ -55,9 +55,12 @@ def set_encodings(encodings: Iterable[int]) -> bytes:
 
 
 class ClientMessages:
-    def __init__(self, grant: Grant) -> None:
+    def __init__(self, grant: Grant, on_input: Callable[[], None] = lambda: None) -> None:
+        controls = grant.access is Access.CONTROL
         self._grant = grant
-        self._allowed = _LOOKING | _ACTING if grant.access is Access.CONTROL else _LOOKING
+        self._on_input = on_input
+        self._input = _INPUT if controls else frozenset()
+        self._allowed = _LOOKING | {SET_DESKTOP_SIZE} if controls else _LOOKING
         self._unfinished = bytearray()
 
     @property
@@ -70,7 +73,11 @@ class ClientMessages:
         stream += data
         while start < len(stream) and (end := _end_of_message(stream, start)) <= len(stream):
             message = stream[start:end]
-            passed += message if message[0] in self._allowed else self._vet(message)
+            if message[0] in self._input:
+                passed += message
+                self._on_input()
+            else:
+                passed += message if message[0] in self._allowed else self._vet(message)
             start = end
         del stream[:start]
         return bytes(passed)

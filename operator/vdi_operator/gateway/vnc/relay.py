@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 from aiohttp import WSMsgType, web
 
@@ -40,17 +40,19 @@ async def logged_in(
         yield reader, server_init
 
 
-async def relay(connections: Connections, connection: Connection, ping_seconds: int) -> web.WebSocketResponse:
+async def relay(
+    connections: Connections, connection: Connection, ping_seconds: int, on_input: Callable[[], None]
+) -> web.WebSocketResponse:
     async with logged_in(connections, connection) as (reader, server_init):
         socket = web.WebSocketResponse(
             protocols=["binary"], heartbeat=ping_seconds, compress=False, max_msg_size=MAX_MESSAGE_BYTES
         )
         await socket.prepare(connection.request)
-        greeted = asyncio.Event()
+        greeted, messages = asyncio.Event(), ClientMessages(connection.grant, on_input)
         await connections.guard_websocket(
             connection,
             socket,
-            _to_desktop(socket, reader.writer, ClientMessages(connection.grant), server_init, greeted),
+            _to_desktop(socket, reader.writer, messages, server_init, greeted),
             _to_browser(reader, connection.request, socket, greeted),
         )
         return socket

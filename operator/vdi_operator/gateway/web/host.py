@@ -59,7 +59,7 @@ class DesktopHosts:
             raise
         if connection.display.protocol is Protocol.VNC:
             raise Refusal(404, "This is a VNC desktop. Open it from the portal.")
-        with services.connections.counted(visitor):
+        with services.connections.counted(visitor), services.activity.throughout(uid):
             if is_websocket(request):
                 ping_seconds = services.settings.ping_seconds
                 return await pass_websocket(services.connections, connection, ping_seconds)

@@ -1,0 +1,20 @@
+// The words for why a desktop has stopped, or is about to.
+
+/** By reason. Each follows the desktop's name. */
+export const STOPPED = {
+  LoggedOut: "stopped at a log-out",
+  Idle: "stopped because it was not in use",
+  TimedOut: "stopped at its time limit",
+  Expired: "has expired",
+};
+
+export const WAITS_FOR_A_SEAT =
+  "Its owner already runs as many desktops as one person may. It starts when one of those is suspended.";
+
+const WARNINGS = {
+  Idle: (when) => `This desktop is not in use, and stops ${when}.`,
+  TimedOut: (when) => `This desktop reaches its time limit and stops ${when}. Save your work.`,
+  Expired: (when) => `This desktop expires ${when}, and cannot be started after that. Save your work.`,
+};
+
+export const warningOf = (reason, when) => WARNINGS[reason]?.(when) ?? `This desktop stops ${when}.`;
