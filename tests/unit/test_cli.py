@@ -71,6 +71,18 @@ print(*{name.partition(".")[0] for name in set(sys.modules) - before}, file=sys.
         (["-A", "delete", "work"], 2, '"delete" does not take --all-namespaces'),
         (["share", "work", "--remove"], 2, "Name the user or the group"),
         (["share", "work", "bob", "--remove", "--control"], 2, "--remove takes neither"),
+        (["extend", "work"], 2, "Give either a duration, such as 2h"),
+        (["extend", "work", "2h", "--until=18:00"], 2, "Give either a duration"),
+        *(
+            (["extend", "work", *words.split()], 2, "is not a duration such as 90s, 1h30m or 30d")
+            for words in ("8", "8 hours", "0h", "-2h", "1.5h")
+        ),
+        *(
+            (["extend", "work", f"--until={time}"], 2, "is not a time such as 18:00")
+            for time in ("tomorrow", "25:00", "2027-02-30", "9999-01-01", "")
+        ),
+        (["purge"], 2, "Missing option '--user'"),
+        (["purge", "--user="], 2, "is not a user name"),
     ],
 )
 def test_a_mistake_gets_a_message(vdi, words, code, message):

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from vdi_operator.api.fields import Model
+from vdi_operator.api.meta import Json, Key
 from vdi_operator.api.names import SESSION_ANNOTATION, USER_ANNOTATION
-from vdi_operator.api.session import Session
+from vdi_operator.api.session import Session, UnreadableSession
+from vdi_operator.workload.child import name_of_children
 from vdi_operator.workload.claim import Claim
 
 State = Literal["InUse", "Unused", "Retained", "Terminating"]
@@ -24,17 +26,36 @@ class Home(Model):
     created: datetime | None = None
 
 
-def homes_in(claims: Iterable[Claim], sessions: Iterable[Session]) -> list[Home]:
-    holders = {(session.meta.namespace, session.status.claim_name): session for session in sessions}
+class Record(NamedTuple):
+    session: str
+    user: str
+
+
+def recorded_on(claim: Claim) -> Record | None:
+    """Whose home it is."""
+    session, user = map(claim.meta.annotations.get, (SESSION_ANNOTATION, USER_ANNOTATION))
+    return Record(session, user) if session and user else None
+
+
+def claims_of(pod: Json) -> set[Key]:
+    """Those that it keeps in use."""
+    if pod.get("status", {}).get("phase") in ("Succeeded", "Failed"):
+        return set()
+    sources = filter(None, (volume.get("persistentVolumeClaim") for volume in pod["spec"].get("volumes", ())))
+    return {Key(pod["metadata"]["namespace"], source["claimName"]) for source in sources}
+
+
+def homes_in(claims: Iterable[Claim], sessions: Iterable[Session | UnreadableSession]) -> list[Home]:
+    holders = {Key(session.meta.namespace, _claim_of(session)): session for session in sessions}
     homes = []
     for claim in claims:
         meta, holder = claim.meta, holders.get(claim.meta.key)
-        if {SESSION_ANNOTATION, USER_ANNOTATION} <= meta.annotations.keys():
+        if record := recorded_on(claim):
             home = Home(
                 namespace=meta.namespace,
                 name=meta.name,
-                session=meta.annotations[SESSION_ANNOTATION],
-                user=meta.annotations[USER_ANNOTATION],
+                session=record.session,
+                user=record.user,
                 size=claim.capacity or claim.size,
                 state="Terminating" if meta.deleting else _state(holder),
                 in_use=_state(holder) == "InUse",
@@ -61,7 +82,14 @@ def homes_named_by(sessions: Iterable[Session]) -> list[Home]:
     ]
 
 
-def _state(holder: Session | None) -> State:
+def _claim_of(session: Session | UnreadableSession) -> str:
+    """Also before status names it."""
+    if isinstance(session, Session) and session.spec.persistence.enabled:
+        return name_of_children(session)
+    return session.status.claim_name or ""
+
+
+def _state(holder: Session | UnreadableSession | None) -> State:
     if holder is None:
         return "Retained"
     return "InUse" if holder.status.pod_name else "Unused"

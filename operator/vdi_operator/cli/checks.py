@@ -12,10 +12,11 @@ import aiohttp
 from vdi_operator.actions.preflight import check_crds
 from vdi_operator.actions.tickets import who_am_i
 from vdi_operator.api.meta import Resource, read_time
-from vdi_operator.api.names import OPERATOR_LEASE, viewer_path
-from vdi_operator.api.resources import LEASES, SESSIONS, TEMPLATES
+from vdi_operator.api.names import GATEWAY_LEASE, OPERATOR_LEASE, viewer_path
+from vdi_operator.api.resources import LEASES, POOLS, SESSIONS, TEMPLATES
 from vdi_operator.api.session import Session, UnreadableSession, read_session
 from vdi_operator.cli.cluster import Cluster, unless_forbidden
+from vdi_operator.cli.idle_stops import why_held_off
 from vdi_operator.cli.terminal import Failure
 from vdi_operator.cli.tunnel import find_gateway
 from vdi_operator.kube.errors import ApiError, KubeError
@@ -56,7 +57,15 @@ class Checks:
             findings.append(await _attempt(foundation))
             if findings[-1].result == "failed":
                 return findings
-        rest = (self.rights, self.templates, self.operator, self.gateway, self.policy, self.storage)
+        rest = (
+            self.rights,
+            self.templates,
+            self.operator,
+            self.gateway,
+            self.idle,
+            self.policy,
+            self.storage,
+        )
         return findings + await asyncio.gather(*map(_attempt, (*rest, self.sessions, self.kubectl)))
 
     async def cluster(self) -> Outcome:
@@ -70,7 +79,7 @@ class Checks:
 
     async def crds(self) -> Outcome:
         await check_crds(self._client)
-        return "ok", f"{SESSIONS.api_version} is served."
+        return "ok", f"{SESSIONS.api_version} serves {SESSIONS.kind}, {TEMPLATES.kind} and {POOLS.kind}."
 
     async def rights(self) -> Outcome:
         verbs = ("get", "list", "create", "patch", "delete")
@@ -119,6 +128,16 @@ class Checks:
         except Failure as failure:
             return "warning", f"No session here shows the gateway's address. {failure.message}"
         return "ok", f"Pod {pod} is ready, and you may port-forward to it."
+
+    async def idle(self) -> Outcome:
+        templates = await self._cluster.every(TEMPLATES)
+        if not any(body["spec"].get("lifecycle", {}).get("idleTimeout") for body in templates):
+            return "ok", "No template has an idleTimeout."
+        named = f"metadata.name={GATEWAY_LEASE}"
+        for lease in await self._cluster.installed(LEASES, self._system_namespace, fields=named):
+            if cause := await why_held_off(self._client, lease, (await who_am_i(self._client)).now):
+                return "warning", cause
+        return "ok", "Nothing holds off idle stops."
 
     async def policy(self) -> Outcome:
         for policy in await self._cluster.every(_ADMISSION_POLICIES):

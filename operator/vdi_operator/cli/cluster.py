@@ -11,7 +11,7 @@ import click
 from vdi_operator.actions import sessions, tickets
 from vdi_operator.actions.preflight import check_crds
 from vdi_operator.api.meta import Json, Key, Resource
-from vdi_operator.api.resources import SESSIONS, TEMPLATES
+from vdi_operator.api.resources import PODS, SESSIONS, TEMPLATES
 from vdi_operator.api.session import Session
 from vdi_operator.api.template import Template, read_template
 from vdi_operator.cli.command import USUAL_SYSTEM_NAMESPACE, Flags
@@ -55,6 +55,14 @@ class Cluster:
         if namespace:
             return await within(namespace)
         return await within(USUAL_SYSTEM_NAMESPACE) or await unless_forbidden(within("")) or []
+
+    async def pods_in(self, namespace: str) -> list[Json]:
+        """Empty also if they may not be listed."""
+
+        async def listed() -> list[Json]:
+            return [body async for body in self.client.list(PODS, namespace)]
+
+        return await unless_forbidden(listed()) or []
 
     async def template(self, name: str) -> Template | None:
         """None also if it may not be read."""

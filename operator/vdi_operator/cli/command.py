@@ -36,7 +36,7 @@ def cluster_options(command: F) -> F:
     return command
 
 
-all_namespaces_option = click.option("-A", "--all-namespaces", is_flag=True, help="List across the cluster.")
+all_namespaces_option = click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace.")
 output_option = click.option("-o", "--output", type=OutputFormat(), help="Print the result as data.")
 wait_option = click.option("--wait/--no-wait", default=True, help="Stay until it is done, as by default.")
 timeout_option = click.option(

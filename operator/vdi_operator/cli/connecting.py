@@ -43,6 +43,7 @@ async def connect(cluster: "Cluster", name: str, patience: timedelta, **how: Any
     from vdi_operator.cli import progress
 
     session = await cluster.find(name)
+    progress.refuse_if_expired(session)
     if not progress.is_running(session):
         written = await sessions.start(cluster.client, session)
         note(f'Starting session "{session.meta.name}".')

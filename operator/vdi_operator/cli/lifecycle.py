@@ -76,7 +76,7 @@ def _given(values: "Json") -> "Json":
 async def _create_or_resume(cluster: "Cluster", template: str, stem: str | None, spec: "Json") -> "Json":
     from vdi_operator.actions import sessions
     from vdi_operator.api.meta import Key
-    from vdi_operator.cli.progress import is_running
+    from vdi_operator.cli.progress import is_running, refuse_if_expired
     from vdi_operator.kube.errors import ApiError
 
     if (body := await cluster.own(stem or template)) is None:
@@ -99,6 +99,7 @@ async def _create_or_resume(cluster: "Cluster", template: str, stem: str | None,
         raise Failure(
             f'Session "{session.meta.name}" uses template "{session.spec.template}". Pass another --name.'
         )
+    refuse_if_expired(session)
     if is_running(session) and not spec:
         return body
     written = await sessions.start(cluster.client, session, spec)
@@ -134,10 +135,11 @@ async def _report_start(cluster: "Cluster", written: "Json", wait: bool, patienc
 async def resume(cluster: "Cluster", name: str, wait: bool, patience: timedelta) -> None:
     """Start a stopped desktop, without opening it."""
     from vdi_operator.actions import sessions
+    from vdi_operator.cli.progress import refuse_if_expired
 
-    await _report_start(
-        cluster, await sessions.start(cluster.client, await cluster.find(name)), wait, patience
-    )
+    session = await cluster.find(name)
+    refuse_if_expired(session)
+    await _report_start(cluster, await sessions.start(cluster.client, session), wait, patience)
 
 
 @click.command()
@@ -149,9 +151,11 @@ async def resume(cluster: "Cluster", name: str, wait: bool, patience: timedelta)
 async def restart(cluster: "Cluster", name: str, wait: bool, patience: timedelta) -> None:
     """End a desktop's programs and start it anew."""
     from vdi_operator.actions import sessions
+    from vdi_operator.cli.progress import refuse_if_expired
 
-    written = await sessions.restart(cluster.client, await cluster.find(name))
-    await _report_start(cluster, written, wait, patience)
+    session = await cluster.find(name)
+    refuse_if_expired(session)
+    await _report_start(cluster, await sessions.restart(cluster.client, session), wait, patience)
 
 
 @click.command()

@@ -6,7 +6,18 @@ from typing import Any
 import click
 
 from vdi_operator import __version__
-from vdi_operator.cli import completion, connecting, doctor, lifecycle, listing, pods, servers, sharing
+from vdi_operator.cli import (
+    completion,
+    connecting,
+    doctor,
+    extending,
+    lifecycle,
+    listing,
+    pods,
+    purging,
+    servers,
+    sharing,
+)
 from vdi_operator.cli.command import all_namespaces_option, cluster_options, output_option
 
 
@@ -17,10 +28,12 @@ from vdi_operator.cli.command import all_namespaces_option, cluster_options, out
         lifecycle.suspend,
         lifecycle.resume,
         lifecycle.restart,
+        extending.extend,
         lifecycle.delete,
         connecting.connect,
         listing.list_sessions,
         listing.homes,
+        purging.purge,
         sharing.share,
         pods.logs,
         pods.execute,

@@ -1,7 +1,7 @@
 """Types of command-line value."""
 
 import re
-from datetime import timedelta
+from datetime import UTC, datetime, time, timedelta
 
 import click
 
@@ -79,6 +79,34 @@ class Duration(click.ParamType):  # type: ignore[type-arg,unused-ignore]
             return length_of(value)
         except ValueError as error:
             self.fail(f"{value!r} is {error}", param, ctx)
+
+
+class Moment(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+    """Without an offset it is this machine's local time. A time of day stays one: its date needs a clock."""
+
+    name = "time"
+
+    def convert(
+        self, value: str, param: click.Parameter | None, ctx: click.Context | None
+    ) -> datetime | time:
+        try:
+            if re.fullmatch("[0-9]{1,2}:[0-9]{2}", value):
+                return time.fromisoformat(value.zfill(5))
+            if re.match("2[0-8][0-9]{2}-[0-9]{2}-[0-9]{2}", value):
+                return datetime.fromisoformat(value).astimezone(UTC).replace(microsecond=0)
+        except ValueError:
+            pass
+        advice = "such as 18:00, 2027-07-01 or 2027-07-01T18:00Z"
+        raise click.BadParameter(f"{value!r} is not a time {advice}", ctx, param)
+
+
+class UserName(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+    name = "name"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if not 0 < len(value) <= 254 or value != value.strip():
+            self.fail(f"{value!r} is not a user name such as alice@example.com", param, ctx)
+        return value
 
 
 class OutputFormat(click.Choice[str]):

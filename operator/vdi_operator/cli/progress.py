@@ -12,6 +12,7 @@ from vdi_operator.api.session import Session, State
 from vdi_operator.api.status import Phase
 from vdi_operator.cli.terminal import Failure, note
 from vdi_operator.kube.client import Client
+from vdi_operator.rules.limits import moment
 from vdi_operator.rules.run import awaits_operator
 
 _SILENCE_SECONDS = 10
@@ -22,16 +23,35 @@ def is_running(session: Session) -> bool:
     return session.status.phase is Phase.RUNNING and not awaits_operator(session)
 
 
+def refuse_if_expired(session: Session) -> None:
+    if session.status.phase is Phase.EXPIRED and not awaits_operator(session):
+        name, at = session.meta.name, session.status.expires_at
+        # An expiry that the spec did not ask for is the template's.
+        advice = (
+            f'Give it more time, as with "kubectl vdi extend {name} 7d".'
+            if at is None or (session.spec.expires_at and session.spec.expires_at <= at)
+            else f'Its template\'s maxLifetime is over. For a new one, first run "kubectl vdi delete {name}".'
+        )
+        raise Failure(
+            f'Session "{name}" expired{f" at {moment(at)}" if at else ""}, and cannot start. {advice}'
+        )
+
+
+async def until_seen(client: Client, written: Json, patience: timedelta) -> Json:
+    return await _follow(client, written, lambda _: True, patience)
+
+
 async def until_running(client: Client, written: Json, patience: timedelta) -> Json:
     def arrived(session: Session) -> bool:
         name, status = session.meta.name, session.status
+        refuse_if_expired(session)
         if status.phase is Phase.FAILED:
             raise Failure(f'Session "{name}" cannot start ({status.reason}): {status.message}')
         if status.phase in (Phase.SUSPENDED, Phase.TERMINATING):
             raise Failure(f'Session "{name}" was stopped meanwhile: {status.message}')
         return status.phase is Phase.RUNNING
 
-    return await _follow(client, written, arrived, patience)
+    return _with_warning(await _follow(client, written, arrived, patience))
 
 
 async def until_suspended(client: Client, written: Json, patience: timedelta) -> Json:
@@ -40,7 +60,7 @@ async def until_suspended(client: Client, written: Json, patience: timedelta) ->
             raise Failure(f'Session "{session.meta.name}" was started again meanwhile.')
         return session.status.pod_name is None
 
-    return await _follow(client, written, arrived, patience)
+    return _with_warning(await _follow(client, written, arrived, patience))
 
 
 async def _follow(
@@ -67,6 +87,11 @@ async def _follow(
         if live is None or live["metadata"]["uid"] != first.meta.uid:
             raise Failure(f'Session "{name}" was deleted meanwhile.')
         body, session = live, sessions.readable(live)
-    if trouble := session.status.condition("Stalled") or session.status.condition("RestartRequired"):
+    return body
+
+
+def _with_warning(body: Json) -> Json:
+    status = sessions.readable(body).status
+    if trouble := status.condition("Stalled") or status.condition("RestartRequired"):
         note(f"Warning: {trouble.message}")
     return body

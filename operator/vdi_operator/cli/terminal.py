@@ -4,7 +4,7 @@ import json
 import signal
 import sys
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import click
 
@@ -29,11 +29,11 @@ def note(text: str) -> None:
     click.echo(plain(text), err=True)
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, err: bool = False) -> None:
     lines = [[plain(cell) for cell in row] for row in (headings, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        click.echo("   ".join(map(str.ljust, line, widths)).rstrip())
+        click.echo("   ".join(map(str.ljust, line, widths)).rstrip(), err=err)
 
 
 def dump(value: object, style: str) -> None:
@@ -44,7 +44,11 @@ def dump(value: object, style: str) -> None:
 
 
 def age(since: datetime) -> str:
-    seconds = max(0, int((datetime.now(UTC) - since).total_seconds()))
+    return roughly(datetime.now(UTC) - since)
+
+
+def roughly(span: timedelta) -> str:
+    seconds = max(0, int(span.total_seconds()))
     for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
         if seconds >= 2 * length:
             return f"{seconds // length}{unit}"

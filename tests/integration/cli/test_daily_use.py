@@ -52,7 +52,8 @@ def test_a_home_outlasts_suspend_restart_and_delete(alice, admin, desktops, kube
 
     assert "Its home is kept" in alice.vdi("suspend", template).stdout
     assert session.children("Pod") == []
-    assert alice.vdi("homes").stdout.split()[5:] == [name_of(home), session.name, alice.user, "2Gi", "Unused"]
+    row = alice.vdi("homes").stdout.splitlines()[1].split()
+    assert row == [name_of(home), session.name, alice.user, "2Gi", "Unused", "no"]
 
     resumed = alice.json("resume", session.name)["status"]
     restarted = alice.json("restart", template)["status"]
@@ -61,12 +62,7 @@ def test_a_home_outlasts_suspend_restart_and_delete(alice, admin, desktops, kube
 
     assert f'"{name_of(home)}" is kept' in alice.vdi("delete", template).stdout
     [left] = admin.json("homes", "-n", namespace)["items"]
-    assert (left["user"], left["size"], left["state"], left["inUse"]) == (
-        alice.user,
-        "2Gi",
-        "Retained",
-        False,
-    )
+    assert (left["user"], left["size"], left["state"]) == (alice.user, "2Gi", "Retained")
 
     alice.vdi("start", template, "--no-connect")
     assert uid(session.claim()) == uid(home)

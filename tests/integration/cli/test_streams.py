@@ -26,6 +26,20 @@ def test_exec_runs_a_command_and_logs_stay_text(admin, desktops, namespace):
     assert r"\x1b[2Jgrüß" in log.splitlines()
 
 
+def test_exec_and_logs_reach_a_claimed_warm_pod(admin, desktops, kube, namespace):
+    kube.create("VDIPool", "warm", spec={"template": desktops.default_template.name})
+    eventually(lambda: kube.get("VDIPool", "warm")["status"]["readyReplicas"])
+    [warm] = kube.list("Pod", "vdi-operator.dev/pool")
+    session = desktops.running("work", persistence={"enabled": False})
+    assert session.status()["podName"] == name_of(warm)
+
+    admin.vdi("-n", namespace, "exec", "work", "--", "sh", "-c", "echo claimed > /proc/1/fd/1")
+
+    eventually(
+        lambda: admin.vdi("-n", namespace, "logs", "work").stdout, lambda log: "claimed" in log.split()
+    )
+
+
 def test_the_tunnel_role_is_enough_to_reach_a_desktop_until_ctrl_c(alice, desktops, gateway, kube, follow):
     session = desktops.running("work", user=alice.user)
     system, rbac = kube.within(install.NAMESPACE), {"apiGroup": "rbac.authorization.k8s.io"}

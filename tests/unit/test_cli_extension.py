@@ -1,0 +1,107 @@
+"""Which stop `vdi extend` moves, and how far."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from vdi_operator.actions.extension import Allowance, Refused, Stop, spelt
+from vdi_operator.actions.sessions import readable
+from vdi_operator.api.fields import length_of
+from vdi_operator.api.template import Lifecycle
+from vdi_operator.rules.limits import beyond_the_template, moment
+
+NOW = datetime(2027, 1, 8, 12, tzinfo=UTC)
+HOUR, DAY = timedelta(hours=1), timedelta(days=1)
+STOPPED = {"phase": "Suspended", "startTime": None}
+
+
+def allowance(spec, lifecycle, status=None):
+    """Created a day ago, and running for an hour."""
+    metadata = {"name": "work", "uid": "1", "resourceVersion": "1", "creationTimestamp": moment(NOW - DAY)}
+    body = {
+        "metadata": metadata,
+        "spec": {"user": "alice", "template": "xfce"} | spec,
+        "status": {"phase": "Running", "startTime": moment(NOW - HOUR)} | (status or {}),
+    }
+    return Allowance(readable(body), Lifecycle.model_validate(lifecycle), NOW)
+
+
+def warned(reason):
+    condition = {"type": "StoppingSoon", "status": "True", "reason": reason, "message": ""}
+    return {"conditions": [condition | {"observedGeneration": 1, "lastTransitionTime": NOW}]}
+
+
+@pytest.mark.parametrize(
+    ("spec", "lifecycle", "status", "wish", "stop"),
+    [
+        ({"timeout": "8h", "expiresAt": NOW + DAY}, {}, {}, HOUR, Stop.RUN),
+        ({"timeout": "8h", "expiresAt": NOW + HOUR}, {}, {}, HOUR, Stop.EXPIRY),
+        ({"timeout": "8h", "expiresAt": NOW + DAY}, {}, STOPPED, HOUR, Stop.EXPIRY),
+        ({"timeout": "8h", "expiresAt": NOW + DAY}, {}, STOPPED | {"stoppedBy": "TimedOut"}, HOUR, Stop.RUN),
+        ({"timeout": "8h", "expiresAt": NOW}, {}, STOPPED | {"stoppedBy": "TimedOut"}, HOUR, Stop.EXPIRY),
+        ({"timeout": "8h"}, {"idleTimeout": "30m"}, {}, HOUR, Stop.RUN),
+        ({"timeout": "8h"}, {"idleTimeout": "30m"}, warned("Idle"), HOUR, Stop.IDLE),
+        ({}, {"idleTimeout": "30m", "maxLifetime": "180d"}, {}, HOUR, Stop.IDLE),
+        ({"expiresAt": NOW + 9 * DAY}, {"idleTimeout": "30m"}, {}, 30 * DAY, Stop.EXPIRY),
+    ],
+)
+def test_without_a_flag_the_stop_in_the_way_is_meant(spec, lifecycle, status, wish, stop):
+    assert allowance(spec, lifecycle, status).stop_in_the_way(wish) is stop
+
+
+def test_a_job_that_the_template_would_cut_off_is_refused():
+    with pytest.raises(Refused, match=r"maxRunTime is 12h\. The most is 11h more"):
+        allowance({}, {"maxRunTime": "12h"}).extend(Stop.IDLE, 20 * HOUR)
+
+
+def test_an_earlier_stop_that_was_not_moved_is_pointed_out():
+    time = allowance({"timeout": "2h", "expiresAt": NOW + 2 * HOUR}, {})
+
+    run, expiry = time.cautions([time.extend(Stop.IDLE, 3 * HOUR)])
+
+    assert ("--run" in run, "--expiry" in expiry) == (True, True)
+    assert time.cautions([time.extend(stop, 3 * HOUR) for stop in Stop]) == []
+
+
+lengths = st.integers(1, 4 * 86400).map(lambda seconds: timedelta(seconds=seconds))
+durations = lengths.map(spelt)
+times = lengths.map(lambda length: NOW - DAY + length)
+
+
+@settings(derandomize=True, max_examples=300)
+@given(
+    st.fixed_dictionaries({}, optional={"timeout": durations, "expiresAt": times, "keepAwakeUntil": times}),
+    st.fixed_dictionaries({}, optional={"maxRunTime": durations, "maxLifetime": durations}),
+    st.sampled_from([{}, STOPPED]),
+    st.sampled_from(Stop),
+    lengths | times,
+)
+def test_an_extension_never_shortens_and_never_breaks_the_template(spec, lifecycle, status, stop, wish):
+    def ends(time):
+        never = datetime.max.replace(tzinfo=UTC)
+        return (
+            time.run_length or timedelta.max,
+            time.expiry or never,
+            time.session.spec.keep_awake_until or NOW,
+        )
+
+    before = allowance(spec, lifecycle, status)
+    try:
+        value = before.extend(stop, wish).value
+    except Refused:
+        value = None
+    after = allowance(spec | ({str(stop): value} if value else {}), lifecycle, status)
+
+    assert all(new >= old for old, new in zip(ends(before), ends(after), strict=True))
+    assert (ends(after) != ends(before)) == bool(value)
+    assert beyond_the_template(before.session, before.lifecycle) or not beyond_the_template(
+        after.session, after.lifecycle
+    )
+
+
+@settings(derandomize=True, max_examples=100)
+@given(lengths)
+def test_a_spelt_duration_reads_back(length):
+    assert length_of(spelt(length)) == length
