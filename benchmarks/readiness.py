@@ -1,0 +1,221 @@
+"""How soon a warm desktop is Running, and how soon an idle-stopped one shows a picture again.
+
+Run as root: `python benchmarks/readiness.py`. It boots the embedded cluster, and exits 1 if a target is missed.
+It also checks that a claimed desktop takes its password, and that a pool's image is pre-pulled.
+"""
+
+import base64
+import contextlib
+import queue
+import secrets
+import sys
+import time
+from collections.abc import Iterator
+from statistics import median
+
+from starts import (
+    HOME_SIZE,
+    LIMITS,
+    PASSWORD,
+    PORT,
+    TIMEOUT,
+    Stage,
+    create_claim,
+    create_pod,
+    poll,
+    report,
+    runs_asked_for,
+    staged,
+    take_turns,
+)
+
+from vdi_testkit import install
+from vdi_testkit.clusters.local import free_ports
+from vdi_testkit.gateway import SESSION_NAMESPACE, deployed_gateway
+from vdi_testkit.images import ImageName
+from vdi_testkit.kube import Object, name_of, uid
+from vdi_testkit.provider import Provider
+from vdi_testkit.sessions import Desktops, Session, Template
+from vdi_testkit.visitor import Visitor, api_path
+from vdi_testkit.vnc import PasswordRefusedError, VncClient
+from vdi_testkit.waiting import eventually
+from vdi_testkit.watcher import Watcher
+
+CLAIM_TARGET, WAKE_TARGET = 0.1, 1.25
+USER = "alice@example.com"
+POOL = "warm"
+VIEWER_POLL_SECONDS = 0.5
+"""POLL_MS in the gateway's viewer.js."""
+
+
+@contextlib.contextmanager
+def signed_in(stage: Stage) -> Iterator[Visitor]:
+    """A user at the chart's gateway Pod."""
+    cluster, url, [port] = stage.cluster, install.gateway_url(stage.cluster), free_ports(1)
+    stage.kube.create("Namespace", SESSION_NAMESPACE)
+    role = {"kind": "ClusterRole", "name": f"{install.RELEASE}-user"}
+    stage.kube.create("RoleBinding", "user", roleRef=role, subjects=[{"kind": "User", "name": USER}])
+    with (
+        Provider(stage.directory, cluster.expose(port), port, f"{url}/auth/callback") as provider,
+        deployed_gateway(cluster, stage.directory, url, provider) as gateway,
+        gateway.server,
+    ):
+        yield gateway.sign_in(USER)
+
+
+def pool_status(stage: Stage) -> Object:
+    status: Object = stage.kube.get("VDIPool", POOL)["status"]
+    return status
+
+
+def settle(stage: Stage, pods: int) -> None:
+    """Nothing may start or stop beside the next run."""
+
+    def phases() -> list[bool]:
+        return [
+            "deletionTimestamp" not in pod["metadata"] and pod["status"]["containerStatuses"][0]["ready"]
+            for pod in stage.kube.list("Pod")
+        ]
+
+    eventually(phases, lambda ready: ready == [True] * pods, what=f"{pods} ready Pods", timeout=TIMEOUT)
+
+
+def time_to_running(desktops: Desktops, template: Template) -> tuple[float, Session]:
+    name, arrivals = f"desk-{secrets.token_hex(3)}", queue.Queue[float]()
+
+    def on_change(session: Object) -> None:
+        if name_of(session) == name and session["status"].get("phase") == "Running":
+            arrivals.put(time.monotonic())
+
+    with Watcher(desktops.kube, "VDISession", on_change):
+        started = time.monotonic()
+        session = desktops.create(name, user=USER, template=template, persistence={"enabled": False})
+        return arrivals.get(timeout=TIMEOUT) - started, session
+
+
+def check_password(stage: Stage, visitor: Visitor, session: Session) -> None:
+    address = session.pod()["status"]["podIP"]
+    password = base64.b64decode(eventually(lambda: session.child("Secret"))["data"]["password"]).decode()
+    for client in (VncClient(stage.cluster.dial(address, PORT), password), visitor.vnc(session)):
+        with client:
+            client.frame()
+    with contextlib.suppress(PasswordRefusedError):
+        VncClient(stage.cluster.dial(address, PORT), PASSWORD).close()
+        sys.exit("A claimed desktop took a wrong password.")
+
+
+def warm_against_cold(stage: Stage, visitor: Visitor, image: ImageName, runs: int) -> bool:
+    kube, desktops = stage.kube, Desktops(stage.kube, stage.images[image])
+    pooled, unpooled = (desktops.template(resources={"default": LIMITS}) for _ in range(2))
+    kube.create("VDIPool", POOL, spec={"template": pooled.name, "replicas": 1, "prePull": True})
+    eventually(
+        lambda: pool_status(stage),
+        lambda status: (
+            (status["reason"], status["readyReplicas"], status["pulledNodes"]) == ("PoolReady", 1, 1)
+        ),
+        what="a warm desktop and a ready DaemonSet",
+        timeout=TIMEOUT,
+    )
+
+    def run(template: Template) -> float:
+        settle(stage, pods=2)  # The warm one and the DaemonSet's.
+        eventually(lambda: pool_status(stage)["readyReplicas"], what="the pool to be full")
+        before = {uid(pod) for pod in kube.list("Pod")}
+        seconds, session = time_to_running(desktops, template)
+        if (uid(session.pod()) in before) != (template is pooled):
+            sys.exit(f"Session {session.name} did not start in the way that was to be timed.")
+        if template is pooled:
+            check_password(stage, visitor, session)
+        session.delete()
+        return seconds
+
+    seconds = take_turns({"cold start": lambda: run(unpooled), "warm claim": lambda: run(pooled)}, runs)
+    kube.delete("VDIPool", POOL)
+    settle(stage, pods=0)
+    return report(f"From create to Running, {image} image", seconds, CLAIM_TARGET)
+
+
+def time_bare_pod(stage: Stage) -> float:
+    def painted() -> bool:
+        if address := stage.kube.get("Pod", "bare")["status"].get("podIP"):
+            with (
+                contextlib.suppress(OSError),
+                VncClient(stage.cluster.dial(address, PORT), PASSWORD) as client,
+            ):
+                client.frame()
+                return True
+        return False
+
+    started = time.monotonic()
+    create_pod(stage.kube, "bare", stage.images["full"])
+    poll(painted, "the bare Pod's first frame")
+    elapsed = time.monotonic() - started
+    stage.kube.delete("Pod", "bare")
+    settle(stage, pods=0)
+    return elapsed
+
+
+def time_wake(stage: Stage, visitor: Visitor, session: Session, steps: list[dict[str, float]]) -> float:
+    """Makes the calls that the viewer makes, at its pace. `steps` gains the times along the way."""
+    seen: dict[str, float] = {}
+
+    def note(step: str) -> None:
+        seen.setdefault(step, time.monotonic() - started)
+
+    def on_pod(pod: Object) -> None:
+        note("Pod created")
+        for container in pod["status"].get("containerStatuses", []):
+            if "running" in container["state"]:
+                note("container running")
+            if container["ready"]:
+                note("Pod ready")
+
+    def running() -> bool:
+        view = visitor.get(api_path(session)).json()
+        return bool(view["phase"] == "Running" and view["settled"])
+
+    with Watcher(stage.kube, "Pod", on_pod):
+        started = time.monotonic()
+        if (answer := visitor.post(api_path(session, "start"))).status != 200:
+            sys.exit(f"The gateway did not start the desktop: {answer.data!r}")
+        poll(running, "the desktop to wake", every=VIEWER_POLL_SECONDS)
+        note("viewer knows")
+        with visitor.vnc(session) as client:
+            client.frame()
+            note("first frame")
+    steps.append(seen)
+    session.reaches("Suspended", "Idle", TIMEOUT)
+    settle(stage, pods=0)
+    return seen["first frame"]
+
+
+def wake_against_bare_pod(stage: Stage, visitor: Visitor, runs: int) -> bool:
+    desktops = Desktops(stage.kube, stage.images["full"])
+    template = desktops.template(resources={"default": LIMITS}, lifecycle={"idleTimeout": "3s"})
+    # Each has run once, so that both find a home that is bound and has been used.
+    session = desktops.create(template=template, persistence={"size": HOME_SIZE})
+    session.reaches("Suspended", "Idle", TIMEOUT)
+    create_claim(stage.kube, "bare")
+    time_bare_pod(stage)
+
+    steps: list[dict[str, float]] = []
+    ways = {
+        "bare Pod": lambda: time_bare_pod(stage),
+        "idle-stopped": lambda: time_wake(stage, visitor, session, steps),
+    }
+    met = report("From opening to the first frame, full image", take_turns(ways, runs), WAKE_TARGET)
+    for step in steps[0]:
+        print(f"    {step:<18}at {median(seen[step] for seen in steps):.2f} s")
+    return met
+
+
+def main() -> int:
+    runs = runs_asked_for(__doc__)
+    with staged("full", "minimal") as stage, signed_in(stage) as visitor:
+        met = [warm_against_cold(stage, visitor, image, runs) for image in stage.images]
+        met.append(wake_against_bare_pod(stage, visitor, runs))
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
