@@ -161,6 +161,15 @@ def test_what_holds_a_pool_up_is_reported_until_it_is_gone(desktops, kube, kubel
     assert condition(pool.reaches("PoolReady"), "Ready")["status"] == "True"
 
 
+def test_a_warm_pod_that_cannot_leave_a_lost_node_is_reported(pool, kube, kubelet):
+    kubelet.lose_node()
+    pool.reaches("NodeUnreachable")
+    kube.delete_all("Pod")
+    consistently(lambda: kube.get("VDIPool", pool.name)["status"]["reason"] == "NodeUnreachable")
+    kubelet.restore_node()
+    pool.reaches("PoolReady")
+
+
 @pytest.mark.api_only
 def test_pre_pulling_follows_the_templates_image_and_nodes(desktops, kube):
     placed = {"nodeSelector": {"pool": "desktops"}, "imagePullSecrets": [{"name": "registry"}]}

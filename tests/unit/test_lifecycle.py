@@ -29,7 +29,7 @@ class World:
 
     def judge(self):
         stored = session(annotations=self.annotations, status=self.status, **self.spec)
-        lifecycle = template(lifecycle=self.lifecycle).spec.lifecycle
+        lifecycle = None if self.lifecycle is None else template(lifecycle=self.lifecycle).spec.lifecycle
         return should_run(
             stored, Circumstances(lifecycle, self.started, False, Reports(self.reports_since)), self.now
         )
@@ -125,6 +125,32 @@ def test_a_limit_that_a_template_gains_gives_a_whole_warning(limit):
     world.look()
     world.wait(60 * MINUTE)
     assert [(at, warned_at) for _, at, _, warned_at in world.stops] == [(edited + WARNING, edited)]
+
+
+def test_a_lowered_timeout_gives_a_warning_too():
+    world = World({}, timeout="8h")
+    world.wait(120 * MINUTE)
+    world.spec, edited = {"timeout": "1h"}, world.now
+    world.look()
+    world.wait(60 * MINUTE)
+    assert [stop[1] for stop in world.stops] == [edited + WARNING]
+
+
+def test_deadlines_outlast_their_template():
+    world = World(lifecycle := {"maxRunTime": "1h", "maxLifetime": "2h"})
+    world.lifecycle = None
+    world.look()
+    world.wait(180 * MINUTE)
+    world.lifecycle = lifecycle
+    world.annotate(WAKE_ANNOTATION)
+    assert [stop[:2] for stop in world.stops] == [("TimedOut", NOW + 60 * MINUTE)]
+    assert (world.verdict.stop, world.verdict.status.expires_at) == ("Expired", NOW + 120 * MINUTE)
+
+
+def test_a_run_that_times_out_just_after_a_scheduled_start_is_followed_by_another():
+    world = World({"maxRunTime": "65m"}, schedule={"start": "0 10 * * *"})
+    world.wait(600 * MINUTE)
+    assert [at - NOW for _, at, _, _ in world.stops] == [65 * MINUTE, 130 * MINUTE]
 
 
 def test_a_wake_that_comes_as_the_run_ends_starts_a_new_one():

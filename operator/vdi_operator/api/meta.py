@@ -45,6 +45,8 @@ class Meta:
     annotations: Mapping[str, str]
     owners: Mapping[str, str]
     """The kinds of its owners, by UID."""
+    orphans: bool
+    """Its deletion is to leave its children."""
 
     @classmethod
     def read(cls, body: Mapping[str, Any]) -> Self:
@@ -59,6 +61,7 @@ class Meta:
             labels=metadata.get("labels", {}),
             annotations={k: v for k, v in metadata.get("annotations", {}).items() if k != _LAST_APPLIED},
             owners={owner["uid"]: owner["kind"] for owner in metadata.get("ownerReferences", ())},
+            orphans="orphan" in metadata.get("finalizers", ()),
         )
 
     @property

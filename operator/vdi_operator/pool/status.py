@@ -16,6 +16,7 @@ def status_of(snapshot: Snapshot, refusal: Problem | None, now: datetime) -> Poo
     spec, current, pre_pull = snapshot.spec, snapshot.current, snapshot.pre_pull
     ready = sum(pod.ready_since is not None for pod in current)
     problem = snapshot.obstacle or refusal or next(filter(None, map(_trouble, current)), None)
+    problem = problem or next(filter(None, map(_hold_up, snapshot.pods)), None)
     if ready < spec.replicas:
         problem = problem or waiting(Reason.STARTING, f"{ready} of {spec.replicas} warm desktops are ready.")
     if spec.pre_pull and not (pre_pull and pre_pull.pulled == pre_pull.nodes):
@@ -60,6 +61,15 @@ def _trouble(pod: Pod) -> Problem | None:
     if pod.unschedulable is not None and not pod.gates:
         return waiting(
             Reason.UNSCHEDULABLE, f"No node can take a warm desktop: {pod.unschedulable.rstrip('.')}."
+        )
+    return None
+
+
+def _hold_up(pod: Pod) -> Problem | None:
+    """Also for a Pod that is going, which keeps its place until it has gone."""
+    if pod.held_by:
+        return waiting(
+            Reason.HELD_BY_FINALIZER, f'The finalizer "{pod.held_by}" keeps Pod "{pod.meta.name}".'
         )
     if pod.node_silent:
         return waiting(Reason.NODE_UNREACHABLE, f'Node "{pod.node}" does not answer for a warm desktop.')

@@ -1,4 +1,4 @@
-"""When each limit in time stops a desktop."""
+"""When each limit in time stops a desktop. Without its template, what status has announced stands."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -8,6 +8,8 @@ from vdi_operator.api.fields import length_of
 from vdi_operator.api.session import Session
 from vdi_operator.api.template import Lifecycle
 from vdi_operator.rules.problem import Problem, Reason, stalled
+
+_NO_LIMITS = Lifecycle()
 
 
 class Limit(NamedTuple):
@@ -40,28 +42,34 @@ def warning_period(lifecycle: Lifecycle, limit: timedelta) -> timedelta:
     return max(timedelta(), min(length_of(lifecycle.warning_period), limit / 2))
 
 
-def expiry(session: Session, lifecycle: Lifecycle, now: datetime) -> Limit | None:
-    created = session.meta.created
-    most = _after(created, lifecycle.max_lifetime)
-    return _earlier(
-        Reason.EXPIRED, lifecycle, created, session.spec.expires_at, most, session.status.expires_at, now
-    )
+def expiry(session: Session, lifecycle: Lifecycle | None, now: datetime) -> Limit | None:
+    created, announced = session.meta.created, session.status.expires_at
+    most = _after(created, lifecycle.max_lifetime) if lifecycle else announced
+    limits = [_limit(Reason.EXPIRED, lifecycle, created, most, announced, now)]
+    if own := session.spec.expires_at:  # Setting it to now is how a session is ended at once.
+        warning = warning_period(lifecycle or _NO_LIMITS, own - created)
+        limits.append(Limit(_with_notice(own, announced, now), Reason.EXPIRED, warning))
+    return min(filter(None, limits), default=None)
 
 
-def end_of_run(session: Session, lifecycle: Lifecycle, started: datetime, now: datetime) -> Limit | None:
-    own, most = _after(started, session.spec.timeout), _after(started, lifecycle.max_run_time)
-    return _earlier(Reason.TIMED_OUT, lifecycle, started, own, most, session.status.times_out_at, now)
+def end_of_run(
+    session: Session, lifecycle: Lifecycle | None, started: datetime, now: datetime
+) -> Limit | None:
+    announced = session.status.times_out_at
+    most = _after(started, lifecycle.max_run_time) if lifecycle else announced
+    due = min(filter(None, [most, _after(started, session.spec.timeout)]), default=None)
+    return _limit(Reason.TIMED_OUT, lifecycle, started, due, announced, now)
 
 
 def idle_stop(
     session: Session,
-    lifecycle: Lifecycle,
+    lifecycle: Lifecycle | None,
     last_used: datetime,
     kept_until: datetime | None,
     trusted_since: datetime | None,
     now: datetime,
 ) -> Limit | None:
-    if lifecycle.idle_timeout is None or trusted_since is None:
+    if lifecycle is None or lifecycle.idle_timeout is None or trusted_since is None:
         return None
     timeout = length_of(lifecycle.idle_timeout)
     warning = warning_period(lifecycle, timeout)
@@ -98,25 +106,18 @@ def _after(begin: datetime, duration: str | None) -> datetime | None:
     return begin + length_of(duration) if duration else None
 
 
-def _earlier(
+def _limit(
     reason: Reason,
-    lifecycle: Lifecycle,
+    lifecycle: Lifecycle | None,
     begin: datetime,
-    own: datetime | None,
-    of_template: datetime | None,
+    due: datetime | None,
     announced: datetime | None,
     now: datetime,
 ) -> Limit | None:
-    """The session's own limit was asked for, so it needs no notice. An edit of the template does."""
-    limits = []
-    if own:
-        limits.append(
-            Limit(_with_notice(own, announced, now), reason, warning_period(lifecycle, own - begin))
-        )
-    if of_template:
-        warning = warning_period(lifecycle, of_template - begin)
-        limits.append(Limit(_with_notice(of_template, announced, now + warning), reason, warning))
-    return min(limits, default=None)
+    if due is None:
+        return None
+    warning = warning_period(lifecycle or _NO_LIMITS, due - begin)
+    return Limit(_with_notice(due, announced, now + warning), reason, warning)
 
 
 def _with_notice(due: datetime, announced: datetime | None, earliest: datetime) -> datetime:

@@ -15,7 +15,8 @@ from vdi_operator.rules.schedule import Timetable, timetable
 
 @dataclass(frozen=True, slots=True)
 class Circumstances:
-    lifecycle: Lifecycle = Lifecycle()  # noqa: RUF009 (it is frozen)
+    lifecycle: Lifecycle | None = None
+    """None while the template is missing or unreadable."""
     started: datetime | None = None
     """When the present desktop became ready. None before that, and once it is on its way out."""
     logged_out: bool = False
@@ -56,7 +57,15 @@ def should_run(session: Session, given: Circumstances, now: datetime) -> Verdict
         # A wake stays unread until this Pod is going, and then starts a new run.
         status = session.status.model_copy(update={"stopped_by": str(Reason.TIMED_OUT)})
     else:
-        status = _after_signals(session, table, given.logged_out, now)
+        # A run from before a scheduled start may end inside its keepFor. That start then begins the next.
+        cut_short = (
+            started
+            and times_out
+            and table.started
+            and table.kept_until
+            and (started < table.started and times_out.at < table.kept_until)
+        )
+        status = _after_signals(session, None if cut_short else table.started, given.logged_out, now)
     status = status.model_copy(
         update={
             "expires_at": expires and expires.at,
@@ -66,7 +75,7 @@ def should_run(session: Session, given: Circumstances, now: datetime) -> Verdict
     )
 
     if expires and now >= expires.at:
-        grace = lifecycle.delete_after_expiry
+        grace = lifecycle and lifecycle.delete_after_expiry
         due = expires.at + length_of(grace) if grace else None
         overdue = due is not None and now >= due
         return Verdict(Reason.EXPIRED, status, deadline=None if overdue else due, delete=overdue)
@@ -88,12 +97,14 @@ def should_run(session: Session, given: Circumstances, now: datetime) -> Verdict
     return Verdict(stop, status, warning, min((time for time in times if time and time > now), default=None))
 
 
-def _after_signals(session: Session, table: Timetable, logged_out: bool, now: datetime) -> SessionStatus:
+def _after_signals(
+    session: Session, start: datetime | None, logged_out: bool, now: datetime
+) -> SessionStatus:
     """Takes note of activity, and of all that counts as a wake."""
     status = session.status
     wake = _seen(session, WAKE_ANNOTATION, status.observed_wake)
     activity = _seen(session, ACTIVITY_ANNOTATION, status.observed_activity)
-    scheduled = max(filter(None, [table.started, status.last_schedule_time]), default=None)
+    scheduled = max(filter(None, [start, status.last_schedule_time]), default=None)
     # Two edits that we never saw apart may have been Suspended and then Running.
     toggled = status.stopped_by is not None and session.meta.generation - status.observed_generation >= 2
     woken = toggled or wake != status.observed_wake or scheduled != status.last_schedule_time

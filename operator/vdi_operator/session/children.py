@@ -5,10 +5,12 @@ from typing import Any
 from vdi_operator.api.meta import Json, Key, Meta, Resource
 from vdi_operator.api.names import MANAGED_BY_LABEL, PRODUCT
 from vdi_operator.api.resources import PODS
+from vdi_operator.api.session import Session
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import ApiError, Unreachable
 from vdi_operator.kube.writes import Create, Delete, Patch, Write
 from vdi_operator.session.caches import Caches
+from vdi_operator.workload.child import name_of_children
 from vdi_operator.workload.secret import Secret
 
 
@@ -87,6 +89,13 @@ class Children:
         self._unwatched.pop(resource, None)
         if resource in self._caches:
             self._caches[resource].evict(meta.key, meta.uid, version, notify=False)
+
+
+async def look_for_pod(client: Client, caches: Caches, session: Session) -> None:
+    """Ahead of the watch."""
+    body = await client.get(PODS, Key(session.meta.namespace, name_of_children(session)))
+    if body and _is_labelled(body):
+        caches.pods.put(body)
 
 
 def _is_labelled(body: Json) -> bool:

@@ -7,7 +7,7 @@ from vdi_operator.api.names import BUILD_ANNOTATION, viewer_path
 from vdi_operator.api.resources import PODS, SESSIONS
 from vdi_operator.api.session import Session, UnreadableSession
 from vdi_operator.api.status import Phase, SessionStatus
-from vdi_operator.api.template import Lifecycle, Template, TemplateSpec, UnreadableTemplate
+from vdi_operator.api.template import Template, TemplateSpec, UnreadableTemplate
 from vdi_operator.kube.writes import Create, Delete
 from vdi_operator.rules.access import share_over_the_limit
 from vdi_operator.rules.conditions import Note, note_of
@@ -44,7 +44,7 @@ class Plan:
     retry: bool = False
     deadline: datetime | None = None
     starts: bool = False
-    """Its step gives the session a desktop."""
+    """Its step gives the session a desktop, or its status names a warm one."""
 
 
 def plan(snapshot: Snapshot, now: datetime) -> Plan:
@@ -84,6 +84,8 @@ def plan(snapshot: Snapshot, now: datetime) -> Plan:
         parts.append(make_way(snapshot, PODS, snapshot.pod.meta))
     elif wanted and snapshot.cap_reached:
         parts.append(Part(blocker=_over_the_cap(snapshot.cap_reached)))
+    if snapshot.second_pod:
+        parts.append(attempt(snapshot, Delete(PODS, snapshot.second_pod.meta)))
     if isinstance(governing, Template):
         parts.append(Part(notice=share_over_the_limit(session.spec, governing)))
     parts += [start, Part(notice=never_starts(session.spec, now), deadline=verdict.deadline)]
@@ -104,11 +106,18 @@ def plan(snapshot: Snapshot, now: datetime) -> Plan:
         status=with_standing(facts, session.meta, standing, now),
         retry=any(part.retry for part in parts),
         deadline=min((part.deadline for part in parts if part.deadline), default=None),
+        starts=warm is not None and snapshot.chosen is None,
     )
 
 
 def plan_hands_off(session: Session | UnreadableSession, pod: Pod | None, now: datetime) -> Plan:
-    """For a session that is being deleted or cannot be read. Its children stay as they are."""
+    """For a session that is being deleted or cannot be read. Its children stay as they are.
+
+    But a desktop ends, or a finalizer would be a way round every limit.
+    """
+    meta = session.meta
+    if meta.deleting and not meta.orphans and pod and meta.uid in pod.meta.owners and not pod.meta.deleting:
+        return Plan((Delete(PODS, pod.meta, if_unchanged=True),))
     if isinstance(session, UnreadableSession) and not session.meta.deleting:
         message = f"The session cannot be read: {session.problem}. Correct it."
         problem = stalled(Reason.INVALID_SESSION, message)
@@ -134,7 +143,7 @@ def _circumstances(
 ) -> Circumstances:
     session = snapshot.session
     return Circumstances(
-        lifecycle=template.spec.lifecycle if isinstance(template, Template) else Lifecycle(),
+        lifecycle=template.spec.lifecycle if isinstance(template, Template) else None,
         started=start_time_of(pod, session.status) if pod and not pod.meta.deleting else None,
         logged_out=_newly_logged_out(session, pod),
         reports=snapshot.reports,

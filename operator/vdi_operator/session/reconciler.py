@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from vdi_operator.api.meta import Key, Meta
 from vdi_operator.api.resources import CLAIMS, PODS, POLICIES, SECRETS, SERVICES, SESSIONS, TEMPLATES
-from vdi_operator.api.session import Session, UnreadableSession
+from vdi_operator.api.session import Session, State, UnreadableSession
 from vdi_operator.api.status import SessionStatus
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import ApiError, KubeError
@@ -17,7 +19,7 @@ from vdi_operator.rules.limits import Reports
 from vdi_operator.rules.password import KeyRing
 from vdi_operator.rules.problem import Reason
 from vdi_operator.session.caches import Caches
-from vdi_operator.session.children import Children, Stale
+from vdi_operator.session.children import Children, Stale, look_for_pod
 from vdi_operator.session.metrics import count_transition
 from vdi_operator.session.ownership import belongs_to
 from vdi_operator.session.plan import Plan, plan, plan_hands_off
@@ -58,7 +60,8 @@ class SessionReconciler:
         # A session seen for the first time has just come from the watch. Any other may have been deleted,
         # and the loss of its children may have reached us before that news.
         is_new = confirmed = first.status.observed_generation < 0
-        await self._find_template(first)
+        if isinstance(first, Session):
+            await self._catch_up(first)
 
         for _ in range(_MOST_ROUNDS):
             session = self._caches.sessions.get(key)
@@ -67,18 +70,21 @@ class SessionReconciler:
             planned = self._plan(session, children, warnings)
             if planned.status == session.status:
                 return Result(planned.retry, planned.deadline)
-            if planned.status:
-                await self._report(session, planned.status)
-            elif not confirmed:
+            if planned.steps and not confirmed:
                 await self._refresh(session.meta)
                 confirmed = True
-            elif planned.starts and self._seats and isinstance(session, Session):
-                async with self._seats.turn(session) as free:
-                    if free:
-                        await self._apply(planned, children, warnings, look_first=not is_new)
-            else:
-                await self._apply(planned, children, warnings, look_first=not is_new)
+                continue
+            async with self._turn(session, planned) as may_go_on:
+                if may_go_on and planned.status:
+                    await self._report(session, planned.status)
+                elif may_go_on:
+                    await self._apply(planned, children, warnings, look_first=not is_new)
         return Result(retry=True)
+
+    def _turn(self, session: Session | UnreadableSession, planned: Plan) -> AbstractAsyncContextManager[bool]:
+        if planned.starts and self._seats and isinstance(session, Session):
+            return self._seats.turn(session)
+        return nullcontext(True)
 
     def _plan(
         self, session: Session | UnreadableSession, children: Children, warnings: Mapping[str, str | None]
@@ -86,10 +92,14 @@ class SessionReconciler:
         now, namespace, templates = datetime.now(UTC), session.meta.namespace, self._caches.templates
         if isinstance(session, UnreadableSession) or session.meta.deleting:
             pod = self._caches.pods.get(Key(namespace, session.status.pod_name or ""))
+            if children.refusals:
+                return replace(plan_hands_off(session, None, now), retry=True)
             return plan_hands_off(session, pod, now)
         child = Key(namespace, name_of_children(session))
         named = self._caches.pods.get(Key(namespace, session.status.pod_name or ""))
-        pod = named if named and belongs_to(session, named.meta) else children.get(PODS, child)
+        cold = children.get(PODS, child)
+        pod = named if named and belongs_to(session, named.meta) else cold
+        second = cold and cold is not pod and not cold.meta.deleting and belongs_to(session, cold.meta)
         waits = pod is None and named and named.is_warm and not named.meta.deleting
         full = pod is None and self._seats and self._seats.are_taken(session)
         snapshot = Snapshot(
@@ -107,6 +117,7 @@ class SessionReconciler:
             if pod
             else [pod for pod in self._caches.warm_pods(session) if not self._caches.is_chosen(pod)],
             chosen=named if waits else None,
+            second_pod=cold if second else None,
             reports=self._reports(),
             cap_reached=self._seats.limit if self._seats and full else None,
             refusals=children.refusals,
@@ -140,16 +151,21 @@ class SessionReconciler:
                 children.refusals[SESSIONS] = error
         await self._refresh(session)
 
-    async def _find_template(self, session: Session | UnreadableSession) -> None:
-        """A template that was applied together with its session may still be on its way through the watch."""
-        if isinstance(session, Session) and session.status.reason != Reason.TEMPLATE_NOT_FOUND:
-            key = Key("", session.spec.template)
-            # So may an edit, and a warm Pod of the old template would stay for the whole run.
-            may_claim = session.status.start_time is None and self._caches.warm_pods(session)
-            if (may_claim or not self._caches.templates.get(key)) and (
-                body := await self._client.get(TEMPLATES, key)
-            ):
-                self._caches.templates.put(body)
+    async def _catch_up(self, session: Session) -> None:
+        """Reads live what may still be on its way through a watch, where that would do lasting harm."""
+        status, key = session.status, Key("", session.spec.template)
+        pod = self._caches.pods.get(Key(session.meta.namespace, status.pod_name or ""))
+        has_desktop = pod and not (pod.is_warm or pod.finished or pod.meta.deleting)
+        may_claim = (
+            not has_desktop and session.spec.state is State.RUNNING and self._caches.warm_pods(session)
+        )
+        may_be_deleted = status.expires_at and status.expires_at <= datetime.now(UTC)
+        # A template is often applied together with its session.
+        missing = not self._caches.templates.get(key) and status.reason != Reason.TEMPLATE_NOT_FOUND
+        if (missing or may_claim or may_be_deleted) and (body := await self._client.get(TEMPLATES, key)):
+            self._caches.templates.put(body)
+        if may_claim and status.observed_generation >= 0:  # A cold start may have lost its reply.
+            await look_for_pod(self._client, self._caches, session)
 
     async def _refresh(self, meta: Meta) -> None:
         if body := await self._client.get(SESSIONS, meta.key):

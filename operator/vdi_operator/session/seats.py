@@ -7,18 +7,17 @@ from weakref import WeakValueDictionary
 
 from vdi_operator.api.meta import Key
 from vdi_operator.api.names import SESSION_UID_LABEL
-from vdi_operator.api.resources import PODS
 from vdi_operator.api.session import Session, UnreadableSession
 from vdi_operator.api.status import Phase
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.index import Index
 from vdi_operator.session.caches import Caches
-from vdi_operator.workload.child import name_of_children
+from vdi_operator.session.children import look_for_pod
 from vdi_operator.workload.pod_state import Pod
 
 
 class Seats:
-    """A Pod holds a seat until it is gone. So does a desktop that is between two Pods of one run."""
+    """A Pod holds a seat until it is gone. So does a session that is between two Pods, or has chosen one."""
 
     def __init__(self, client: Client, caches: Caches, limit: int, enqueue: Callable[[Key], None]) -> None:
         self.limit = limit
@@ -49,10 +48,7 @@ class Seats:
         """A lost reply, or the last leader's final write, may have left one that the watch has yet to show."""
         for other in self._sessions[session.spec.user]:
             if isinstance(other, Session) and other.meta.uid != session.meta.uid:
-                for name in filter(None, {name_of_children(other), other.status.pod_name}):
-                    body = await self._client.get(PODS, Key(other.meta.namespace, name))
-                    if body and other.meta.uid in (pod := Pod.read(body)).meta.owners and pod.user:
-                        self._caches.pods.put(body)
+                await look_for_pod(self._client, self._caches, other)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if old and (new is None or new.user != old.user):
@@ -75,4 +71,8 @@ def _user_of(session: Session | UnreadableSession) -> str | None:
 
 def _is_in_a_run(session: Session | UnreadableSession) -> bool:
     status = session.status
-    return status.start_time is not None and status.phase not in (Phase.SUSPENDED, Phase.EXPIRED)
+    return status.pod_uid is not None and status.phase not in (
+        Phase.SUSPENDED,
+        Phase.EXPIRED,
+        Phase.TERMINATING,
+    )

@@ -44,6 +44,8 @@ class Snapshot:
     """Pools' Pods of its template that no other session has chosen."""
     chosen: Pod | None = None
     """The Pod that status names, while that is still a pool's."""
+    second_pod: Pod | None = None
+    """One whose creation seemed to fail, and landed after a warm one was taken."""
     reports: Reports = field(default_factory=Reports)
     cap_reached: int | None = None
     """The cap on a user's running desktops, if their other sessions fill it."""

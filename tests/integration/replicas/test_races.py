@@ -106,6 +106,25 @@ def test_the_cap_holds_under_concurrent_creates(proxy, start_replica, desktops, 
     places[1].kube.delete_all("VDISession")
 
 
+def test_sessions_over_the_cap_waste_no_warm_pod_and_take_no_restarting_ones_seat(
+    start_replica, desktops, kube
+):
+    start_replica("--max-running-per-user=1")
+    pool, user = Pool.create(kube, desktops.default_template, replicas=4), f"{kube.namespace}@example.com"
+    pool.reaches("PoolReady")
+    warm = set(map(uid, pool.pods()))
+
+    sessions = at_once(4, lambda number: desktops.create(f"s{number}", user=user, persistence=TEMPORARY))
+
+    [winner] = eventually(lambda: [one for one in sessions if one.status().get("phase") == "Running"])
+    for waiting in set(sessions) - {winner}:
+        waiting.reaches("Pending", "UserLimitReached")
+    assert warm <= set(map(uid, kube.list("Pod")))
+    old = winner.pod()
+    kube.delete("Pod", name_of(old))
+    winner.runs_anew(old)
+
+
 def test_usage_counts_while_a_desktop_holds_a_node(start_replica, desktops, kubelet, namespace):
     kubelet.add_node(namespace, resources={"nvidia.com/gpu": "2"})
     replica, template = start_replica(), desktops.template(resources={"default": {"gpu": 2}})
