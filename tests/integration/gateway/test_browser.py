@@ -225,17 +225,17 @@ def test_a_ticket_link_opens_the_desktop_once(pages, cluster, desktops, namespac
     expect(latecomer.get_by_role("heading")).to_have_text("This link no longer works")
 
 
-def test_an_unused_desktop_warns_stops_and_wakes_only_when_it_is_opened(pages, desktops, alice, tmp_path):
+def test_an_unused_desktop_warns_stops_and_wakes_only_when_it_is_opened(pages, desktops, alice):
     template = desktops.template(displayName="Terminal")
     session = desktops.running(user=alice, template=template)
     page = pages.signed_in(alice)
-    page.clock.set_system_time("2001-01-01T00:00:00Z")
+    # A wrong clock. Playwright's own would hide from the page how it was navigated to.
+    page.add_init_script("{ const now = Date.now; Date.now = () => now() - 86_400_000; }")
     opened(page, session)
     banner = page.locator("#warning")
 
     template.edit(lifecycle={"idleTimeout": "20s"})
     expect(banner).to_contain_text(re.compile(r"is not in use, and stops in 0:(0[1-9]|1[01])\."))
-    page.screenshot(path=tmp_path / "banner.png")
     banner.get_by_role("button", name="Keep working").click()
     expect(banner).to_be_hidden()
     assert session.status()["phase"] == "Running"
