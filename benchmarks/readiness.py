@@ -13,6 +13,7 @@ import time
 from collections.abc import Iterator
 from statistics import median
 
+import yaml
 from starts import (
     HOME_SIZE,
     LIMITS,
@@ -44,7 +45,7 @@ from vdi_testkit.watcher import Watcher
 CLAIM_TARGET, WAKE_TARGET = 0.1, 1.25
 USER = "alice@example.com"
 POOL = "warm"
-VIEWER_POLL_SECONDS = 0.5
+VIEWER_POLL_SECONDS = 0.2
 """POLL_MS in the gateway's viewer.js."""
 
 
@@ -191,7 +192,10 @@ def time_wake(stage: Stage, visitor: Visitor, session: Session, steps: list[dict
 
 def wake_against_bare_pod(stage: Stage, visitor: Visitor, runs: int) -> bool:
     desktops = Desktops(stage.kube, stage.images["full"])
-    template = desktops.template(resources={"default": LIMITS}, lifecycle={"idleTimeout": "3s"})
+    shipped = yaml.safe_load((install.CHART / "values.yaml").read_text())["defaultTemplate"]["spec"]
+    template = desktops.template(
+        resources={"default": LIMITS}, lifecycle={"idleTimeout": "3s"}, podTemplate=shipped["podTemplate"]
+    )
     # Each has run once, so that both find a home that is bound and has been used.
     session = desktops.create(template=template, persistence={"size": HOME_SIZE})
     session.reaches("Suspended", "Idle", TIMEOUT)

@@ -191,6 +191,11 @@ defaultTemplate:
       default: {cpu: 2, memory: 2Gi}
       max: {cpu: 4, memory: 16Gi, gpu: 0}
     persistence: {defaultSize: 10Gi, maxSize: 100Gi}
+    podTemplate:
+      spec:
+        containers:
+          # Quicker than the default probe. It is in images/desktop: for another image, set podTemplate to null.
+          - {name: desktop, startupProbe: {exec: {command: [wait-for-display]}, timeoutSeconds: 30}}
 
 rbac:
   # Add rights on sessions to the built-in roles view, edit and admin.

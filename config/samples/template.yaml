@@ -14,3 +14,8 @@ spec:
     maxSize: 100Gi
   lifecycle:
     startTimeout: 10m
+  podTemplate:
+    spec:
+      containers:
+        # Quicker than the default probe. The command is in images/desktop: drop this for another image.
+        - {name: desktop, startupProbe: {exec: {command: [wait-for-display]}, timeoutSeconds: 30}}

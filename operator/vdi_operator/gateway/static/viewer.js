@@ -6,8 +6,8 @@ import { byId, dismiss, notify, setText } from "./dom.js";
 import { STOPPED, WAITS_FOR_A_SEAT } from "./stops.js";
 import { watchForWarnings } from "./warning.js";
 
-const POLL_MS = 500, IDLE_POLL_MS = 3000, LONGEST_RETRY_MS = 5000, STEADY_MS = 5000;
-const POLLS_TO_SETTLE = 6;
+const POLL_MS = 200, IDLE_POLL_MS = 3000, LONGEST_RETRY_MS = 5000, STEADY_MS = 5000;
+const POLLS_TO_SETTLE = 15, QUICK_POLLS = 50;
 
 // The reasons in the gateway's close frames. What follows from each shows in the session that is read next.
 const ENDINGS = {
@@ -170,7 +170,8 @@ async function step() {
   if (running && (session.settled || unsettledPolls > POLLS_TO_SETTLE)) return vnc ? openVnc(session) : openHttp(session);
   failures = 0;
   showWaiting(session);
-  return session.settled ? IDLE_POLL_MS : POLL_MS;
+  if (session.settled) return IDLE_POLL_MS;
+  return unsettledPolls > QUICK_POLLS ? 5 * POLL_MS : POLL_MS;
 }
 
 async function follow() {
