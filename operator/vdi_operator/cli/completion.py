@@ -24,8 +24,12 @@ def _completer(
 
         from vdi_operator.cli.cluster import run
 
+        async def in_time(cluster: "Cluster") -> set[str]:
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                return await names(cluster)
+
         try:
-            found = run(Flags.of(ctx), lambda cluster: asyncio.wait_for(names(cluster), _PATIENCE_SECONDS))
+            found = run(Flags.of(ctx), in_time)
         except (click.ClickException, TimeoutError):
             return []  # An error would land in the middle of the line being typed.
         return sorted(name for name in found if name.startswith(begun))

@@ -46,7 +46,8 @@ class Pulses:
             before, reports = self.reports(), Reports()
             if self._needed():
                 try:
-                    lease = await asyncio.wait_for(self._client.get(LEASES, self._key), _LONGEST_GAP_SECONDS)
+                    async with asyncio.timeout(_LONGEST_GAP_SECONDS):
+                        lease = await self._client.get(LEASES, self._key)
                 except (KubeError, TimeoutError) as error:
                     log.debug("Cannot read Lease %s: %r", self._key, error)
                 else:

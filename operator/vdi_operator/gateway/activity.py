@@ -88,7 +88,8 @@ class Activity:
             if use.unsent or use.open_requests or use.owed_since is not None
         ]
         try:
-            await asyncio.wait_for(asyncio.gather(*waiting), _FLUSH_SECONDS)
+            async with asyncio.timeout(_FLUSH_SECONDS):
+                await asyncio.gather(*waiting)
         except TimeoutError:
             return False
         return True

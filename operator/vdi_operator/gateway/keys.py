@@ -53,7 +53,8 @@ class Keys:
             await asyncio.sleep(max(0, self._read_at + _SHORTEST_PAUSE_SECONDS - time.monotonic()))
             self._read_at = time.monotonic()
             try:
-                secret = await asyncio.wait_for(self._client.get(SECRETS, self._key), 3)
+                async with asyncio.timeout(3):
+                    secret = await self._client.get(SECRETS, self._key)
             except (KubeError, TimeoutError) as error:
                 log.warning("Cannot read Secret %s: %s", self._key, str(error) or "no answer")
                 return

@@ -56,8 +56,9 @@ class Elector:
         while True:
             pause = _POLL_SECONDS
             try:
-                if await asyncio.wait_for(self._campaign(), _ATTEMPT_SECONDS):
-                    pause = _RENEW_SECONDS
+                async with asyncio.timeout(_ATTEMPT_SECONDS):
+                    if await self._campaign():
+                        pause = _RENEW_SECONDS
             except (KubeError, TimeoutError) as error:
                 if isinstance(error, ApiError) and error.code == 404 and "namespaces" in str(error):
                     raise KubeError(

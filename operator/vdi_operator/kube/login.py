@@ -116,7 +116,8 @@ class Login:
                 self._loader = self._loader or KubeConfigLoader(
                     KubeConfigMerger(self._paths).config, self._context, config_base_path=None
                 )
-                await asyncio.wait_for(self._loader.load_and_set(self.configuration), _PLUGIN_SECONDS)
+                async with asyncio.timeout(_PLUGIN_SECONDS):
+                    await self._loader.load_and_set(self.configuration)
                 self.namespace = self._loader.current_context["context"].get("namespace") or "default"
         except Exception as error:  # The loader lets a malformed file raise anything.
             source = "this Pod's service account" if self.in_pod else f"the kubeconfig at {self._paths}"

@@ -45,7 +45,8 @@ class Sweeper:
                 continue
             self.synced.set()
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._requested.wait(), _PERIOD_SECONDS)
+                async with asyncio.timeout(_PERIOD_SECONDS):
+                    await self._requested.wait()
 
     async def _sweep(self, cache: Cache[Any], namespaces: Sequence[str]) -> None:
         # Only what was cached before the list began can be judged by it.

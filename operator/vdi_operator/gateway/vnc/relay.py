@@ -73,7 +73,8 @@ async def _to_desktop(
     greeted: asyncio.Event,
 ) -> Ending:
     try:
-        data = await asyncio.wait_for(greet(socket, server_init), _HANDSHAKE_SECONDS)
+        async with asyncio.timeout(_HANDSHAKE_SECONDS):
+            data = await greet(socket, server_init)
         greeted.set()
         while True:
             if passed := messages.feed(data):
