@@ -114,14 +114,13 @@ def test_a_flurry_of_edits_ends_in_the_last_one(desktops):
 
 
 @pytest.mark.api_only
-def test_a_session_that_a_finalizer_holds_shows_terminating_and_gets_no_new_pod(desktops, kube):
+def test_a_session_that_a_finalizer_holds_shows_terminating_and_loses_its_desktop(desktops, kube):
     session = desktops.running(metadata={"finalizers": ["example.com/billing"]})
     try:
         kube.delete("VDISession", session.name)
         status = session.reaches("Terminating", "Deleting")
         assert condition(status, "Ready")["status"] == "False"
 
-        kube.delete("Pod", name_of(session.pod()))
         eventually(lambda: session.children("Pod"), lambda pods: not pods)
         consistently(lambda: session.children("Pod"), lambda pods: not pods, what="having no Pod")
     finally:

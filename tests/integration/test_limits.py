@@ -139,14 +139,6 @@ def test_naming_another_template_lifts_no_limit_of_a_running_desktop(desktops):
     session.reaches("Suspended", "TimedOut")
 
 
-def test_a_finalizer_keeps_a_deleted_session_but_not_its_desktop(desktops, kube):
-    session = desktops.running(metadata={"finalizers": ["example.com/for-ever"]})
-    kube.delete("VDISession", session.name)
-    eventually(lambda: session.children("Pod"), lambda pods: not pods)
-    session.reaches("Terminating")
-    kube.patch("VDISession", session.name, {"metadata": {"finalizers": None}})
-
-
 def test_a_schedule_starts_a_stopped_desktop_with_its_home_once(desktops, kubelet):
     session = desktops.running(
         template=desktops.template(lifecycle={"idleTimeout": "2s"}), timeZone="Asia/Kathmandu"

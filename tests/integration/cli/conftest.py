@@ -1,6 +1,8 @@
 import contextlib
+import functools
 import json
 import os
+import signal
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,7 +54,11 @@ class Terminal:
     @contextlib.contextmanager
     def background(self, *arguments):
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        with subprocess.Popen([install.VDI, *arguments], env=self.environment(), **streams) as process:
+        # A suite that is run as a shell's background job would hand down its deafness to Ctrl-C.
+        hear = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        with subprocess.Popen(
+            [install.VDI, *arguments], preexec_fn=hear, env=self.environment(), **streams
+        ) as process:
             try:
                 yield process
             finally:
