@@ -1,5 +1,6 @@
 """The commands that an administrator runs."""
 
+import gc
 import os
 import signal
 from collections.abc import Awaitable, Callable
@@ -64,6 +65,8 @@ def _serve(options: dict[str, Any], run: Callable[["Client", str, tuple[str, ...
         finally:
             await client.close()
 
+    # Decoded JSON is many short-lived objects, and the default has the collector walk the caches for them.
+    gc.set_threshold(50_000)
     configure_logging(options["log_level"], options["log_format"])
     try:
         uvloop.run(main())

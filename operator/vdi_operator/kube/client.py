@@ -3,6 +3,7 @@
 Its typed API classes cost 186 MiB to import, so objects stay JSON here and the caller types them.
 """
 
+import asyncio
 import json
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Self
@@ -40,11 +41,16 @@ def _is_brief(error: BaseException) -> bool:
     return isinstance(error, Unreachable) and not isinstance(error.__cause__, TimeoutError)
 
 
-def _pause(attempt: tenacity.RetryCallState) -> float:
-    error = attempt.outcome.exception() if attempt.outcome else None
-    if isinstance(error, ApiError) and error.retry_after:
-        return min(error.retry_after, 10)
-    return 0.1 * attempt.attempt_number
+def _pause(error: BaseException | None) -> float:
+    return min(error.retry_after, 10) if isinstance(error, ApiError) and error.retry_after else 0.15
+
+
+_twice_more = tenacity.retry(
+    retry=tenacity.retry_if_exception(_is_brief),
+    wait=lambda attempt: _pause(attempt.outcome.exception() if attempt.outcome else None),
+    stop=tenacity.stop_after_attempt(2),
+    reraise=True,
+)
 
 
 class Client:
@@ -139,14 +145,14 @@ class Client:
     ) -> Json:
         if query:
             path += "?" + urlencode({name: value for name, value in query.items() if value})
-        return await self._send(method, path, body, headers or {})
+        try:  # Round every call, tenacity would take a tenth of the operator's CPU.
+            return await self._send(method, path, body, headers or {})
+        except KubeError as error:
+            if not _is_brief(error):
+                raise
+            await asyncio.sleep(_pause(error))
+        return await _twice_more(self._send)(method, path, body, headers or {})
 
-    @tenacity.retry(
-        retry=tenacity.retry_if_exception(_is_brief),
-        wait=_pause,
-        stop=tenacity.stop_after_attempt(3),
-        reraise=True,
-    )
     async def _send(self, method: str, path: str, body: object, headers: Mapping[str, str]) -> Json:
         seconds = REQUEST_SECONDS if method == "GET" else min(REQUEST_SECONDS, self._write_window())
         if seconds <= 0:

@@ -6,6 +6,8 @@ import ssl
 import time
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from kubernetes.aio.client.api_client import ApiClient
@@ -38,7 +40,9 @@ class Login:
     async def open(cls, kubeconfig: str | None = None, context: str | None = None) -> Self:
         login = cls(kubeconfig, context)
         await login._load()
-        login.configuration.client_session_kwargs = {"middlewares": (login.authorize,)}
+        # aiohttp would look for a proxy and a .netrc at every request, each on a thread.
+        login.configuration.proxy = login.configuration.proxy or _proxy_from_environment(login.server)
+        login.configuration.client_session_kwargs = {"middlewares": (login.authorize,), "trust_env": False}
         try:
             login.api = ApiClient(login.configuration)
         except OSError as error:
@@ -65,7 +69,6 @@ class Login:
             connector=aiohttp.TCPConnector(limit=0, ssl=self.tls),
             headers={"User-Agent": self.user_agent},
             proxy=self.configuration.proxy,
-            trust_env=True,
             middlewares=(*middlewares, self.authorize),
         )
 
@@ -126,3 +129,8 @@ class Login:
 
     def _files(self) -> list[str]:
         return [path for path in self._paths.split(os.pathsep) if Path(path).expanduser().is_file()]
+
+
+def _proxy_from_environment(server: str) -> str | None:
+    address = urlsplit(server)
+    return None if proxy_bypass(address.hostname or "") else getproxies().get(address.scheme)

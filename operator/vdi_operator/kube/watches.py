@@ -79,11 +79,25 @@ class Watches:
         return response
 
 
+class _NoDiffs(kopf.DiffBaseStorage):
+    """kopf would copy every object at every event, for a diff that no handler of ours reads."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        return None
+
+
 def _settings(watch_seconds: int) -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.peering.standalone = True  # Peering pauses equal replicas. A Lease elects one.
     settings.scanning.disabled = True  # It would need rights on CRDs and namespaces.
     settings.posting.enabled = False
+    settings.persistence.diffbase_storage = _NoDiffs()
     # The server ends each watch on time, so a longer silence means that the connection hangs.
     settings.watching.server_timeout = watch_seconds
     settings.watching.inactivity_timeout = watch_seconds + 3
