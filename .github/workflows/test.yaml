@@ -28,7 +28,7 @@ jobs:
   envtest:
     name: envtest (Kubernetes ${{ matrix.kubernetes }})
     runs-on: ubuntu-24.04
-    timeout-minutes: 30
+    timeout-minutes: 45
     strategy:
       fail-fast: false
       matrix:

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import contextlib
+import json
 import socket
 import ssl
 import threading
@@ -10,13 +11,18 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 import aiohttp
 import yaml
 from aiohttp import web
 
+from vdi_testkit.kube import Object
+
 _PASSED_HEADERS = ("Accept", "Authorization", "Content-Type", "User-Agent")
+_KEPT_HEADERS = ("Content-Type", "Retry-After")
+
+Break = Literal["cut", "expire", "stall"]
 
 
 @dataclass(frozen=True)
@@ -24,14 +30,24 @@ class Call:
     method: str
     resource: str
     """Such as "pods" or "vdisessions/status"."""
+    namespace: str | None = None
+    body: bytes = b""
 
     @classmethod
-    def of(cls, request: web.BaseRequest) -> Self:
-        parts = request.path.strip("/").split("/")
+    def of(cls, method: str, path: str, body: bytes) -> Self:
+        parts, namespace = path.strip("/").split("/"), None
         parts = parts[2 if parts[0] == "api" else 3 :]
         if len(parts) > 2 and parts[0] == "namespaces":
-            parts = parts[2:]
-        return cls(request.method, "/".join(parts[::2]))
+            namespace, parts = parts[1], parts[2:]
+        return cls(method, "/".join(parts[::2]), namespace, body)
+
+    @property
+    def is_write(self) -> bool:
+        """Leases and reviews aside."""
+        return self.method != "GET" and not self.resource.endswith(("leases", "reviews"))
+
+
+When = Callable[[Call], object]
 
 
 class FaultProxy:
@@ -41,24 +57,46 @@ class FaultProxy:
         config = yaml.safe_load(kubeconfig.read_text())
         cluster = config["clusters"][0]["cluster"]
         self._server = cluster["server"]
-        self._tls = ssl.create_default_context(
-            cadata=base64.b64decode(cluster["certificate-authority-data"]).decode()
-        )
+        authority = base64.b64decode(cluster["certificate-authority-data"]).decode()
+        self._tls = ssl.create_default_context(cadata=authority)
         self._listener = socket.create_server(("127.0.0.1", 0))
         config["clusters"][0]["cluster"] = {"server": f"http://127.0.0.1:{self._listener.getsockname()[1]}"}
         path.touch(mode=0o600)
         path.write_text(yaml.safe_dump(config))
         self.kubeconfig = path
+        self.writes: list[Call] = []
+        """Those that took effect."""
+        self._watches: set[asyncio.Queue[tuple[float, bytes] | Break]] = set()
+        self.mend()
+
+    def mend(self) -> None:
+        """Ends every fault. A watch that has stalled stays so."""
         self._lags: dict[str, float] = {}
-        self._loses_reply: Callable[[Call], bool] = lambda _: False
+        self._loses_reply: When = lambda _: False
+        self._refuses: When = lambda _: False
+        self._code, self._times = 500, 0.0
+        self._crash: tuple[int, Callable[[], object]] | None = None
+
+    def refuse(self, code: int, when: When = lambda call: call.is_write, times: float = float("inf")) -> None:
+        """Such calls get this status, and do not reach the API server. A 429 has Retry-After."""
+        self._refuses, self._code, self._times = when, code, times
+
+    def lose_replies(self, when: When) -> None:
+        """Such calls take effect, and their caller sees the connection break."""
+        self._loses_reply = when
+
+    def crash_after(self, count: int, kill: Callable[[], object]) -> None:
+        """Calls `kill` once this many more writes have taken effect, before the last one's reply."""
+        self._crash = len(self.writes) + count, kill
 
     def lag_watches(self, seconds: float, *resources: str) -> None:
         """From now on, events about these resources arrive this late."""
         self._lags |= dict.fromkeys(resources, seconds)
 
-    def lose_replies(self, when: Callable[[Call], bool]) -> None:
-        """Such calls take effect, and their caller sees the connection break."""
-        self._loses_reply = when
+    def break_watches(self, how: Break) -> None:
+        """Every open watch loses its connection, is told that its version has expired (410), or goes silent."""
+        for watch in list(self._watches):
+            self._loop.call_soon_threadsafe(watch.put_nowait, how)
 
     def __enter__(self) -> Self:
         self._loop = asyncio.new_event_loop()
@@ -88,47 +126,84 @@ class FaultProxy:
             await runner.cleanup()
 
     async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
-        call = Call.of(request)
-        headers = {name: request.headers[name] for name in _PASSED_HEADERS if name in request.headers}
+        call = Call.of(request.method, request.path, await request.read())
+        if self._times > 0 and self._refuses(call):
+            self._times -= 1
+            headers = {"Retry-After": "1"} if self._code == 429 else {}
+            return web.json_response(_failure(self._code), status=self._code, headers=headers)
         with contextlib.suppress(aiohttp.ClientError, ConnectionError):
-            async with self._upstream.request(
-                request.method,
-                self._server + request.raw_path,
-                headers=headers,
-                data=await request.read() or None,
-            ) as answer:
-                if "watch" in request.query and answer.ok:
-                    return await self._stream(request, call, answer)
-                body = await answer.read()
-            if not self._loses_reply(call):
-                kept = {
-                    name: answer.headers[name]
-                    for name in ("Content-Type", "Retry-After")
-                    if name in answer.headers
-                }
-                return web.Response(status=answer.status, body=body, headers=kept)
+            if "watch" in request.query:
+                response = await self._watch(request, call)
+            else:  # A write must be recorded even if its caller dies meanwhile.
+                response = await asyncio.shield(self._pass_on(request, call))
+            if response is not None:
+                return response
         if request.transport:
             request.transport.abort()
         return web.Response()
 
-    async def _stream(
-        self, request: web.BaseRequest, call: Call, answer: aiohttp.ClientResponse
-    ) -> web.StreamResponse:
-        response = web.StreamResponse(headers={"Content-Type": "application/json"})
-        await response.prepare(request)
-        arrived: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue()
+    async def _send(self, request: web.BaseRequest, call: Call) -> aiohttp.ClientResponse:
+        headers = {name: request.headers[name] for name in _PASSED_HEADERS if name in request.headers}
+        address = self._server + request.raw_path
+        return await self._upstream.request(
+            call.method, address, headers=headers, data=call.body or None, skip_auto_headers=_PASSED_HEADERS
+        )
 
-        async def receive() -> None:
-            with contextlib.suppress(aiohttp.ClientError):
-                async for chunk in answer.content.iter_any():
-                    arrived.put_nowait((time.monotonic(), chunk))
-            arrived.put_nowait((0, b""))
+    async def _pass_on(self, request: web.BaseRequest, call: Call) -> web.StreamResponse | None:
+        async with await self._send(request, call) as answer:
+            response = await _copy(answer)
+        if call.is_write and answer.ok:
+            self.writes.append(call)
+            if self._crash and len(self.writes) >= self._crash[0]:
+                kill, self._crash = self._crash[1], None
+                kill()
+                return None
+        return None if self._loses_reply(call) else response
 
-        receiving = asyncio.create_task(receive())
-        try:
-            while (entry := await arrived.get())[1]:
-                await asyncio.sleep(entry[0] + self._lags.get(call.resource, 0) - time.monotonic())
-                await response.write(entry[1])
-        finally:
-            receiving.cancel()
-        return response
+    async def _watch(self, request: web.BaseRequest, call: Call) -> web.StreamResponse | None:
+        async with await self._send(request, call) as answer:
+            if not answer.ok:
+                return await _copy(answer)
+            response = web.StreamResponse(headers={"Content-Type": "application/json"})
+            await response.prepare(request)
+            arrived: asyncio.Queue[tuple[float, bytes] | Break] = asyncio.Queue()
+            receiving = asyncio.create_task(_receive(answer, arrived.put_nowait))
+            self._watches.add(arrived)
+            try:
+                while isinstance(entry := await arrived.get(), tuple) and entry[1]:
+                    await asyncio.sleep(entry[0] + self._lags.get(call.resource, 0) - time.monotonic())
+                    await response.write(entry[1])
+            finally:
+                self._watches.remove(arrived)
+                receiving.cancel()
+        if entry == "stall":
+            await asyncio.Event().wait()
+        if entry == "expire":
+            await response.write(json.dumps({"type": "ERROR", "object": _failure(410)}).encode() + b"\n")
+        return None if entry == "cut" else response
+
+
+async def _receive(answer: aiohttp.ClientResponse, deliver: Callable[[tuple[float, bytes]], None]) -> None:
+    """Whole events, and then an empty one."""
+    unfinished = b""
+    with contextlib.suppress(aiohttp.ClientError):
+        async for chunk in answer.content.iter_any():
+            whole, newline, unfinished = (unfinished + chunk).rpartition(b"\n")
+            if newline:
+                deliver((time.monotonic(), whole + newline))
+    deliver((0, b""))
+
+
+async def _copy(answer: aiohttp.ClientResponse) -> web.Response:
+    kept = {name: answer.headers[name] for name in _KEPT_HEADERS if name in answer.headers}
+    return web.Response(status=answer.status, body=await answer.read(), headers=kept)
+
+
+def _failure(code: int) -> Object:
+    return {
+        "kind": "Status",
+        "apiVersion": "v1",
+        "status": "Failure",
+        "code": code,
+        "message": "a staged fault",
+    }

@@ -84,3 +84,14 @@ def test_a_second_operator_waits_its_turn_and_takes_over(desktops, operator, tmp
     operator.start()
 
     assert uid(session.pod()) == uid(pod)
+
+
+@needs_a_process
+def test_a_restart_of_etcd_and_the_api_server_stops_no_desktop_and_work_goes_on(desktops, cluster):
+    session = desktops.running()
+    pod = session.pod()
+
+    cluster.restart_etcd()
+
+    desktops.running("bob").suspend()
+    session.keeps(pod)

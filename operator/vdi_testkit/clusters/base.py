@@ -85,6 +85,10 @@ class Cluster(ABC):
         """Kill the API server and return once its successor serves, at the same address."""
         raise NotImplementedError(Feature.OWN_CONTROL_PLANE)
 
+    def restart_etcd(self) -> None:
+        """Kill etcd and the API server, and return once their successors serve the same data."""
+        raise NotImplementedError(Feature.OWN_CONTROL_PLANE)
+
     def discover_new_kinds(self) -> None:
         """Call after installing CRDs. Left alone, garbage collection and quota notice them in up to 30 s."""
         return

@@ -92,6 +92,11 @@ class ControlPlane:
         self._workspace.kill("kube-apiserver")
         self._start_api_server()
 
+    def restart_etcd(self) -> None:
+        self._workspace.kill("etcd")
+        self._start_etcd()
+        self.restart_api_server()
+
     def restart_controllers(self) -> None:
         self._workspace.kill("kube-controller-manager")
         # The successor shows that it is at work by putting this back.

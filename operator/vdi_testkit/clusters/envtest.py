@@ -11,6 +11,8 @@ class EnvtestCluster(LocalCluster):
 
     name = "envtest"
     features = LocalCluster.features | {Feature.STAND_IN_KUBELET, Feature.HOST_NETWORK}
+    # Nodes here are stand-ins that send no heartbeat, and their Pods have loopback addresses.
+    controllers = "*,-node-lifecycle-controller,-endpoints-controller,-endpointslice-controller"
 
     @classmethod
     def obstacle(cls) -> str | None:
@@ -34,10 +36,7 @@ class EnvtestCluster(LocalCluster):
                 # Only the node lifecycle controller would lift this plugin's taint.
                 "--disable-admission-plugins=TaintNodesByCondition",
             ],
-            # Nodes here are stand-ins that send no heartbeat, and their Pods have loopback addresses.
-            controller_flags=[
-                "--controllers=*,-node-lifecycle-controller,-endpoints-controller,-endpointslice-controller"
-            ],
+            controller_flags=[f"--controllers={self.controllers}"],
         )
         self._start_control_plane(placement)
         self._control_plane.wait_for_controllers()

@@ -57,6 +57,9 @@ class LocalCluster(Cluster):
     def restart_api_server(self) -> None:
         self._control_plane.restart_api_server()
 
+    def restart_etcd(self) -> None:
+        self._control_plane.restart_etcd()
+
     def discover_new_kinds(self) -> None:
         self._control_plane.restart_controllers()
 

@@ -286,3 +286,17 @@ def test_a_gateway_that_stops_tells_its_clients_to_come_back(start_gateway, alic
         replica.server.stop()
 
         assert screen.ending() == (1012, "GatewayStopping")
+
+
+def test_a_killed_replica_leaves_the_desktop_to_another(start_gateway, alice, session, desktop):
+    replica, pod = start_gateway(), session.pod()
+    with rfb.connect(alice.at(replica), session) as lost, rfb.connect(alice, session) as other:
+        replica.server.kill()
+
+        with pytest.raises((websocket.WebSocketConnectionClosedException, ConnectionError)):
+            lost.ending()
+        eventually(lambda: desktop.peers[0].closed)
+        assert other.round_trip() == PIXEL
+    with rfb.connect(alice, session) as again:
+        assert again.round_trip() == PIXEL
+    session.keeps(pod, duration=0)

@@ -6,6 +6,7 @@ import pytest
 
 from vdi_testkit import install
 from vdi_testkit.clusters import Feature
+from vdi_testkit.kube import NotFound
 from vdi_testkit.operators import write_kubeconfig
 from vdi_testkit.proxy import FaultProxy
 from vdi_testkit.replica import Replica
@@ -53,3 +54,16 @@ def home(kube):
 def proxy(kubeconfig, tmp_path):
     with FaultProxy(kubeconfig, tmp_path / "proxied") as running:
         yield running
+
+
+@pytest.fixture
+def revive(home):
+    """Kills a replica, if it still runs, and starts it again."""
+
+    def revive(replica):
+        replica.kill()
+        with contextlib.suppress(NotFound):
+            home.delete("Lease", "vdi-operator")  # Spares the wait for it to expire.
+        replica.start()
+
+    return revive

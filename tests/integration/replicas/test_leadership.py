@@ -54,3 +54,20 @@ def test_deleting_the_lease_does_not_make_a_second_leader(start_replica, home):
 
     assert eventually(lambda: home.get("Lease", "vdi-operator"))["spec"]["holderIdentity"] == holder
     assert not standby.leads()
+
+
+def test_a_leader_that_thaws_after_its_lease_has_passed_writes_nothing(proxy, start_replica, desktops):
+    leader = start_replica(kubeconfig=proxy.kubeconfig)
+    session = desktops.running()
+    eventually(lambda: [call.resource for call in proxy.writes].count("events") == 2)
+    standby = start_replica()
+
+    with leader.frozen():
+        written = list(proxy.writes)
+        # It wakes to the news of a suspend that has long been undone.
+        session.suspend()
+        session.resume()
+        pod = session.pod()
+
+    session.keeps(pod, duration=3)
+    assert (leader.leads(), standby.leads(), proxy.writes) == (False, True, written)

@@ -1,0 +1,181 @@
+"""A crash after any one write leads to the same end as no crash, by the same creates and deletes.
+
+Each crash point has a namespace of its own. From its last write on, the proxy lets nothing more through for that
+namespace, so one real kill serves them all.
+"""
+
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import pytest
+
+from vdi_testkit.outcome import outcome
+from vdi_testkit.pools import Pool
+from vdi_testkit.sessions import Desktops, Session
+from vdi_testkit.waiting import eventually
+
+
+class Place:
+    def __init__(self, kube, image):
+        self.kube, self.desktops = kube, Desktops(kube, image)
+        self.template = self.desktops.template(kube.namespace)
+        self.session = Session(kube, "alice")
+
+    def create(self, **spec):
+        self.desktops.create(template=self.template, **spec)
+
+    def run(self):
+        self.create()
+        self.session.reaches("Running")
+        eventually(lambda: self.session.claim()["status"]["phase"] == "Bound")
+
+    def shows(self, reason):
+        status = self.session.status()
+        return status.get("reason") == reason and all(
+            one["type"] != "Reconciling" for one in status["conditions"]
+        )
+
+
+def replace_session(place):
+    place.session.delete()
+    place.create()
+
+
+def change_template(place):
+    place.template.edit(image="other.invalid/desktop:2")
+    place.session.kube.patch(
+        "VDISession",
+        "alice",
+        {"metadata": {"annotations": {"vdi-operator.dev/restart": place.session.status()["podUid"]}}},
+    )
+
+
+def runs_the_new_image(place):
+    status = place.session.status()
+    pod = place.kube.get("Pod", status["podName"])
+    return (
+        pod["spec"]["containers"][0]["image"].endswith(":2")
+        and status["podUid"] == pod["metadata"]["uid"]
+        and place.shows("DesktopReady")
+    )
+
+
+def pool_is_full(place):
+    return (
+        len(place.kube.list("Pod")) == 2
+        and place.kube.get("VDIPool", "warm")["status"]["reason"] == "PoolReady"
+    )
+
+
+class Scenario(NamedTuple):
+    prepare: object
+    act: object
+    is_done: object
+
+
+SCENARIOS = {
+    "create": Scenario(lambda place: None, Place.create, lambda place: place.shows("DesktopReady")),
+    "suspend": Scenario(
+        Place.run, lambda place: place.session.edit(state="Suspended"), lambda place: place.shows("Requested")
+    ),
+    "resume": Scenario(
+        lambda place: (place.run(), place.session.suspend()),
+        lambda place: place.session.edit(state="Running"),
+        lambda place: place.shows("DesktopReady"),
+    ),
+    "grow": Scenario(
+        Place.run,
+        lambda place: place.session.edit(persistence={"size": "20Gi"}),
+        lambda place: (
+            place.session.claim()["status"]["capacity"]["storage"] == "20Gi" and place.shows("DesktopReady")
+        ),
+    ),
+    "template change": Scenario(Place.run, change_template, runs_the_new_image),
+    "delete and recreate": Scenario(Place.run, replace_session, lambda place: place.shows("DesktopReady")),
+    "expiry": Scenario(
+        lambda place: (place.template.edit(lifecycle={"deleteAfterExpiry": "2s"}), place.run()),
+        lambda place: place.session.edit(expiresAt="2020-01-01T00:00:00Z"),
+        lambda place: [obj["kind"] for obj in outcome(place.kube)] == ["PersistentVolumeClaim"],
+    ),
+    "pool claim": Scenario(
+        lambda place: Pool.create(place.kube, place.template).reaches("PoolReady"),
+        lambda place: place.create(persistence={"enabled": False}),
+        lambda place: place.shows("DesktopReady") and pool_is_full(place),
+    ),
+}
+
+
+def in_all(places, step):
+    with ThreadPoolExecutor(len(places)) as threads:
+        list(threads.map(step, places))
+
+
+def births_and_deaths(writes):
+    return Counter(
+        (call.method, call.resource)
+        for call in writes
+        if call.method != "PATCH" and call.resource != "events"
+    )
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_a_crash_after_each_write_in_turn_changes_nothing(
+    proxy, start_replica, revive, kube, namespaces, minimal_desktop_image, name
+):
+    scenario, replica = SCENARIOS[name], start_replica(kubeconfig=proxy.kubeconfig)
+
+    def prepared(count):
+        places = [Place(kube.within(namespaces.create()), minimal_desktop_image) for _ in range(count)]
+        in_all(places, scenario.prepare)
+        proxy.writes.clear()
+        return places
+
+    def writes_in(namespace):
+        # Events change nothing that a successor reads, so a crash after one is the crash before it.
+        return [call for call in proxy.writes if call.namespace == namespace and call.resource != "events"]
+
+    [clean] = prepared(1)
+    scenario.act(clean)
+    eventually(lambda: scenario.is_done(clean))
+    expected = writes_in(clean.kube.namespace)
+
+    places = prepared(len(expected))
+    last_write = {place.kube.namespace: number for number, place in enumerate(places, 1)}
+
+    def has_crashed(namespace):
+        return namespace in last_write and len(writes_in(namespace)) >= last_write[namespace]
+
+    proxy.lose_replies(lambda call: has_crashed(call.namespace))
+    proxy.refuse(500, lambda call: has_crashed(call.namespace))
+    in_all(places, scenario.act)
+    for place in places:
+        eventually(lambda place=place: has_crashed(place.kube.namespace) or scenario.is_done(place))
+    assert has_crashed(places[0].kube.namespace)
+    replica.kill()
+    proxy.mend()
+    revive(replica)
+
+    for place in places:
+        what = f"the end of a clean run, after a crash at write {last_write[place.kube.namespace]}"
+        eventually(
+            lambda place=place: outcome(place.kube), lambda found: found == outcome(clean.kube), what=what
+        )
+        assert births_and_deaths(writes_in(place.kube.namespace)) == births_and_deaths(expected), what
+    for place in (clean, *places):
+        for kind in ("VDISession", "VDIPool"):
+            place.kube.delete_all(kind)
+
+
+def test_the_proxy_kills_the_operator_at_the_write_that_it_was_told(proxy, start_replica, revive, desktops):
+    replica = start_replica(kubeconfig=proxy.kubeconfig)
+    desktops.running("first")
+    eventually(lambda: [call.resource for call in proxy.writes].count("events") == 2)
+    proxy.crash_after(2, replica.kill)
+
+    session = desktops.create()
+
+    eventually(replica.is_running, lambda running: not running)
+    assert len(session.children()) == 2
+    revive(replica)
+    session.reaches("Running")
