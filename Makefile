@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 PYTHON ?= python3 python3.14 python3.13 python3.12 python3.11
 ACTIONLINT_VERSION := 1.7.12
 
-.PHONY: help demo test smoke lint venv generate
+.PHONY: help demo test smoke soak bench lint venv generate
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-9s %s\n", $$1, $$2}' Makefile
@@ -17,6 +17,13 @@ test: $(INSTALLED) ## Run the unit tests, then the integration tests on every cl
 
 smoke: $(INSTALLED) ## Run the unit tests and the main path on envtest
 	@exec $(BIN)/python -m vdi_testkit.tiers --smoke
+
+soak: $(INSTALLED) ## Run the state machine for about half an hour. SEED=... repeats an order of events
+	@seed=$(or $(SEED),$$(date +%s)); echo "SEED=$$seed"; SOAK_SEED=$$seed SOAK_EXAMPLES=$(or $(EXAMPLES),150) \
+	  $(BIN)/pytest tests/integration/replicas/test_state_machine.py
+
+bench: $(INSTALLED) ## Measure the operator's cost beside its peers, up to 10,000 sessions
+	$(BIN)/python benchmarks/scale.py $(BENCH_FLAGS)
 
 lint: $(INSTALLED) ## Check style, types, layers, the workflows, and that generated files are fresh
 	$(BIN)/ruff check

@@ -1,0 +1,119 @@
+"""A control plane with nothing at work but the controller that is measured, and a quick client for it."""
+
+import asyncio
+import contextlib
+import json
+import os
+import ssl
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from pathlib import Path
+from typing import TypeVar
+
+import aiohttp
+from kubernetes.client import Configuration
+from kubernetes.config import load_kube_config
+
+from vdi_testkit import install
+from vdi_testkit.clusters.envtest import EnvtestCluster
+from vdi_testkit.kube import Kube, Object
+from vdi_testkit.operators import write_kubeconfig
+from vdi_testkit.pod_status import now
+
+T = TypeVar("T")
+
+WORKERS = 16
+MERGE = "application/merge-patch+json"
+
+
+class QuietCluster(EnvtestCluster):
+    controllers = "serviceaccount-controller,garbage-collector-controller"
+
+
+class Bench:
+    def __init__(self, cluster: QuietCluster, folder: Path, http: aiohttp.ClientSession) -> None:
+        self.cluster, self.folder, self.http = cluster, folder, http
+        self.kube = Kube(cluster.kubeconfig)
+        self.account = write_kubeconfig(
+            cluster, install.NAMESPACE, install.SERVICE_ACCOUNT, folder / "account"
+        )
+
+    async def send(self, method: str, path: str, body: object = None, **headers: str) -> Object:
+        headers = {"Content-Type": MERGE if method == "PATCH" else "application/json"} | headers
+        async with self.http.request(method, path, data=json.dumps(body), headers=headers) as answer:
+            if not answer.ok:
+                raise LookupError(f"{method} {path}: {await answer.text()}")
+            reply: Object = await answer.json()
+            return reply
+
+    async def watch(self, path: str) -> AsyncIterator[tuple[str, Object]]:
+        """The server drops a watch that falls behind, so this goes on where that ended."""
+        version = ""
+        while True:
+            async with self.http.get(path, params={"watch": "1", "resourceVersion": version}) as answer:
+                async for line in answer.content:
+                    event = json.loads(line)
+                    version = event["object"]["metadata"].get("resourceVersion", "")
+                    if event["type"] != "ERROR":
+                        yield event["type"], event["object"]
+
+    async def play_kubelet(self) -> None:
+        """One write for each Pod, which says that it is ready."""
+
+        async def start(metadata: Object) -> None:
+            status = {
+                "phase": "Running",
+                "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": now()}],
+            }
+            path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}/status"
+            with contextlib.suppress(LookupError):
+                await self.send("PATCH", path, {"status": status})
+
+        async with asyncio.TaskGroup() as starts:
+            async for kind, pod in self.watch("/api/v1/pods"):
+                if (
+                    kind == "ADDED"
+                    and pod["metadata"].get("ownerReferences")
+                    and pod["status"]["phase"] == "Pending"
+                ):
+                    starts.create_task(start(pod["metadata"]))
+
+
+@contextlib.asynccontextmanager
+async def new_bench() -> AsyncIterator[Bench]:
+    with QuietCluster() as cluster, tempfile.TemporaryDirectory() as folder:
+        install.install(cluster, Path(folder))
+        config = Configuration()
+        load_kube_config(str(cluster.kubeconfig), client_configuration=config, persist_config=False)
+        tls = ssl.create_default_context(cafile=config.ssl_ca_cert)
+        tls.load_cert_chain(config.cert_file, config.key_file)
+        connector = aiohttp.TCPConnector(ssl=tls, limit=64)
+        async with aiohttp.ClientSession(
+            config.host, connector=connector, timeout=aiohttp.ClientTimeout()
+        ) as http:
+            bench = Bench(cluster, Path(folder), http)
+            kubelet = asyncio.create_task(bench.play_kubelet())
+            try:
+                yield bench
+            finally:
+                kubelet.cancel()
+                await asyncio.wait([kubelet])
+
+
+async def for_each(items: Iterable[T], act: Callable[[T], Awaitable[object]]) -> None:
+    remaining = iter(items)
+
+    async def work() -> None:
+        for item in remaining:
+            await act(item)
+
+    await asyncio.gather(*(work() for _ in range(WORKERS)))
+
+
+def cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def resident_mib(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20

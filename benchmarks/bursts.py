@@ -1,0 +1,154 @@
+"""A burst of desktops, as the operator and each of its peers serves it."""
+
+import asyncio
+import sys
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench_cluster import Bench, cpu_seconds, for_each, resident_mib
+
+from vdi_operator.api.session import Session, read_session
+from vdi_operator.api.template import TemplateSpec
+from vdi_operator.rules.password import KeyRing
+from vdi_operator.workload.child import child_metadata
+from vdi_operator.workload.claim import build_claim
+from vdi_operator.workload.pod import build_pod
+from vdi_operator.workload.policy import build_policy_spec
+from vdi_operator.workload.secret import build_secret
+from vdi_operator.workload.service import build_service
+from vdi_testkit import install
+from vdi_testkit.binaries import kubernetes_program
+from vdi_testkit.kube import Object, name_of
+from vdi_testkit.operators import OperatorProcess
+from vdi_testkit.pod_status import now
+
+TEMPLATE = TemplateSpec(image="stand-in.invalid/desktop")
+CORE = "/api/v1/namespaces/default"
+SESSIONS = "/apis/vdi-operator.dev/v1alpha1/namespaces/default/vdisessions"
+STATEFUL_SETS = "/apis/apps/v1/namespaces/default/statefulsets"
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    cpu_ms_each: float | None = None
+    mib: float | None = None
+
+
+def session(name: str, **spec: object) -> Object:
+    spec = {"user": f"{name}@example.com", "template": "bench"} | spec
+    return {
+        "apiVersion": "vdi-operator.dev/v1alpha1",
+        "kind": "VDISession",
+        "metadata": {"name": name},
+        "spec": spec,
+    }
+
+
+def is_running(obj: Object) -> bool:
+    return bool(obj["status"].get("phase") == "Running" or obj["status"].get("readyReplicas"))
+
+
+async def burst(
+    bench: Bench, path: str, count: int, create: Callable[[str], Awaitable[object]], pid: int | None
+) -> Cost:
+    async def finish() -> None:
+        done = set()
+        async for _, obj in bench.watch(path):
+            if is_running(obj):
+                done.add(name_of(obj))
+                if len(done) == count:
+                    return
+
+    await asyncio.sleep(2)  # For the controller's start-up to be over.
+    before, started = cpu_seconds(pid) if pid else 0, time.monotonic()
+    await asyncio.gather(finish(), for_each((f"s{number}" for number in range(count)), create))
+    seconds = time.monotonic() - started
+    return (
+        Cost(seconds, 1000 * (cpu_seconds(pid) - before) / count, resident_mib(pid)) if pid else Cost(seconds)
+    )
+
+
+async def sessions(bench: Bench, count: int, pid: int) -> Cost:
+    bench.kube.create("VDITemplate", "bench", spec={"image": TEMPLATE.image})
+    return await burst(bench, SESSIONS, count, lambda name: bench.send("POST", SESSIONS, session(name)), pid)
+
+
+async def tutorial(bench: Bench, count: int) -> Cost:
+    script = Path(__file__).with_name("tutorial_operator.py")
+    command = [sys.executable, "-m", "kopf", "run", "--standalone", "--all-namespaces", str(script)]
+    with OperatorProcess(command, bench.cluster.kubeconfig, bench.folder / "log", "has finished") as peer:
+        return await sessions(bench, count, peer.pid)
+
+
+async def stateful_sets(bench: Bench, count: int) -> Cost:
+    """Each has one replica of the operator's own Pod, and a claim."""
+    sample = _stored(session("sample"), uid="0")
+    pod = build_pod(sample, TEMPLATE)["spec"] | {"restartPolicy": "Always"}
+    pod["volumes"] = pod["volumes"][1:]
+    claim = {"metadata": {"name": "home"}, "spec": build_claim(sample, TEMPLATE)["spec"]}
+
+    def create(name: str) -> Awaitable[object]:
+        labels = {"desktop": name}
+        template = {"metadata": {"labels": labels}, "spec": pod}
+        spec = {"selector": {"matchLabels": labels}, "template": template, "volumeClaimTemplates": [claim]}
+        return bench.send("POST", STATEFUL_SETS, {"metadata": {"name": name}, "spec": spec})
+
+    command = [
+        str(kubernetes_program("kube-controller-manager")),
+        f"--kubeconfig={bench.cluster.kubeconfig}",
+        "--controllers=statefulset-controller",
+        "--kube-api-qps=1000",
+        "--kube-api-burst=2000",
+        "--leader-elect=false",
+        "--secure-port=0",
+    ]
+    with OperatorProcess(
+        command, bench.cluster.kubeconfig, bench.folder / "log", "Caches are synced"
+    ) as peer:
+        return await burst(bench, STATEFUL_SETS, count, create, peer.pid)
+
+
+async def floor(bench: Bench, count: int) -> Cost:
+    """The operator's nine writes, from a client that watches and decides nothing."""
+    keys = KeyRing.of({"current": b"k" * 32})
+
+    async def create(name: str) -> None:
+        made = _stored(await bench.send("POST", SESSIONS, session(name)))
+        policy = {"metadata": child_metadata(made), "spec": build_policy_spec(made, None, install.NAMESPACE)}
+        await bench.send("POST", f"{CORE}/persistentvolumeclaims", build_claim(made, TEMPLATE))
+        await bench.send("POST", f"{CORE}/services", build_service(made, 5901))
+        await bench.send("POST", f"{CORE}/secrets", build_secret(made, keys, keys.current or "", None))
+        await bench.send("POST", "/apis/networking.k8s.io/v1/namespaces/default/networkpolicies", policy)
+        await bench.send("POST", f"{CORE}/pods", build_pod(made, TEMPLATE))
+        for phase in ("Creating", "Running"):
+            note = {"reason": phase, "message": "The desktop is ready."}
+            ready = {
+                "type": "Ready",
+                "status": "True",
+                "observedGeneration": 1,
+                "lastTransitionTime": now(),
+                **note,
+            }
+            await bench.send(
+                "PATCH",
+                f"{SESSIONS}/{name}/status",
+                {"status": {"phase": phase, "conditions": [ready], **note}},
+            )
+            about = {"kind": "VDISession", "namespace": "default", "name": name}
+            await bench.send(
+                "POST",
+                f"{CORE}/events",
+                {"metadata": {"generateName": name}, "involvedObject": about, **note},
+            )
+
+    return await burst(bench, SESSIONS, count, create, None)
+
+
+def _stored(body: Object, **metadata: str) -> Session:
+    defaults = {"namespace": "default", "resourceVersion": "1", "creationTimestamp": now()}
+    found = read_session(body | {"metadata": defaults | body["metadata"] | metadata})
+    assert isinstance(found, Session)
+    return found

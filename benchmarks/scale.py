@@ -1,0 +1,146 @@
+"""The operator's cost, beside its peers. `make bench` runs every part, and exits 1 if a target is missed.
+
+Each controller gets a new control plane. docs/scale.md has the method.
+"""
+
+import argparse
+import asyncio
+import sys
+import time
+
+import bursts
+import uvloop
+from bench_cluster import Bench, cpu_seconds, for_each, new_bench, resident_mib
+from bursts import CORE, SESSIONS, Cost, session
+
+from vdi_testkit import install
+from vdi_testkit.audit import Audit
+from vdi_testkit.namespaces import Namespaces
+from vdi_testkit.replica import Replica
+
+SMALL, LARGE = 1_000, 10_000
+UNRELATED_PODS, CYCLES = 5_000, 10_000
+FLAT_MIB = 10
+IDLE_SECONDS = 60
+
+missed: list[str] = []
+
+
+def judge(measure: str, value: float, target: float) -> None:
+    if value > target:
+        missed.append(measure)
+    print(f"  {measure:<52}{value:9.2f}  target {target:g}{', MISSED' if value > target else ''}", flush=True)
+
+
+def show(name: str, cost: Cost) -> None:
+    used = f"{cost.cpu_ms_each:6.1f} ms of CPU each {cost.mib:6.0f} MiB" if cost.mib else ""
+    print(f"{name:<24}{cost.seconds:7.1f} s {used}", flush=True)
+
+
+def operator_of(bench: Bench) -> Replica:
+    return Replica(bench.account, bench.folder / "operator.log")
+
+
+async def seconds_to_pod(bench: Bench, namespace: str, name: str) -> float:
+    started = time.monotonic()
+    await bench.send("POST", SESSIONS.replace("/default/", f"/{namespace}/"), session(name))
+    async for _, pod in bench.watch(f"/api/v1/namespaces/{namespace}/pods"):
+        if pod["metadata"]["labels"]["vdi-operator.dev/session"] == name:
+            break
+    return time.monotonic() - started
+
+
+async def small_burst(with_peers: bool) -> Cost:
+    async with new_bench() as bench:
+        other = Namespaces(bench.kube, "other").create()
+
+        async def latecomer() -> float:
+            await asyncio.sleep(8)
+            return await seconds_to_pod(bench, other, "late")
+
+        with operator_of(bench) as operator:
+            ours, late = await asyncio.gather(bursts.sessions(bench, SMALL, operator.pid), latecomer())
+    show("vdi-operator", ours)
+    judge("Seconds to a Pod in another namespace", late, 1)
+    judge("MiB at 1,000", ours.mib or 0, 150)
+    if with_peers:
+        costs = {}
+        for peer in (bursts.stateful_sets, bursts.floor, bursts.tutorial):
+            async with new_bench() as bench:
+                costs[peer] = await peer(bench, SMALL)
+            show(peer.__name__, costs[peer])
+        go = costs[bursts.stateful_sets].cpu_ms_each or 0
+        judge("CPU, to the StatefulSet controller's", (ours.cpu_ms_each or 0) / go, 1.5)
+        judge("Wall time, to the floor's", ours.seconds / costs[bursts.floor].seconds, 1.25)
+    return ours
+
+
+async def large_burst(small: Cost) -> None:
+    async with new_bench() as bench:
+        other = Namespaces(bench.kube, "other").create()
+        with operator_of(bench) as operator:
+            ours = await bursts.sessions(bench, LARGE, operator.pid)
+            show("vdi-operator at 10,000", ours)
+            judge("MiB at 10,000", ours.mib or 0, 500)
+            judge("CPU for each, to that at 1,000", (ours.cpu_ms_each or 0) / (small.cpu_ms_each or 0), 1.2)
+            await asyncio.sleep(5)
+            before = cpu_seconds(operator.pid)
+            await asyncio.sleep(IDLE_SECONDS)
+            judge("Percent of a core when idle", 100 * (cpu_seconds(operator.pid) - before) / IDLE_SECONDS, 2)
+
+            operator.stop()
+            audit, started = Audit(bench.cluster.audit_log(), install.USER), time.monotonic()
+            await asyncio.to_thread(operator.start)
+            await seconds_to_pod(bench, other, "first")
+            judge("Seconds from a restart to a new session's Pod", time.monotonic() - started, 30)
+            while operator.metric("vdi_queue_depth"):  # noqa: ASYNC110
+                await asyncio.sleep(1)
+            judge("Writes after that restart", len(audit.writes("default")), 0)
+            judge("MiB after that restart", resident_mib(operator.pid), 500)
+
+
+async def leaks() -> None:
+    async with new_bench() as bench:
+        bench.kube.create("VDITemplate", "bench", spec={"image": bursts.TEMPLATE.image})
+        with operator_of(bench) as operator:
+            running: dict[str, asyncio.Event] = {}
+
+            async def follow() -> None:
+                async for _, obj in bench.watch(SESSIONS):
+                    if bursts.is_running(obj) and (event := running.pop(obj["metadata"]["name"], None)):
+                        event.set()
+
+            async def cycle(number: int) -> None:
+                name = f"c{number}"
+                event = running[name] = asyncio.Event()
+                await bench.send("POST", SESSIONS, session(name, persistence={"enabled": False}))
+                await event.wait()
+                await bench.send("DELETE", f"{SESSIONS}/{name}", {})
+
+            following = asyncio.create_task(follow())
+            await for_each(range(CYCLES // 10), cycle)
+            before = resident_mib(operator.pid)
+            await for_each(range(CYCLES // 10, CYCLES), cycle)
+            judge("MiB gained from cycle 1,000 to 10,000", resident_mib(operator.pid) - before, FLAT_MIB)
+            following.cancel()
+
+            before, spec = resident_mib(operator.pid), {"containers": [{"name": "main", "image": "any"}]}
+            pods = ({"metadata": {"name": f"p{number}"}, "spec": spec} for number in range(UNRELATED_PODS))
+            await for_each(pods, lambda pod: bench.send("POST", f"{CORE}/pods", pod))
+            judge("MiB gained under 5,000 unrelated Pods", resident_mib(operator.pid) - before, FLAT_MIB)
+
+
+async def main(parts: list[str]) -> None:
+    if {"burst", "peers", "large"} & set(parts):
+        small = await small_burst(with_peers="peers" in parts)
+        if "large" in parts:
+            await large_burst(small)
+    if "leaks" in parts:
+        await leaks()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=["burst", "peers", "large", "leaks"])
+    uvloop.run(main(parser.parse_args().only or ["peers", "large", "leaks"]))
+    sys.exit(f"Missed: {'; '.join(missed)}" if missed else 0)
