@@ -5,7 +5,7 @@ import pytest
 from vdi_testkit.clusters import Feature
 from vdi_testkit.kube import name_of, uid
 from vdi_testkit.sessions import desktop_container
-from vdi_testkit.waiting import consistently
+from vdi_testkit.waiting import consistently, eventually
 
 
 @pytest.fixture
@@ -86,3 +86,16 @@ def test_a_pod_stuck_on_a_lost_node_is_never_forced_out_or_doubled(desktops, kub
     kube.delete("Pod", name_of(stuck), gracePeriodSeconds=0)  # An administrator who knows that it is off.
 
     assert session.runs_anew(stuck)["spec"]["nodeName"] == namespace
+
+
+def test_suspending_and_resuming_on_a_lost_node_does_not_force_the_pod_out(desktops, kubelet):
+    session = desktops.running()
+    pod = session.pod()
+    kubelet.lose_node(pod["spec"]["nodeName"])
+
+    session.edit(state="Suspended")
+    eventually(session.pod, lambda going: "deletionTimestamp" in going["metadata"])
+    session.edit(state="Running")
+
+    session.reaches("Pending", "NodeUnreachable")
+    assert uid(session.pod()) == uid(pod)
