@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from vdi_operator.api.fields import length_of
 from vdi_operator.api.meta import Key
 from vdi_operator.api.names import MANAGED_SELECTOR
-from vdi_operator.api.resources import PODS, POOLS, SESSIONS, TEMPLATES
+from vdi_operator.api.resources import PODS, SESSIONS, TEMPLATES
 from vdi_operator.api.session import Session, UnreadableSession, read_session
 from vdi_operator.api.template import Template, read_template
 from vdi_operator.kube.cache import Cache
 from vdi_operator.kube.client import Client
+from vdi_operator.kube.index import Index
 from vdi_operator.kube.mirror import Mirror
 from vdi_operator.rules.access import Terms, terms_of
 from vdi_operator.workload.child import name_of_children
@@ -24,9 +25,9 @@ class Directory:
         self.templates = Cache(TEMPLATES, read_template)
         self._pods = Cache(PODS, Pod.read, MANAGED_SELECTOR)
         self.mirror = Mirror(client, [self.templates, self.sessions, self._pods], watch_seconds)
-        self._keys_by_uid: dict[str, Key] = {}
+        self._by_uid = Index(self.sessions, lambda session: session.meta.uid)
         self._followers: dict[str, set[asyncio.Event]] = {}
-        self.sessions.on_change(self._index)
+        self.sessions.on_change(self._tell_followers)
 
     def is_stale(self) -> bool:
         return self.mirror.watches.stuck() is not None
@@ -39,7 +40,7 @@ class Directory:
         return found if isinstance(found, Session) else None
 
     def session_with_uid(self, uid: str) -> Session | None:
-        return self.session(self._keys_by_uid[uid]) if uid in self._keys_by_uid else None
+        return next((found for found in self._by_uid[uid] if isinstance(found, Session)), None)
 
     def template(self, name: str) -> Template | None:
         found = self.templates.get(Key("", name))
@@ -56,9 +57,7 @@ class Directory:
     def warm_places(self) -> set[tuple[str, str | None]]:
         """The pairs of a namespace and a template that have warm Pods."""
         return {
-            (pod.meta.namespace, pod.template)
-            for pod in self._pods
-            if POOLS.kind in pod.meta.owners.values() and not pod.meta.deleting
+            (pod.meta.namespace, pod.template) for pod in self._pods if pod.is_warm and not pod.meta.deleting
         }
 
     def idle_seconds(self, session: Session) -> float | None:
@@ -87,12 +86,7 @@ class Directory:
         template = self.template((pod and pod.template) or session.spec.template)
         return terms_of(template.spec if template else None, pod.connection if pod else None)
 
-    def _index(self, changed: Session | UnreadableSession) -> None:
-        now = self.sessions.get(changed.meta.key)
-        if now and now.meta.uid == changed.meta.uid:
-            self._keys_by_uid[changed.meta.uid] = changed.meta.key
-        else:
-            self._keys_by_uid.pop(changed.meta.uid, None)
+    def _tell_followers(self, changed: Session | UnreadableSession) -> None:
         for follower in self._followers.get(changed.meta.uid, ()):
             follower.set()
 
