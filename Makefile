@@ -18,7 +18,7 @@ test: $(INSTALLED) ## Run the unit tests, then the integration tests on every cl
 smoke: $(INSTALLED) ## Run the unit tests and the main path on envtest
 	@exec $(BIN)/python -m vdi_testkit.tiers --smoke
 
-soak: $(INSTALLED) ## Run the state machine for about half an hour. SEED=... repeats an order of events
+soak: $(INSTALLED) ## Run 150 examples of the state machine. SEED=... repeats an order of events
 	@seed=$(or $(SEED),$$(date +%s)); echo "SEED=$$seed"; SOAK_SEED=$$seed SOAK_EXAMPLES=$(or $(EXAMPLES),150) \
 	  $(BIN)/pytest tests/integration/replicas/test_state_machine.py
 
