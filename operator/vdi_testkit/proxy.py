@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import contextlib
+import itertools
 import json
 import socket
 import ssl
@@ -75,7 +76,7 @@ class FaultProxy:
         self._loses_reply: When = lambda _: False
         self._refuses: When = lambda _: False
         self._code, self._times = 500, 0.0
-        self._crash: tuple[int, Callable[[], object]] | None = None
+        self._kills_at: When = lambda _: False
 
     def refuse(self, code: int, when: When = lambda call: call.is_write, times: float = float("inf")) -> None:
         """Such calls get this status, and do not reach the API server. A 429 has Retry-After."""
@@ -85,9 +86,16 @@ class FaultProxy:
         """Such calls take effect, and their caller sees the connection break."""
         self._loses_reply = when
 
-    def crash_after(self, count: int, kill: Callable[[], object]) -> None:
-        """Calls `kill` once this many more writes have taken effect, before the last one's reply."""
-        self._crash = len(self.writes) + count, kill
+    def crash_after(self, count: int, kill: Callable[[], object], when: When = lambda _: True) -> None:
+        """Calls `kill` once this many more such writes have taken effect, before the last one's reply."""
+        numbers = itertools.count(1)
+
+        def kills_at(call: Call) -> bool:
+            if is_last := bool(when(call)) and next(numbers) == count:
+                kill()
+            return is_last
+
+        self._kills_at = kills_at
 
     def lag_watches(self, seconds: float, *resources: str) -> None:
         """From now on, events about these resources arrive this late."""
@@ -154,9 +162,7 @@ class FaultProxy:
             response = await _copy(answer)
         if call.is_write and answer.ok:
             self.writes.append(call)
-            if self._crash and len(self.writes) >= self._crash[0]:
-                kill, self._crash = self._crash[1], None
-                kill()
+            if self._kills_at(call):
                 return None
         return None if self._loses_reply(call) else response
 

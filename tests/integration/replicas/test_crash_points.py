@@ -62,8 +62,10 @@ def runs_the_new_image(place):
 
 
 def pool_is_full(place):
+    # The pool's status may still be from before the claim. A new Pod's Secret is the pool's last create.
     return (
         len(place.kube.list("Pod")) == 2
+        and len(place.kube.list("Secret")) == 3
         and place.kube.get("VDIPool", "warm")["status"]["reason"] == "PoolReady"
     )
 
@@ -112,35 +114,47 @@ def in_all(places, step):
 
 
 def births_and_deaths(writes):
-    return Counter(
-        (call.method, call.resource)
-        for call in writes
-        if call.method != "PATCH" and call.resource != "events"
-    )
+    return Counter(f"{call.method} {call.resource}" for call in writes if call.method != "PATCH")
+
+
+@pytest.fixture
+def new_place(kube, namespaces, minimal_desktop_image):
+    places = []
+
+    def new_place():
+        places.append(Place(kube.within(namespaces.create()), minimal_desktop_image))
+        return places[-1]
+
+    yield new_place
+    for place in places:
+        for kind in ("VDISession", "VDIPool"):
+            place.kube.delete_all(kind)
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
-def test_a_crash_after_each_write_in_turn_changes_nothing(
-    proxy, start_replica, revive, kube, namespaces, minimal_desktop_image, name
-):
+def test_a_crash_after_each_write_in_turn_changes_nothing(proxy, start_replica, revive, new_place, name):
     scenario, replica = SCENARIOS[name], start_replica(kubeconfig=proxy.kubeconfig)
+    first_write = {}
 
     def prepared(count):
-        places = [Place(kube.within(namespaces.create()), minimal_desktop_image) for _ in range(count)]
+        places = [new_place() for _ in range(count)]
         in_all(places, scenario.prepare)
-        proxy.writes.clear()
+        first_write.update({place.kube.namespace: len(proxy.writes) for place in places})
         return places
 
     def writes_in(namespace):
         # Events change nothing that a successor reads, so a crash after one is the crash before it.
-        return [call for call in proxy.writes if call.namespace == namespace and call.resource != "events"]
+        since = proxy.writes[first_write[namespace] :]
+        return [call for call in since if call.namespace == namespace and call.resource != "events"]
+
+    def story_of(place):
+        return outcome(place.kube), births_and_deaths(writes_in(place.kube.namespace))
 
     [clean] = prepared(1)
     scenario.act(clean)
     eventually(lambda: scenario.is_done(clean))
-    expected = writes_in(clean.kube.namespace)
 
-    places = prepared(len(expected))
+    places = prepared(len(writes_in(clean.kube.namespace)))
     last_write = {place.kube.namespace: number for number, place in enumerate(places, 1)}
 
     def has_crashed(namespace):
@@ -158,20 +172,12 @@ def test_a_crash_after_each_write_in_turn_changes_nothing(
 
     for place in places:
         what = f"the end of a clean run, after a crash at write {last_write[place.kube.namespace]}"
-        eventually(
-            lambda place=place: outcome(place.kube), lambda found: found == outcome(clean.kube), what=what
-        )
-        assert births_and_deaths(writes_in(place.kube.namespace)) == births_and_deaths(expected), what
-    for place in (clean, *places):
-        for kind in ("VDISession", "VDIPool"):
-            place.kube.delete_all(kind)
+        eventually(lambda place=place: story_of(place), lambda found: found == story_of(clean), what=what)
 
 
 def test_the_proxy_kills_the_operator_at_the_write_that_it_was_told(proxy, start_replica, revive, desktops):
     replica = start_replica(kubeconfig=proxy.kubeconfig)
-    desktops.running("first")
-    eventually(lambda: [call.resource for call in proxy.writes].count("events") == 2)
-    proxy.crash_after(2, replica.kill)
+    proxy.crash_after(2, replica.kill, lambda call: call.namespace == desktops.kube.namespace)
 
     session = desktops.create()
 
