@@ -1,6 +1,6 @@
 """What every Kubernetes object has: a kind with an address, and metadata."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple, Self
@@ -30,6 +30,10 @@ class Resource:
     @property
     def api_version(self) -> str:
         return f"{self.group}/{self.version}" if self.group else self.version
+
+    def scopes(self, namespaces: Sequence[str]) -> Sequence[str]:
+        """Where to list it for these namespaces. "" is the whole cluster, as no namespaces are."""
+        return namespaces if namespaces and self.namespaced else [""]
 
 
 @dataclass(frozen=True, slots=True)

@@ -51,14 +51,14 @@ class Cache(Generic[T]):
     def __len__(self) -> int:
         return len(self._objects)
 
-    def has_seen(self, key: Key, uid: str, version: int) -> bool:
+    def _has_seen(self, key: Key, uid: str, version: int) -> bool:
         known = self._objects.get(key)
         return (known is not None and known.meta.version >= version) or self._gone.get(uid, 0) >= version
 
     def put(self, body: Mapping[str, Any], *, notify: bool = True) -> None:
         metadata = body["metadata"]
         key = Key(metadata.get("namespace", ""), metadata["name"])
-        if self.has_seen(key, metadata["uid"], int(metadata["resourceVersion"])):
+        if self._has_seen(key, metadata["uid"], int(metadata["resourceVersion"])):
             return
         old, new = self._objects.get(key), self.read(body)
         self._objects[key] = new

@@ -4,7 +4,6 @@ Its typed API classes cost 186 MiB to import, so objects stay JSON here and the 
 """
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Self
 from urllib.parse import quote, urlencode
@@ -12,6 +11,7 @@ from urllib.parse import quote, urlencode
 import aiohttp
 import tenacity
 from prometheus_client import Counter
+from pydantic_core import from_json
 
 from vdi_operator.api.meta import Json, Key, Meta, Resource
 from vdi_operator.kube.errors import ApiError, Fenced, KubeError, Unreachable
@@ -19,7 +19,6 @@ from vdi_operator.kube.login import Login
 
 REQUEST_SECONDS = 30.0
 _PAGE = 500
-_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _REQUESTS = Counter("vdi_api_requests", "Calls to the API server, watches aside.", ["method", "code"])
 
 
@@ -76,18 +75,11 @@ class Client:
             raise
 
     async def list(
-        self,
-        resource: Resource,
-        namespace: str = "",
-        *,
-        labels: str = "",
-        fields: str = "",
-        metadata_only: bool = False,
+        self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = ""
     ) -> AsyncIterator[Json]:
         query = {"limit": str(_PAGE), "labelSelector": labels, "fieldSelector": fields}
-        headers = {"Accept": _METADATA_ONLY} if metadata_only else {}
         while True:
-            page = await self.call("GET", path_of(resource, namespace), query=query, headers=headers)
+            page = await self.call("GET", path_of(resource, namespace), query=query)
             for item in page.get("items") or ():
                 yield item
             query["continue"] = page["metadata"].get("continue", "")
@@ -176,7 +168,7 @@ class Client:
 
 def _decode(code: int, headers: Mapping[str, str], data: bytes) -> Json:
     try:
-        body = json.loads(data)
+        body = from_json(data)  # Quicker than json, and it shares the strings that repeat.
     except ValueError:
         body = None
     if code < 300:

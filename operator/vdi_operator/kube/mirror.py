@@ -21,7 +21,7 @@ class Mirror:
     def __init__(self, client: Client, caches: Sequence[Cache[Any]], watch_seconds: int) -> None:
         self._sweeper = Sweeper(client, caches)
         self.synced = self._sweeper.synced
-        self.watches = Watches(client.login, caches, watch_seconds, on_relist=self._sweeper.request)
+        self.watches = Watches(client.login, caches, watch_seconds, on_list=self._sweeper.request)
 
     def not_ready(self) -> str | None:
         return None if self.synced.is_set() else "The caches are still being filled."
@@ -45,9 +45,7 @@ class Mirror:
             signal.SIGINT,
         ):  # In place of kopf's, so that `after_jobs` comes first.
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-        own_tasks = [
-            asyncio.create_task(job) for job in (stopping.wait(), self._sweeper.run(namespaces), *jobs)
-        ]
+        own_tasks = [asyncio.create_task(job) for job in (stopping.wait(), self._sweep(namespaces), *jobs)]
         try:
             ended, _ = await asyncio.wait([*kopf_tasks, *own_tasks], return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -60,6 +58,10 @@ class Mirror:
             if cause and not isinstance(cause, KubeError):
                 log.error("Task %s failed", task.get_name(), exc_info=cause)
             raise KubeError(f"This process cannot go on. {cause or f'Task {task.get_name()} ended.'}")
+
+    async def _sweep(self, namespaces: Sequence[str]) -> None:
+        await self.watches.until_begun(namespaces)
+        await self._sweeper.run(namespaces)
 
 
 async def cancel(tasks: Sequence[asyncio.Task[Any]]) -> None:

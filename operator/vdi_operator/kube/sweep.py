@@ -1,17 +1,15 @@
-"""Checks caches against a metadata-only list.
+"""Fills caches from a list, and checks them against one.
 
 kopf says neither when its first list is complete nor what was deleted while a watch was broken. A sweep tells
-both: a cache is in step once it has seen all that the list holds, and holds nothing that the list lacks.
+both: after it, a cache holds all that the list holds, and nothing that the list lacks.
 """
 
 import asyncio
 import contextlib
 import logging
-import time
 from collections.abc import Sequence
 from typing import Any
 
-from vdi_operator.api.meta import Key
 from vdi_operator.kube.cache import Cache
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import KubeError
@@ -19,7 +17,6 @@ from vdi_operator.kube.errors import KubeError
 log = logging.getLogger(__name__)
 
 _PERIOD_SECONDS = 300
-_STALL_SECONDS = 2
 
 
 class Sweeper:
@@ -38,7 +35,7 @@ class Sweeper:
             self._requested.clear()
             try:
                 for cache in self._caches:
-                    await self._sweep(cache, namespaces if namespaces and cache.resource.namespaced else [""])
+                    await self._sweep(cache, cache.resource.scopes(namespaces))
             except KubeError as error:
                 log.warning("Cannot check the cache against the cluster: %s", error)
                 await asyncio.sleep(2)
@@ -51,31 +48,9 @@ class Sweeper:
     async def _sweep(self, cache: Cache[Any], namespaces: Sequence[str]) -> None:
         # Only what was cached before the list began can be judged by it.
         unlisted = {stored.meta.uid: stored.meta for stored in cache}
-        unseen: list[tuple[Key, str, int]] = []
         for namespace in namespaces:
-            async for item in self._client.list(
-                cache.resource, namespace, labels=cache.selector, metadata_only=True
-            ):
-                metadata = item["metadata"]
-                unlisted.pop(metadata["uid"], None)
-                key = Key(metadata.get("namespace", ""), metadata["name"])
-                entry = (key, metadata["uid"], int(metadata["resourceVersion"]))
-                if not cache.has_seen(*entry):
-                    unseen.append(entry)
+            async for item in self._client.list(cache.resource, namespace, labels=cache.selector):
+                unlisted.pop(item["metadata"]["uid"], None)
+                cache.put(item)
         for meta in unlisted.values():
             cache.evict(meta.key, meta.uid, meta.version)
-        await self._catch_up(cache, unseen)
-
-    async def _catch_up(self, cache: Cache[Any], unseen: list[tuple[Key, str, int]]) -> None:
-        """Waits while the watch delivers, then reads what it never will: the deleted, or all if it hangs."""
-        progressed = time.monotonic()
-        while unseen and time.monotonic() - progressed < _STALL_SECONDS:
-            await asyncio.sleep(0.05)
-            left = [entry for entry in unseen if not cache.has_seen(*entry)]
-            if len(left) < len(unseen):
-                unseen, progressed = left, time.monotonic()
-        for key, uid, version in unseen:
-            if not cache.has_seen(key, uid, version) and (
-                body := await self._client.get(cache.resource, key)
-            ):
-                cache.put(body)

@@ -1,5 +1,10 @@
-"""kopf runs every watch. Its handlers only feed caches: they write nothing and set no finalizer."""
+"""kopf runs every watch. Its handlers only feed caches: they write nothing and set no finalizer.
 
+kopf would also spend a task on each object that it lists, half a minute in all at 10,000 sessions. So its lists
+are narrowed to nothing, and only tell it where to watch from. The sweep that follows each brings the objects.
+"""
+
+import asyncio
 import itertools
 import time
 from collections.abc import Callable, Sequence
@@ -12,16 +17,19 @@ from vdi_operator.api.meta import Key
 from vdi_operator.kube.cache import Cache
 from vdi_operator.kube.login import Login
 
+_NOTHING = "metadata.name=-"
+
 
 class Watches:
     def __init__(
-        self, login: Login, caches: Sequence[Cache[Any]], watch_seconds: int, on_relist: Callable[[], None]
+        self, login: Login, caches: Sequence[Cache[Any]], watch_seconds: int, on_list: Callable[[], None]
     ) -> None:
         self._login = login
-        self._on_relist = on_relist
+        self._on_list = on_list
         self._listed: set[str] = set()
+        self._one_more_listed = asyncio.Event()
         self._answered: dict[str, float] = {}
-        self._plurals = {cache.resource.plural for cache in caches}
+        self._resources = {cache.resource.plural: cache.resource for cache in caches}
         self.registry = kopf.OperatorRegistry()
         self.settings = _settings(watch_seconds)
         self._patience = 2 * watch_seconds + 5
@@ -29,6 +37,12 @@ class Watches:
         kopf.on.login(registry=self.registry)(self._log_in)
         for cache in caches:
             self._watch(cache)
+
+    async def until_begun(self, namespaces: Sequence[str]) -> None:
+        """A list that starts after this leaves no gap before any watch."""
+        while len(self._listed) < sum(len(one.scopes(namespaces)) for one in self._resources.values()):
+            self._one_more_listed.clear()
+            await self._one_more_listed.wait()
 
     def longest_silence_seconds(self) -> float:
         """Since the watch that has gone longest without it was last accepted."""
@@ -66,16 +80,18 @@ class Watches:
     ) -> aiohttp.ClientResponse:
         """kopf tells no handler that a watch broke or is denied, but its requests show both."""
         path = request.url.path
-        if request.url.name not in self._plurals:
+        if request.url.name not in self._resources:
             return await send(request)
         self._answered.setdefault(path, time.monotonic())
+        if is_list := "watch" not in request.url.query:
+            request.url = request.url.update_query(fieldSelector=_NOTHING)
         response = await send(request)
         if response.ok:
             self._answered[path] = time.monotonic()
-        if response.ok and not {"watch", "continue"} & request.url.query.keys():
-            if path in self._listed:
-                self._on_relist()
+        if response.ok and is_list:
             self._listed.add(path)
+            self._one_more_listed.set()
+            self._on_list()
         return response
 
 
@@ -102,7 +118,6 @@ def _settings(watch_seconds: int) -> kopf.OperatorSettings:
     settings.watching.server_timeout = watch_seconds
     settings.watching.inactivity_timeout = watch_seconds + 3
     settings.watching.connect_timeout = 5
-    settings.watching.chunk_size = 500
     settings.queueing.idle_timeout = 0.2  # It keeps a task and a queue for each object this long.
     settings.queueing.exit_timeout = 0.1
     settings.networking.request_timeout = 30
