@@ -10,6 +10,7 @@ from vdi_testkit.waiting import TIMEOUT, consistently, eventually
 
 SESSION_LABEL = "vdi-operator.dev/session"
 WAKE_ANNOTATION = "vdi-operator.dev/wake"
+RESTART_ANNOTATION = "vdi-operator.dev/restart"
 CLAIM = "PersistentVolumeClaim"
 CHILD_KINDS = (CLAIM, "Service", "Secret", "NetworkPolicy", "Pod")
 
@@ -108,6 +109,11 @@ class Session:
 
     def wake(self) -> None:
         annotations = {WAKE_ANNOTATION: secrets.token_hex(4)}
+        self.kube.patch("VDISession", self.name, {"metadata": {"annotations": annotations}})
+
+    def restart(self) -> None:
+        """Ask for the end of the Pod that status names, without waiting."""
+        annotations = {RESTART_ANNOTATION: self.status().get("podUid")}
         self.kube.patch("VDISession", self.name, {"metadata": {"annotations": annotations}})
 
     def delete(self) -> None:

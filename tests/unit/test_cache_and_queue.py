@@ -6,8 +6,9 @@ from samples import metadata
 
 from vdi_operator.api.meta import Key
 from vdi_operator.api.resources import SECRETS
+from vdi_operator.controller.workers import run_workers
 from vdi_operator.kube.cache import Cache
-from vdi_operator.kube.queue import WorkQueue
+from vdi_operator.kube.queue import Result, WorkQueue
 from vdi_operator.workload.secret import Secret
 
 KEY = Key("desktops", "alice")
@@ -61,3 +62,26 @@ def test_a_key_that_is_added_while_it_is_worked_on_waits_until_that_ends():
         return taken_early, await second
 
     assert asyncio.run(story()) == (False, KEY)
+
+
+def test_workers_with_nothing_to_write_let_other_tasks_run():
+    class Leader:
+        leading = True
+
+        async def wait_until_leading(self):
+            pass
+
+    async def reconcile(_key):
+        return Result()
+
+    async def left_at_the_next_turn():
+        queue = WorkQueue()
+        for number in range(1000):
+            queue.add(Key("class", str(number)))
+        workers = asyncio.create_task(run_workers(queue, Leader(), reconcile, "session"))
+        while len(queue) == 1000:  # noqa: ASYNC110
+            await asyncio.sleep(0)
+        workers.cancel()
+        return len(queue)
+
+    assert asyncio.run(left_at_the_next_turn()) > 900

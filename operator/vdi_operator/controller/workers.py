@@ -43,6 +43,8 @@ async def run_workers(queue: WorkQueue, elector: Elector, reconcile: Reconcile, 
             result = await _attempt(reconcile, key, kind) if elector.leading else Result()
             again_in = (result.deadline - datetime.now(UTC)).total_seconds() if result.deadline else None
             queue.done(key, retry=result.retry, again_in=again_in)
+            # With nothing to write, none of the above waits, and 10,000 keys would starve watches and the Lease.
+            await asyncio.sleep(0)
 
     async with asyncio.TaskGroup() as workers:
         for _ in range(_WORKERS):

@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from vdi_operator.api.meta import Key, Meta
+from vdi_operator.api.names import RESTART_ANNOTATION
 from vdi_operator.api.resources import CLAIMS, PODS, POLICIES, SECRETS, SERVICES, SESSIONS, TEMPLATES
 from vdi_operator.api.session import Session, State, UnreadableSession
 from vdi_operator.api.status import SessionStatus
@@ -162,9 +163,12 @@ class SessionReconciler:
         may_be_deleted = status.expires_at and status.expires_at <= datetime.now(UTC)
         # A template is often applied together with its session.
         missing = not self._caches.templates.get(key) and status.reason != Reason.TEMPLATE_NOT_FOUND
-        if (missing or may_claim or may_be_deleted) and (body := await self._client.get(TEMPLATES, key)):
+        # And an edit of one is often followed by a restart.
+        restarts = status.pod_uid and session.meta.annotations.get(RESTART_ANNOTATION) == status.pod_uid
+        must_be_fresh = missing or restarts or may_claim or may_be_deleted
+        if must_be_fresh and (body := await self._client.get(TEMPLATES, key)):
             self._caches.templates.put(body)
-        if may_claim and status.observed_generation >= 0:  # A cold start may have lost its reply.
+        if may_claim:  # A cold start may have lost its reply.
             await look_for_pod(self._client, self._caches, session)
 
     async def _refresh(self, meta: Meta) -> None:

@@ -1,5 +1,6 @@
 """Pools and the cap on running desktops, while watches lag and replies get lost."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -58,6 +59,39 @@ def test_a_claim_never_gets_the_image_from_before_an_edit(proxy, start_replica, 
     session = desktops.running(persistence=TEMPORARY)
 
     assert desktop_container(session.pod())["image"] == "other.invalid/desktop:2"
+
+
+def test_a_restart_never_gets_the_image_from_before_an_edit(proxy, start_replica, desktops):
+    start_replica(kubeconfig=proxy.kubeconfig)
+    session = desktops.running()
+    old = session.pod()
+    proxy.lag_watches(5, "vditemplates")
+
+    desktops.default_template.edit(image="other.invalid/desktop:2")
+    session.restart()
+
+    assert desktop_container(session.runs_anew(old))["image"] == "other.invalid/desktop:2"
+
+
+def test_a_cold_start_that_status_never_recorded_takes_no_warm_pod_too(
+    proxy, start_replica, desktops, kube, history
+):
+    start_replica(kubeconfig=proxy.kubeconfig)
+    template = desktops.default_template
+    proxy.lag_watches(3, "pods")
+    pool = Pool.create(kube, template)
+    eventually(pool.pods, lambda pods: pods[0]["status"]["phase"] == "Running")
+    time.sleep(1.5)  # The operator hears of the warm Pod this long before it hears of its own cold one.
+    proxy.lose_replies(lambda call: (call.method, call.resource) == ("POST", "pods"))
+    proxy.refuse(500, lambda call: call.resource == "vdisessions/status")
+    session = desktops.create(persistence=TEMPORARY)
+    pool.reaches("PoolReady")
+
+    proxy.mend()
+    session.wake()
+
+    pod = session.reaches("Running")["podUid"]
+    assert {uid(seen) for seen in history if SESSION_LABEL in seen["metadata"]["labels"]} == {pod}
 
 
 def test_an_unschedulable_pool_stays_at_its_size_without_churn(proxy, start_replica, desktops, kube, history):
