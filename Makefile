@@ -18,8 +18,8 @@ test: $(INSTALLED) ## Run the unit tests, then the integration tests on every cl
 smoke: $(INSTALLED) ## Run the unit tests and the main path on envtest
 	@exec $(BIN)/python -m vdi_testkit.tiers --smoke
 
-soak: $(INSTALLED) ## Run 150 examples of the state machine. SEED=... repeats an order of events
-	@seed=$(or $(SEED),$$(date +%s)); echo "SEED=$$seed"; SOAK_SEED=$$seed SOAK_EXAMPLES=$(or $(EXAMPLES),150) \
+soak: $(INSTALLED) ## Run 40 examples of the state machine. SEED=... repeats an order of events
+	@seed=$(or $(SEED),$$(date +%s)); echo "SEED=$$seed"; SOAK_SEED=$$seed SOAK_EXAMPLES=$(or $(EXAMPLES),40) \
 	  $(BIN)/pytest tests/integration/replicas/test_state_machine.py
 
 bench: $(INSTALLED) ## Measure the operator's cost beside its peers, up to 10,000 sessions

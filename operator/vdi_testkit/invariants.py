@@ -42,16 +42,14 @@ class History:
     def violations(self, writes: Iterable[Call]) -> list[str]:
         """`writes` are the operator's. Each line begins with the number of its invariant."""
         found = [*self._homes(), *self._mounts(), *self._finalizers(), *_forbidden(writes)]
-        found += [f"3: session {session} had two Pods" for session in self._doubled]
+        found += [f"3: {holding} had two Pods" for holding in self._doubled]
         found += [f"7: {fault}" for fault in conditions.violations(list(self._sessions))]
         return sorted(set(found))
 
     def _on_pod(self, pod: Object) -> None:
         self._pods.append(pod)
-        held = Counter(
-            other["metadata"].get("labels", {}).get(_SESSION_UID) for other in self._live_pods.objects
-        )
-        self._doubled |= {session for session, count in held.items() if session and count > 1}
+        held = Counter(holding for other in self._live_pods.objects for holding in _holdings(other))
+        self._doubled |= {holding for holding, count in held.items() if count > 1}
 
     def _homes(self) -> Iterator[str]:
         policies = {
@@ -82,6 +80,15 @@ class History:
         for obj in (*self._sessions, *self._pods):
             if obj["metadata"].get("finalizers"):
                 yield f"5: {name_of(obj)} has a finalizer"
+
+
+def _holdings(pod: Object) -> Iterator[str]:
+    """A session's successor has another UID, and the same home."""
+    if session := pod["metadata"].get("labels", {}).get(_SESSION_UID):
+        yield f"session {session}"
+    for volume in pod["spec"].get("volumes", []):
+        if claim := volume.get("persistentVolumeClaim"):
+            yield f"home {claim['claimName']}"
 
 
 def _forbidden(writes: Iterable[Call]) -> Iterator[str]:

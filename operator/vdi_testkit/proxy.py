@@ -67,6 +67,9 @@ class FaultProxy:
         self.kubeconfig = path
         self.writes: list[Call] = []
         """Those that took effect."""
+        self.refused: list[Call] = []
+        self.unanswered: list[Call] = []
+        """Those whose reply was lost."""
         self._watches: set[asyncio.Queue[tuple[float, bytes] | Break]] = set()
         self.mend()
 
@@ -137,6 +140,7 @@ class FaultProxy:
         call = Call.of(request.method, request.path, await request.read())
         if self._times > 0 and self._refuses(call):
             self._times -= 1
+            self.refused.append(call)
             headers = {"Retry-After": "1"} if self._code == 429 else {}
             return web.json_response(_failure(self._code), status=self._code, headers=headers)
         with contextlib.suppress(aiohttp.ClientError, ConnectionError):
@@ -164,7 +168,10 @@ class FaultProxy:
             self.writes.append(call)
             if self._kills_at(call):
                 return None
-        return None if self._loses_reply(call) else response
+        if self._loses_reply(call):
+            self.unanswered.append(call)
+            return None
+        return response
 
     async def _watch(self, request: web.BaseRequest, call: Call) -> web.StreamResponse | None:
         async with await self._send(request, call) as answer:

@@ -31,5 +31,9 @@ class Replica(OperatorProcess):
             if sample.name == name and labels.items() <= sample.labels.items()
         )
 
+    def is_idle(self) -> bool:
+        """It leads, and has nothing in its queue."""
+        return self.leads() and self.metric("vdi_queue_depth") == 0
+
     def leads(self) -> bool:
         return self.metric("vdi_leader") == 1

@@ -6,6 +6,7 @@ import yaml
 from vdi_testkit.install import CHECKOUT
 from vdi_testkit.kube import uid
 from vdi_testkit.outcome import outcome
+from vdi_testkit.pools import Pool
 from vdi_testkit.sessions import Desktops
 from vdi_testkit.waiting import eventually
 
@@ -35,13 +36,43 @@ BAD = {
     "timeZone": "Mars/Olympus",
     "sharedWith": [{"user": "bob", "access": "Control"}],
 }
+TEMPLATE_EDITS = {
+    "image": "other.invalid/desktop:2",
+    "displayName": "Another",
+    "description": "For something else.",
+    "display": {"port": 5902, "auth": {"secretEnv": "PASSWORD"}},
+    "resources": {"default": {"memory": "300Mi"}, "shmSize": "64Mi"},
+    "persistence": {"mountPath": "/home/other"},
+    "env": [{"name": "LANG", "value": "de_DE.UTF-8"}],
+    "runAsRoot": True,
+    "lifecycle": {"maxRunTime": "1d"},
+    "clipboard": "None",
+    "sharing": "View",
+    "network": {"egress": []},
+    "podTemplate": {"metadata": {"labels": {"team": "blue"}}},
+}
+BAD_TEMPLATE_EDITS = {
+    "resources": {"max": {"memory": "64Mi"}},
+    "lifecycle": {"maxRunTime": "1h"},
+    "sharing": "None",
+    "podTemplate": {"spec": {"restartPolicy": "Never"}},
+}
+POOL_EDITS = {"template": OTHER, "replicas": 2, "prePull": True}
 
 
-def test_the_table_has_every_mutable_field():
-    [version] = yaml.safe_load((CHECKOUT / "crds/vdisessions.yaml").read_text())["spec"]["versions"]
-    assert version["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"].keys() - GOOD.keys() == {
-        "user"
-    }
+def fields_of(plural):
+    [version] = yaml.safe_load((CHECKOUT / f"crds/{plural}.yaml").read_text())["spec"]["versions"]
+    return version["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"].keys()
+
+
+def come_to_the_same(kube, other):
+    eventually(lambda: (outcome(kube), outcome(other)), lambda both: both[0] == both[1])
+
+
+def test_the_tables_have_every_mutable_field():
+    assert fields_of("vdisessions") - {"user"} == GOOD.keys()
+    assert fields_of("vditemplates") == TEMPLATE_EDITS.keys()
+    assert fields_of("vdipools") == POOL_EDITS.keys()
 
 
 @pytest.mark.parametrize("field", GOOD)
@@ -54,12 +85,10 @@ def test_an_edit_and_a_restart_equal_a_fresh_create(desktops, kube, namespaces, 
     pod = session.pod()
 
     session.edit(**{field: value})
-    kube.patch(
-        "VDISession", session.name, {"metadata": {"annotations": {"vdi-operator.dev/restart": uid(pod)}}}
-    )
+    session.restart()
 
     session.reaches("Suspended", "Requested") if field == "state" else session.runs_anew(pod)
-    eventually(lambda: (outcome(kube), outcome(fresh.kube)), lambda both: both[0] == both[1])
+    come_to_the_same(kube, fresh.kube)
 
 
 @pytest.mark.parametrize("field", BAD)
@@ -80,3 +109,66 @@ def test_a_bad_edit_shows_and_can_be_taken_back(desktops, kube, field):
 
     eventually(lambda: outcome(kube), lambda after: after == before)
     assert uid(session.pod()) == uid(pod)
+
+
+@pytest.mark.parametrize("field", TEMPLATE_EDITS)
+def test_a_templates_edit_and_a_restart_equal_a_fresh_create(desktops, kube, namespaces, field):
+    fresh = Desktops(kube.within(namespaces.create()), desktops.image)
+    for place in (kube, fresh.kube):  # For runAsRoot.
+        labels = {"pod-security.kubernetes.io/enforce": "baseline"}
+        kube.patch("Namespace", place.namespace, {"metadata": {"labels": labels}})
+    template = desktops.default_template
+    session = desktops.running()
+    pod = session.pod()
+
+    template.edit(**{field: TEMPLATE_EDITS[field]})
+    session.restart()
+
+    session.runs_anew(pod)
+    fresh.running(template=template)
+    come_to_the_same(kube, fresh.kube)
+
+
+@pytest.mark.parametrize("field", BAD_TEMPLATE_EDITS)
+def test_a_bad_edit_of_a_template_shows_and_can_be_taken_back(desktops, kube, field):
+    template = desktops.default_template
+    session = desktops.running(timeout="8h", sharedWith=[{"user": "bob"}])
+    eventually(lambda: session.claim()["status"]["phase"] == "Bound")
+    pod, before = session.pod(), outcome(kube)
+    spec = kube.get("VDITemplate", template.name)["spec"]
+
+    template.edit(**{field: BAD_TEMPLATE_EDITS[field]})
+    session.gains("Stalled")
+    template.edit(**{field: {"max": None} if field == "resources" else None})
+
+    assert kube.get("VDITemplate", template.name)["spec"] == spec
+    eventually(lambda: outcome(kube), lambda after: after == before)
+    assert uid(session.pod()) == uid(pod)
+
+
+@pytest.mark.parametrize("field", POOL_EDITS)
+def test_a_pools_edit_equals_a_fresh_create(desktops, kube, namespaces, field):
+    fresh = kube.within(namespaces.create())
+    value = (
+        desktops.template(image="other.invalid/desktop:2").name if field == "template" else POOL_EDITS[field]
+    )
+    Pool.create(fresh, **{"template": desktops.default_template, field: value})
+    pool = Pool.create(kube, desktops.default_template)
+    pool.reaches("PoolReady")
+
+    pool.edit(**{field: value})
+
+    come_to_the_same(kube, fresh)
+    assert len(kube.list("DaemonSet")) == len(fresh.list("DaemonSet"))
+
+
+def test_a_bad_edit_of_a_pool_shows_and_can_be_taken_back(desktops, kube):
+    pool = Pool.create(kube, desktops.default_template)
+    pool.reaches("PoolReady")
+    before = outcome(kube)
+
+    pool.edit(template="missing")
+    pool.reaches("TemplateNotFound")
+    pool.edit(template=desktops.default_template.name)
+
+    eventually(lambda: outcome(kube), lambda after: after == before)

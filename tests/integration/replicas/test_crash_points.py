@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import pytest
 
+from vdi_testkit.kube import condition
 from vdi_testkit.outcome import outcome
 from vdi_testkit.pools import Pool
 from vdi_testkit.sessions import Desktops, Session
-from vdi_testkit.waiting import eventually
+from vdi_testkit.waiting import consistently, eventually
 
 
 class Place:
@@ -31,10 +32,10 @@ class Place:
         eventually(lambda: self.session.claim()["status"]["phase"] == "Bound")
 
     def shows(self, reason):
-        status = self.session.status()
-        return status.get("reason") == reason and all(
-            one["type"] != "Reconciling" for one in status["conditions"]
-        )
+        session = self.session.read()
+        status = session["status"]
+        is_current = status["observedGeneration"] == session["metadata"]["generation"]
+        return is_current and status.get("reason") == reason and not condition(status, "Reconciling")
 
 
 def replace_session(place):
@@ -44,11 +45,7 @@ def replace_session(place):
 
 def change_template(place):
     place.template.edit(image="other.invalid/desktop:2")
-    place.session.kube.patch(
-        "VDISession",
-        "alice",
-        {"metadata": {"annotations": {"vdi-operator.dev/restart": place.session.status()["podUid"]}}},
-    )
+    place.session.restart()
 
 
 def runs_the_new_image(place):
@@ -66,6 +63,7 @@ def pool_is_full(place):
     return (
         len(place.kube.list("Pod")) == 2
         and len(place.kube.list("Secret")) == 3
+        and all(pod["status"]["phase"] == "Running" for pod in place.kube.list("Pod"))
         and place.kube.get("VDIPool", "warm")["status"]["reason"] == "PoolReady"
     )
 
@@ -155,6 +153,8 @@ def test_a_crash_after_each_write_in_turn_changes_nothing(proxy, start_replica, 
     eventually(lambda: scenario.is_done(clean))
 
     places = prepared(len(writes_in(clean.kube.namespace)))
+    eventually(lambda: replica.is_idle() and scenario.is_done(clean))
+    expected = story_of(clean)
     last_write = {place.kube.namespace: number for number, place in enumerate(places, 1)}
 
     def has_crashed(namespace):
@@ -170,9 +170,11 @@ def test_a_crash_after_each_write_in_turn_changes_nothing(proxy, start_replica, 
     proxy.mend()
     revive(replica)
 
+    eventually(lambda: replica.is_idle() and all(map(scenario.is_done, places)))
     for place in places:
         what = f"the end of a clean run, after a crash at write {last_write[place.kube.namespace]}"
-        eventually(lambda place=place: story_of(place), lambda found: found == story_of(clean), what=what)
+        eventually(lambda place=place: story_of(place), lambda found: found == expected, what=what)
+    consistently(lambda: [story_of(place) == expected for place in (clean, *places)], all)
 
 
 def test_the_proxy_kills_the_operator_at_the_write_that_it_was_told(proxy, start_replica, revive, desktops):

@@ -59,15 +59,19 @@ def test_deleting_the_lease_does_not_make_a_second_leader(start_replica, home):
 def test_a_leader_that_thaws_after_its_lease_has_passed_writes_nothing(proxy, start_replica, desktops):
     leader = start_replica(kubeconfig=proxy.kubeconfig)
     session = desktops.running()
-    eventually(lambda: [call.resource for call in proxy.writes].count("events") == 2)
+
+    def writes():
+        return [call for call in proxy.writes if call.namespace == session.kube.namespace]
+
+    eventually(lambda: any(call.resource == "events" and b"DesktopReady" in call.body for call in writes()))
     standby = start_replica()
 
     with leader.frozen():
-        written = list(proxy.writes)
+        written = writes()
         # It wakes to the news of a suspend that has long been undone.
         session.suspend()
         session.resume()
         pod = session.pod()
 
     session.keeps(pod, duration=3)
-    assert (leader.leads(), standby.leads(), proxy.writes) == (False, True, written)
+    assert (leader.leads(), standby.leads(), writes()) == (False, True, written)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import secrets
+import time
 from dataclasses import dataclass
 
 from hypothesis import HealthCheck, Phase, seed, settings
@@ -12,12 +13,17 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 from vdi_testkit.invariants import History
 from vdi_testkit.kube import NotFound, name_of, uid
 from vdi_testkit.pools import Pool
-from vdi_testkit.sessions import SESSION_LABEL, Desktops, Session
+from vdi_testkit.sessions import CLAIM, SESSION_LABEL, Desktops, Session
 from vdi_testkit.waiting import consistently, eventually
 
 EXAMPLES, SEED = int(os.environ.get("SOAK_EXAMPLES", 6)), int(os.environ.get("SOAK_SEED", 1))
 
+CROWDED_OUT = "c"
+
 names = st.sampled_from(["a", "b"])
+watched = st.sampled_from(
+    ["pods", "vdisessions", "vditemplates", "persistentvolumeclaims", "networkpolicies"]
+)
 users = st.sampled_from(["ann", "ben"])
 homes = st.sampled_from([{}, {"reclaimPolicy": "Delete"}, {"enabled": False}])
 
@@ -29,14 +35,32 @@ class Asked:
     session: Session
     state: str = "Running"
     size: int = 10
+    has_home: bool = True
     template_exists: bool = True
     may_be_logged_out: bool = False
+    is_logged_out: bool = False
+    """Status has shown that, so the next wake must start it."""
     pod: str | None = None
     """The UID of a desktop that nothing has had a reason to stop since it was seen running."""
 
 
+def squat(kube, name):
+    """Someone else's Service and home, under the name of a session's children."""
+    labels = {"app.kubernetes.io/managed-by": "vdi-operator", SESSION_LABEL: CROWDED_OUT}
+    whose = {SESSION_LABEL: CROWDED_OUT, "vdi-operator.dev/user": "someone-else"}
+    home = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    return [
+        kube.create("Service", name, metadata={"labels": labels}, spec={"clusterIP": "None"}),
+        kube.create(CLAIM, name, metadata={"labels": labels, "annotations": whose}, spec=home),
+    ]
+
+
+def marks_of(obj):
+    return [obj["metadata"].get(field) for field in ("uid", "labels", "ownerReferences", "deletionTimestamp")]
+
+
 class Namespace(RuleBasedStateMachine):
-    def __init__(self, desktops, proxy, kubelet, crash):
+    def __init__(self, desktops, proxy, kubelet, crash, squatted_name):
         super().__init__()
         self.desktops, self.kube, self.proxy, self.kubelet, self.crash = (
             desktops,
@@ -48,10 +72,8 @@ class Namespace(RuleBasedStateMachine):
         self.asked = {}
         self.history = History(self.kube).__enter__()
         Pool.create(self.kube, desktops.default_template)
-        labels = {"app.kubernetes.io/managed-by": "vdi-operator", SESSION_LABEL: "a"}
-        self.foreign = self.kube.create(
-            "Service", "foreign", metadata={"labels": labels}, spec={"clusterIP": "None"}
-        )
+        self.squatters = squat(self.kube, squatted_name)
+        self.crowded_out = desktops.create(CROWDED_OUT)
 
     @initialize(first=homes, second=homes)
     def begin(self, first, second):
@@ -63,7 +85,19 @@ class Namespace(RuleBasedStateMachine):
     def replace(self, name, user, home):
         if name in self.asked:
             self.kube.delete("VDISession", name)
-        self.asked[name] = Asked(self.desktops.create(name, user=user, persistence=home))
+        self.asked[name] = Asked(
+            self.desktops.create(name, user=user, persistence=home), has_home=home.get("enabled", True)
+        )
+        self.let_it_act()
+
+    def let_it_act(self):
+        """Or the next rule might mend a fault before any call has met it."""
+        calls, deadline = self.calls(), time.monotonic() + 0.3
+        while self.calls() == calls and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+    def calls(self):
+        return len(self.proxy.writes) + len(self.proxy.refused)
 
     @rule(
         name=names,
@@ -77,10 +111,11 @@ class Namespace(RuleBasedStateMachine):
             session.edit(state=asked.state)
         elif action == "wake":
             session.wake()
+            if asked.is_logged_out:
+                asked.is_logged_out = asked.may_be_logged_out = False
         elif action == "restart":
             asked.pod = None
-            annotations = {"vdi-operator.dev/restart": session.status().get("podUid")}
-            self.kube.patch("VDISession", name, {"metadata": {"annotations": annotations}})
+            session.restart()
         elif action == "grow":
             asked.size += 1
             session.edit(persistence={"size": f"{asked.size}Gi"})
@@ -89,6 +124,7 @@ class Namespace(RuleBasedStateMachine):
         else:
             asked.template_exists = not asked.template_exists
             session.edit(template=self.desktops.default_template.name if asked.template_exists else "missing")
+        self.let_it_act()
 
     @rule()
     def edit_template(self):
@@ -99,15 +135,15 @@ class Namespace(RuleBasedStateMachine):
         asked = self.asked[name]
         with contextlib.suppress(LookupError):
             for child in asked.session.children("Pod" if how[0].islower() else how):
-                if uid(child) == uid(self.foreign):
-                    continue
                 if child["kind"] == "Pod":
                     asked.pod = None
                 if how[0].isupper():
                     self.kube.delete(how, name_of(child))
                 elif child["status"]["phase"] == "Running":
                     asked.may_be_logged_out |= how == "log out"
+                    asked.is_logged_out = False
                     self.kubelet.exit(child, 0) if how == "log out" else self.kubelet.evict(child)
+        self.let_it_act()
 
     @rule(code=st.sampled_from([409, 410, 429, 500, 503]), times=st.integers(1, 4))
     def refuse_writes(self, code, times):
@@ -117,7 +153,7 @@ class Namespace(RuleBasedStateMachine):
     def lose_replies(self, method):
         self.proxy.lose_replies(lambda call: call.is_write and call.method == method)
 
-    @rule(resource=st.sampled_from(["pods", "vdisessions", "persistentvolumeclaims", "networkpolicies"]))
+    @rule(resource=watched)
     def lag(self, resource):
         self.proxy.lag_watches(0.5, resource)
 
@@ -133,6 +169,7 @@ class Namespace(RuleBasedStateMachine):
                 asked.session.read, lambda found, asked=asked: self.is_as_asked(found, asked), timeout=60
             )["status"]
             assert asked.pod in (None, status.get("podUid")), "4: a desktop was stopped without a reason"
+            asked.is_logged_out = status.get("stoppedBy") == "LoggedOut"
 
     def is_as_asked(self, session, asked):
         status = session["status"]
@@ -149,32 +186,41 @@ class Namespace(RuleBasedStateMachine):
             if asked.state != "Running" or restarting or pods != [(status["podUid"], "Running", False)]:
                 return False
             asked.pod = asked.pod or (None if asked.may_be_logged_out else status["podUid"])
-            return True
+            return not asked.template_exists or self.is_whole(asked)
         if asked.state == "Suspended" or (asked.may_be_logged_out and status.get("stoppedBy")):
             return status["phase"] == "Suspended" and not pods
         return not asked.template_exists and status["reason"] == "TemplateNotFound"
 
+    def is_whole(self, asked):
+        for kind in ("Service", "Secret", "NetworkPolicy"):
+            self.kube.get(kind, asked.session.status()["serviceName"])
+        size = asked.has_home and asked.session.claim()["spec"]["resources"]["requests"]["storage"]
+        return not size or int(size.removesuffix("Gi")) >= asked.size
+
     def teardown(self):
         try:
             self.settle()
-            writes = []
-            eventually(
-                lambda: (
-                    writes.append(len(self.own_writes()))
-                    or consistently(lambda: len(self.own_writes()), duration=1)
-                ),
-                lambda count: count == writes[-1],
-                what="6: the writes to end",
+            self.crowded_out.reaches("Failed", "NameConflict")
+            self.kube.delete("VDISession", CROWDED_OUT)
+            self.crash()  # A stalled watch or a back-off may still owe a write.
+            written = eventually(self.writes_once_quiet, what="6: the writes to end")
+            self.crash()
+            consistently(
+                self.own_writes, lambda writes: writes == written, what="6: no write after a restart"
             )
-            assert self.kube.get("Service", "foreign") == self.foreign, (
-                "8: an object of someone else's was changed"
-            )
+            for squatter in self.squatters:
+                found = self.kube.get(squatter["kind"], name_of(squatter))
+                assert marks_of(found) == marks_of(squatter), "8: an object of someone else's was changed"
             assert self.history.violations(self.own_writes()) == []
         finally:
             self.history.__exit__()
             with contextlib.suppress(NotFound):
                 for kind in ("VDISession", "VDIPool"):
                     self.kube.delete_all(kind)
+
+    def writes_once_quiet(self):
+        written = self.own_writes()
+        return consistently(self.own_writes, lambda writes: writes == written, duration=1)
 
     def own_writes(self):
         return [call for call in self.proxy.writes if call.namespace == self.kube.namespace]
@@ -184,11 +230,18 @@ def test_the_invariants_hold_in_any_order_of_events(
     proxy, start_replica, revive, kube, kubelet, namespaces, minimal_desktop_image
 ):
     replica = start_replica("--watch-timeout=2", kubeconfig=proxy.kubeconfig)
+    sample = Desktops(kube, minimal_desktop_image).running(CROWDED_OUT)
+    squatted_name = sample.status()["claimName"]
+    kube.delete("VDISession", CROWDED_OUT)
+
+    def crash():
+        revive(replica)
+        eventually(replica.is_idle)
 
     @seed(SEED)
     def machine():
         desktops = Desktops(kube.within(namespaces.create()), minimal_desktop_image)
-        return Namespace(desktops, proxy, kubelet, crash=lambda: revive(replica))
+        return Namespace(desktops, proxy, kubelet, crash, squatted_name)
 
     # A real cluster does not repeat itself, so there is no shrinking.
     run_state_machine_as_test(
@@ -204,3 +257,5 @@ def test_the_invariants_hold_in_any_order_of_events(
         ),
     )
     assert "Traceback" not in replica.logs()
+    assert proxy.refused
+    assert proxy.unanswered
