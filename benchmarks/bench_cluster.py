@@ -34,9 +34,13 @@ class Bench:
     def __init__(self, cluster: QuietCluster, folder: Path, http: aiohttp.ClientSession) -> None:
         self.cluster, self.folder, self.http = cluster, folder, http
         self.kube = Kube(cluster.kubeconfig)
-        self.account = write_kubeconfig(
-            cluster, install.NAMESPACE, install.SERVICE_ACCOUNT, folder / "account"
-        )
+        self.account = folder / "account"
+
+    @contextlib.asynccontextmanager
+    async def as_operator(self) -> AsyncIterator["Bench"]:
+        """A token costs the API server more than an administrator's certificate: RBAC, flow control, audit."""
+        async with _connect(self.account) as http:
+            yield Bench(self.cluster, self.folder, http)
 
     async def send(self, method: str, path: str, body: object = None, **headers: str) -> Object:
         headers = {"Content-Type": MERGE if method == "PATCH" else "application/json"} | headers
@@ -79,18 +83,26 @@ class Bench:
                     starts.create_task(start(pod["metadata"]))
 
 
+def _connect(kubeconfig: Path) -> aiohttp.ClientSession:
+    config = Configuration()
+    load_kube_config(str(kubeconfig), client_configuration=config, persist_config=False)
+    tls = ssl.create_default_context(cafile=config.ssl_ca_cert)
+    if config.cert_file:
+        tls.load_cert_chain(config.cert_file, config.key_file)
+    return aiohttp.ClientSession(
+        config.host,
+        connector=aiohttp.TCPConnector(ssl=tls, limit=64),
+        timeout=aiohttp.ClientTimeout(),
+        headers=None if config.cert_file else {"Authorization": config.api_key["BearerToken"]},
+    )
+
+
 @contextlib.asynccontextmanager
 async def new_bench() -> AsyncIterator[Bench]:
     with QuietCluster() as cluster, tempfile.TemporaryDirectory() as folder:
         install.install(cluster, Path(folder))
-        config = Configuration()
-        load_kube_config(str(cluster.kubeconfig), client_configuration=config, persist_config=False)
-        tls = ssl.create_default_context(cafile=config.ssl_ca_cert)
-        tls.load_cert_chain(config.cert_file, config.key_file)
-        connector = aiohttp.TCPConnector(ssl=tls, limit=64)
-        async with aiohttp.ClientSession(
-            config.host, connector=connector, timeout=aiohttp.ClientTimeout()
-        ) as http:
+        write_kubeconfig(cluster, install.NAMESPACE, install.SERVICE_ACCOUNT, Path(folder, "account"))
+        async with _connect(cluster.kubeconfig) as http:
             bench = Bench(cluster, Path(folder), http)
             kubelet = asyncio.create_task(bench.play_kubelet())
             try:
@@ -117,3 +129,7 @@ def cpu_seconds(pid: int) -> float:
 
 def resident_mib(pid: int) -> float:
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
+def peak_mib(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench_cluster import Bench, cpu_seconds, for_each, resident_mib
+from bench_cluster import Bench, cpu_seconds, for_each, peak_mib
 
 from vdi_operator.api.session import Session, read_session
 from vdi_operator.api.template import TemplateSpec
@@ -33,8 +33,8 @@ STATEFUL_SETS = "/apis/apps/v1/namespaces/default/statefulsets"
 @dataclass(frozen=True)
 class Cost:
     seconds: float
-    cpu_ms_each: float | None = None
-    mib: float | None = None
+    cpu_ms_each: float = 0
+    mib: float = 0
 
 
 def session(name: str, **spec: object) -> Object:
@@ -66,9 +66,7 @@ async def burst(
     before, started = cpu_seconds(pid) if pid else 0, time.monotonic()
     await asyncio.gather(finish(), for_each((f"s{number}" for number in range(count)), create))
     seconds = time.monotonic() - started
-    return (
-        Cost(seconds, 1000 * (cpu_seconds(pid) - before) / count, resident_mib(pid)) if pid else Cost(seconds)
-    )
+    return Cost(seconds, 1000 * (cpu_seconds(pid) - before) / count, peak_mib(pid)) if pid else Cost(seconds)
 
 
 async def sessions(bench: Bench, count: int, pid: int) -> Cost:
@@ -118,11 +116,11 @@ async def floor(bench: Bench, count: int) -> Cost:
     async def create(name: str) -> None:
         made = _stored(await bench.send("POST", SESSIONS, session(name)))
         policy = {"metadata": child_metadata(made), "spec": build_policy_spec(made, None, install.NAMESPACE)}
-        await bench.send("POST", f"{CORE}/persistentvolumeclaims", build_claim(made, TEMPLATE))
-        await bench.send("POST", f"{CORE}/services", build_service(made, 5901))
-        await bench.send("POST", f"{CORE}/secrets", build_secret(made, keys, keys.current or "", None))
-        await bench.send("POST", "/apis/networking.k8s.io/v1/namespaces/default/networkpolicies", policy)
-        await bench.send("POST", f"{CORE}/pods", build_pod(made, TEMPLATE))
+        await operator.send("POST", f"{CORE}/persistentvolumeclaims", build_claim(made, TEMPLATE))
+        await operator.send("POST", f"{CORE}/services", build_service(made, 5901))
+        await operator.send("POST", f"{CORE}/secrets", build_secret(made, keys, keys.current or "", None))
+        await operator.send("POST", "/apis/networking.k8s.io/v1/namespaces/default/networkpolicies", policy)
+        await operator.send("POST", f"{CORE}/pods", build_pod(made, TEMPLATE))
         for phase in ("Creating", "Running"):
             note = {"reason": phase, "message": "The desktop is ready."}
             ready = {
@@ -132,19 +130,20 @@ async def floor(bench: Bench, count: int) -> Cost:
                 "lastTransitionTime": now(),
                 **note,
             }
-            await bench.send(
+            await operator.send(
                 "PATCH",
                 f"{SESSIONS}/{name}/status",
                 {"status": {"phase": phase, "conditions": [ready], **note}},
             )
             about = {"kind": "VDISession", "namespace": "default", "name": name}
-            await bench.send(
+            await operator.send(
                 "POST",
                 f"{CORE}/events",
                 {"metadata": {"generateName": name}, "involvedObject": about, **note},
             )
 
-    return await burst(bench, SESSIONS, count, create, None)
+    async with bench.as_operator() as operator:
+        return await burst(bench, SESSIONS, count, create, None)
 
 
 def _stored(body: Object, **metadata: str) -> Session:

@@ -5,23 +5,31 @@ Each controller gets a new control plane. docs/scale.md has the method.
 
 import argparse
 import asyncio
+import platform
 import sys
+import sysconfig
 import time
+from collections import defaultdict
+from dataclasses import astuple
+from statistics import median
 
 import bursts
 import uvloop
-from bench_cluster import Bench, cpu_seconds, for_each, new_bench, resident_mib
+from bench_cluster import Bench, cpu_seconds, for_each, new_bench, peak_mib, resident_mib
 from bursts import CORE, SESSIONS, Cost, session
 
 from vdi_testkit import install
 from vdi_testkit.audit import Audit
+from vdi_testkit.clusters.local import free_ports
+from vdi_testkit.gateway import local_gateway
 from vdi_testkit.namespaces import Namespaces
 from vdi_testkit.replica import Replica
 
 SMALL, LARGE = 1_000, 10_000
 UNRELATED_PODS, CYCLES = 5_000, 10_000
 FLAT_MIB = 10
-IDLE_SECONDS = 60
+IDLE_SECONDS = 300  # One sweep of the caches falls into this.
+ROUNDS = 3
 
 missed: list[str] = []
 
@@ -50,7 +58,8 @@ async def seconds_to_pod(bench: Bench, namespace: str, name: str) -> float:
     return time.monotonic() - started
 
 
-async def small_burst(with_peers: bool) -> Cost:
+async def own_burst() -> tuple[Cost, float]:
+    """With the seconds that another namespace waited for a Pod meanwhile."""
     async with new_bench() as bench:
         other = Namespaces(bench.kube, "other").create()
 
@@ -59,19 +68,36 @@ async def small_burst(with_peers: bool) -> Cost:
             return await seconds_to_pod(bench, other, "late")
 
         with operator_of(bench) as operator:
-            ours, late = await asyncio.gather(bursts.sessions(bench, SMALL, operator.pid), latecomer())
-    show("vdi-operator", ours)
-    judge("Seconds to a Pod in another namespace", late, 1)
-    judge("MiB at 1,000", ours.mib or 0, 150)
-    if with_peers:
-        costs = {}
-        for peer in (bursts.stateful_sets, bursts.floor, bursts.tutorial):
+            return await asyncio.gather(bursts.sessions(bench, SMALL, operator.pid), latecomer())
+
+
+async def small_bursts(with_peers: bool) -> Cost:
+    """The controllers take turns, so that a slow spell of the machine falls on all of them."""
+    peers = (bursts.stateful_sets, bursts.floor, bursts.tutorial) if with_peers else ()
+    runs, waits = defaultdict[str, list[Cost]](list), []
+    for _ in range(ROUNDS if with_peers else 1):
+        cost, wait = await own_burst()
+        runs["vdi-operator"].append(cost)
+        waits.append(wait)
+        for peer in peers:
             async with new_bench() as bench:
-                costs[peer] = await peer(bench, SMALL)
-            show(peer.__name__, costs[peer])
-        go = costs[bursts.stateful_sets].cpu_ms_each or 0
-        judge("CPU, to the StatefulSet controller's", (ours.cpu_ms_each or 0) / go, 1.5)
-        judge("Wall time, to the floor's", ours.seconds / costs[bursts.floor].seconds, 1.25)
+                runs[peer.__name__].append(await peer(bench, SMALL))
+    for name, costs in runs.items():
+        for cost in costs:
+            show(name, cost)
+    medians = {
+        name: Cost(*map(median, zip(*map(astuple, costs), strict=True))) for name, costs in runs.items()
+    }
+    ours = medians["vdi-operator"]
+    judge("Seconds to a Pod in another namespace", median(waits), 1)
+    judge("MiB at 1,000", ours.mib, 150)
+    if with_peers:
+        judge(
+            "CPU, to the StatefulSet controller's",
+            ours.cpu_ms_each / medians["stateful_sets"].cpu_ms_each,
+            1.5,
+        )
+        judge("Wall time, to the floor's", ours.seconds / medians["floor"].seconds, 1.25)
     return ours
 
 
@@ -81,8 +107,8 @@ async def large_burst(small: Cost) -> None:
         with operator_of(bench) as operator:
             ours = await bursts.sessions(bench, LARGE, operator.pid)
             show("vdi-operator at 10,000", ours)
-            judge("MiB at 10,000", ours.mib or 0, 500)
-            judge("CPU for each, to that at 1,000", (ours.cpu_ms_each or 0) / (small.cpu_ms_each or 0), 1.2)
+            judge("MiB at 10,000", ours.mib, 500)
+            judge("CPU for each, to that at 1,000", ours.cpu_ms_each / small.cpu_ms_each, 1.2)
             await asyncio.sleep(5)
             before = cpu_seconds(operator.pid)
             await asyncio.sleep(IDLE_SECONDS)
@@ -93,10 +119,19 @@ async def large_burst(small: Cost) -> None:
             await asyncio.to_thread(operator.start)
             await seconds_to_pod(bench, other, "first")
             judge("Seconds from a restart to a new session's Pod", time.monotonic() - started, 30)
-            while operator.metric("vdi_queue_depth"):  # noqa: ASYNC110
+            while operator.metric("vdi_reconciles_total") < LARGE or not operator.is_idle():  # noqa: ASYNC110
                 await asyncio.sleep(1)
             judge("Writes after that restart", len(audit.writes("default")), 0)
-            judge("MiB after that restart", resident_mib(operator.pid), 500)
+            judge("MiB after that restart", peak_mib(operator.pid), 500)
+        await gateway_memory(bench)
+
+
+async def gateway_memory(bench: Bench) -> None:
+    """It caches every session and Pod too."""
+    gateway = local_gateway(bench.cluster, bench.folder, f"http://localhost:{free_ports(1)[0]}")
+    bench.kube.create("Namespace", gateway.namespace)
+    with gateway.server:
+        judge("MiB of a gateway at 10,000", peak_mib(gateway.pid), 500)
 
 
 async def leaks() -> None:
@@ -131,8 +166,12 @@ async def leaks() -> None:
 
 
 async def main(parts: list[str]) -> None:
+    optimized = "--enable-optimizations" in sysconfig.get_config_var("CONFIG_ARGS")
+    print(
+        f"Python {platform.python_version()}, {'with' if optimized else 'WITHOUT'} profile-guided optimization"
+    )
     if {"burst", "peers", "large"} & set(parts):
-        small = await small_burst(with_peers="peers" in parts)
+        small = await small_bursts(with_peers="peers" in parts)
         if "large" in parts:
             await large_burst(small)
     if "leaks" in parts:
