@@ -4,16 +4,19 @@ INSTALLED := .venv/.installed
 PYTHON ?= python3 python3.14 python3.13 python3.12 python3.11
 ACTIONLINT_VERSION := 1.7.12
 
-.PHONY: help demo test smoke soak bench lint venv generate
+.PHONY: help demo test test-hibernation smoke soak bench lint venv generate
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-9s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-17s %s\n", $$1, $$2}' Makefile
 
 demo: $(INSTALLED) ## Run a sample desktop on a throwaway cluster, until Ctrl-C
 	@exec $(BIN)/python -m vdi_testkit.demo $(DEMO_FLAGS)
 
 test: $(INSTALLED) ## Run the unit tests, then the integration tests on every cluster that can run here
 	@exec $(BIN)/python -m vdi_testkit.tiers $(TEST_FLAGS)
+
+test-hibernation: $(INSTALLED) ## Hibernate real desktops on two nodes under QEMU. Needs root
+	@exec $(BIN)/pytest --cluster=embedded tests/hibernation $(TEST_FLAGS)
 
 smoke: $(INSTALLED) ## Run the unit tests and the main path on envtest
 	@exec $(BIN)/python -m vdi_testkit.tiers --smoke

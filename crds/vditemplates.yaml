@@ -591,6 +591,17 @@ spec:
                 type: object
                 default: {}
                 description: What the desktop may reach.
+              hibernation:
+                properties:
+                  enabled:
+                    default: false
+                    description: 'Experimental. Allows `state: Hibernated`, and makes idle stops hibernate. Its
+                      desktops run only on nodes that are set up for it. A change applies at the next start.'
+                    type: boolean
+                type: object
+                default:
+                  enabled: false
+                description: Stopping without ending programs.
               podTemplate:
                 properties:
                   metadata:
@@ -630,6 +641,10 @@ spec:
             - fieldPath: .sharing
               message: can be View only on a VNC desktop; use Control or None
               rule: self.display.protocol == 'VNC' || self.sharing != 'View'
+            - fieldPath: .hibernation.enabled
+              message: cannot be true for a template that offers GPUs, whose state cannot be checkpointed
+              rule: '!self.hibernation.enabled || (self.resources.default.gpu == 0 && (!has(self.resources.max)
+                || !has(self.resources.max.gpu) || self.resources.max.gpu == 0))'
             description: What the desktop is made of.
         x-kubernetes-validations:
         - rule: self.metadata.name.size() <= 63

@@ -26,6 +26,7 @@ def values_schema() -> Json:
         watchNamespaces=namespaces(),
         operator=server(maxRunningPerUser=count() | {"minimum": 0}),
         gateway=gateway(),
+        hibernation=hibernation(),
         crds=section(enabled=BOOLEAN),
         defaultTemplate=section(enabled=BOOLEAN, name=text(SUBDOMAIN, 63), image=image(), spec=template()),
         rbac=section(
@@ -81,6 +82,17 @@ def gateway() -> Json:
             requestTimeout=text("([0-9]{1,5}(h|m|s|ms)){0,4}", 28),
         ),
         tunnelSubjects=list_of(borrowed("RbacV1Subject")),
+    )
+
+
+def hibernation() -> Json:
+    common = server()["properties"]
+    names = ("logLevel", "logFormat", "resources", "priorityClassName", "nodeSelector", "tolerations")
+    return section(
+        enabled=BOOLEAN,
+        namespace=text(LABEL, 63),
+        store=text("(/[A-Za-z0-9_][A-Za-z0-9_.-]*)+", 1024),
+        **{name: common[name] for name in names},
     )
 
 

@@ -167,6 +167,28 @@ gateway:
     # A number or a percentage.
     maxUnavailable: 1
 
+hibernation:
+  # Experimental. Run a privileged agent that checkpoints desktops. Its nodes need the set-up of docs/hibernation.md.
+  enabled: false
+  # Where the agent runs. It must exist, allow privileged Pods, and hold the imagePullSecrets.
+  namespace: kube-system
+  # The folder for checkpoints on each node. Nodes that mount one filesystem there share them.
+  store: /var/lib/vdi-hibernation/checkpoints
+  # debug, info, warning or error.
+  logLevel: info
+  # json or text.
+  logFormat: json
+  # Requests and limits of the container. CRIU runs outside them.
+  resources:
+    requests: {cpu: 10m, memory: 128Mi}
+    limits: {memory: 256Mi}
+  # The Pods' PriorityClass.
+  priorityClassName: ""
+  # The nodes that are set up for it, as in a Pod.
+  nodeSelector: {kubernetes.io/os: linux}
+  # As in a Pod.
+  tolerations: []
+
 crds:
   # Install and upgrade the CRDs. Helm never deletes them. Turn off where something else installs them.
   enabled: true

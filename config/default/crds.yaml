@@ -88,9 +88,11 @@ spec:
                 enum:
                 - Running
                 - Suspended
+                - Hibernated
                 type: string
                 default: Running
-                description: Suspended removes the Pod and keeps the home.
+                description: Suspended removes the Pod and keeps the home. Hibernated (experimental) keeps the running
+                  programs too, if the template allows it.
               resources:
                 properties:
                   cpu:
@@ -207,7 +209,7 @@ spec:
                 required:
                 - start
                 type: object
-                description: Starts it ahead of need, in `timeZone` or else UTC, unless `state` is Suspended.
+                description: Starts it ahead of need, in `timeZone` or else UTC, while `state` is Running.
               timeZone:
                 maxLength: 64
                 minLength: 1
@@ -264,6 +266,9 @@ spec:
             - fieldPath: .user
               message: is immutable; create another session for another user
               rule: self.user == oldSelf.user
+            - fieldPath: .state
+              message: cannot be Hibernated with a temporary home, which goes with the Pod
+              rule: self.state != 'Hibernated' || self.persistence.enabled
             description: What is asked for.
           status:
             properties:
@@ -277,6 +282,7 @@ spec:
                 - Creating
                 - Running
                 - Suspended
+                - Hibernated
                 - Expired
                 - Terminating
                 - Failed
@@ -403,6 +409,66 @@ spec:
                 - time
                 type: object
                 description: How the desktop last ended without being asked to.
+              checkpoint:
+                properties:
+                  podUid:
+                    description: The UID of the Pod that it was taken of.
+                    maxLength: 64
+                    type: string
+                  time:
+                    description: When it was asked for.
+                    format: date-time
+                    type: string
+                  size:
+                    description: In bytes.
+                    format: int64
+                    type: integer
+                  store:
+                    description: The checkpoint-store label of the nodes that can reach it.
+                    maxLength: 63
+                    type: string
+                  key:
+                    description: The id of the key behind that desktop's password.
+                    maxLength: 64
+                    type: string
+                required:
+                - podUid
+                - time
+                - size
+                - store
+                - key
+                type: object
+                description: What the next start restores.
+              lastStart:
+                properties:
+                  type:
+                    enum:
+                    - Restore
+                    - Cold
+                    type: string
+                    description: Whether its programs came back from a checkpoint.
+                  reason:
+                    description: Why, as a stable CamelCase word.
+                    maxLength: 64
+                    type: string
+                  message:
+                    description: Why, for a person.
+                    maxLength: 1024
+                    type: string
+                  podUid:
+                    description: The UID of the Pod that started.
+                    maxLength: 64
+                    type: string
+                required:
+                - type
+                - reason
+                - message
+                - podUid
+                type: object
+                description: For a desktop that can hibernate, how it last started.
+              canHibernate:
+                type: boolean
+                description: True while it has a Pod that can.
               stoppedBy:
                 maxLength: 64
                 type: string
@@ -1020,6 +1086,17 @@ spec:
                 type: object
                 default: {}
                 description: What the desktop may reach.
+              hibernation:
+                properties:
+                  enabled:
+                    default: false
+                    description: 'Experimental. Allows `state: Hibernated`, and makes idle stops hibernate. Its
+                      desktops run only on nodes that are set up for it. A change applies at the next start.'
+                    type: boolean
+                type: object
+                default:
+                  enabled: false
+                description: Stopping without ending programs.
               podTemplate:
                 properties:
                   metadata:
@@ -1059,6 +1136,10 @@ spec:
             - fieldPath: .sharing
               message: can be View only on a VNC desktop; use Control or None
               rule: self.display.protocol == 'VNC' || self.sharing != 'View'
+            - fieldPath: .hibernation.enabled
+              message: cannot be true for a template that offers GPUs, whose state cannot be checkpointed
+              rule: '!self.hibernation.enabled || (self.resources.default.gpu == 0 && (!has(self.resources.max)
+                || !has(self.resources.max.gpu) || self.resources.max.gpu == 0))'
             description: What the desktop is made of.
         x-kubernetes-validations:
         - rule: self.metadata.name.size() <= 63

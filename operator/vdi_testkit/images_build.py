@@ -23,7 +23,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from vdi_testkit.cache import cache_dir, cache_lock
-from vdi_testkit.system_packages import SYSTEM_PATH, ensure_programs, installation_obstacle
+from vdi_testkit.system_packages import SYSTEM_PATH, debian_mirror, ensure_programs, installation_obstacle
 
 BASE_IMAGE = "docker.io/library/debian:trixie-slim"
 
@@ -200,19 +200,12 @@ def _ensure_base(scratch: Path) -> None:
     if not _image_id(recipe_tag):
         _say(f"Building {BASE_IMAGE} from Debian's packages")
         rootfs = str(scratch / "rootfs.tar")
-        _run(["mmdebstrap", *_BASE_RECIPE, rootfs, *_debian_mirror()])
+        _run(["mmdebstrap", *_BASE_RECIPE, rootfs, *debian_mirror()])
         container = _run(_buildah("from", "--quiet", "scratch")).splitlines()[-1]
         _run(_buildah("add", "--quiet", container, rootfs, "/"))
         _run(_buildah("config", f"--env=PATH={SYSTEM_PATH}", "--cmd=bash", container))
         _run(_buildah("commit", "--quiet", "--rm", "--format=docker", container, recipe_tag))
     _run(_buildah("tag", recipe_tag, BASE_IMAGE))
-
-
-def _debian_mirror() -> list[str]:
-    """This machine's own mirror, or nothing, which leaves the choice to mmdebstrap."""
-    targets = _run(["apt-get", "indextargets", "--format", "$(REPO_URI) $(LABEL)"])
-    sources = (line.partition(" ") for line in targets.splitlines())
-    return [uri for uri, _, label in sources if label == "Debian" and uri.startswith("http")][:1]
 
 
 def _image_id(tag: str) -> str | None:

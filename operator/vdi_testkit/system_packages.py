@@ -78,6 +78,13 @@ def unpack_program(program: str, *packages: str) -> Path:
     raise SystemPackageError(f"{program} is not on PATH, and apt-get could not fetch {' or '.join(packages)}")
 
 
+def debian_mirror() -> list[str]:
+    """This machine's own mirror, or nothing, which leaves the choice to mmdebstrap."""
+    targets = _apt_get("indextargets", "--format", "$(REPO_URI) $(LABEL)").stdout
+    sources = (line.partition(" ") for line in targets.splitlines())
+    return [uri for uri, _, label in sources if label == "Debian" and uri.startswith("http")][:1]
+
+
 def _install(packages: list[str]) -> None:
     print(f"Installing system packages: {' '.join(packages)}", file=sys.stderr, flush=True)
     # One unreachable third-party source fails the update, yet the packages may still install.

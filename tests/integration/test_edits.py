@@ -8,6 +8,7 @@ from vdi_testkit.kube import uid
 from vdi_testkit.outcome import outcome
 from vdi_testkit.pools import Pool
 from vdi_testkit.sessions import Desktops
+from vdi_testkit.stand_in_agent import add_runtime_class
 from vdi_testkit.waiting import eventually
 
 pytestmark = pytest.mark.api_only
@@ -49,6 +50,7 @@ TEMPLATE_EDITS = {
     "clipboard": "None",
     "sharing": "View",
     "network": {"egress": []},
+    "hibernation": {"enabled": True},
     "podTemplate": {"metadata": {"labels": {"team": "blue"}}},
 }
 BAD_TEMPLATE_EDITS = {
@@ -117,6 +119,7 @@ def test_a_templates_edit_and_a_restart_equal_a_fresh_create(desktops, kube, nam
     for place in (kube, fresh.kube):  # For runAsRoot.
         labels = {"pod-security.kubernetes.io/enforce": "baseline"}
         kube.patch("Namespace", place.namespace, {"metadata": {"labels": labels}})
+    add_runtime_class(kube)
     template = desktops.default_template
     session = desktops.running()
     pod = session.pod()

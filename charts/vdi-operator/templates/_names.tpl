@@ -53,6 +53,20 @@ app.kubernetes.io/component: gateway
 {{- mergeOverwrite (include "vdi.labels" . | fromYaml) (include "vdi.gatewaySelector" . | fromYaml) | toYaml -}}
 {{- end -}}
 
+{{- define "vdi.agentName" -}}
+{{ include "vdi.name" . }}-agent
+{{- end -}}
+
+{{- define "vdi.agentSelector" -}}
+app.kubernetes.io/name: {{ .Chart.Name }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/component: hibernation-agent
+{{- end -}}
+
+{{- define "vdi.agentLabels" -}}
+{{- mergeOverwrite (include "vdi.labels" . | fromYaml) (include "vdi.agentSelector" . | fromYaml) | toYaml -}}
+{{- end -}}
+
 {{/* The host name in gateway.url, without a port. */}}
 {{- define "vdi.portalHost" -}}
 {{- (urlParse .Values.gateway.url).host | splitList ":" | first -}}

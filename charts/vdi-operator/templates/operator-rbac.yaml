@@ -14,6 +14,9 @@
 
 {{- define "vdi.operator.clusterRules" -}}
 - {apiGroups: [vdi-operator.dev], resources: [vditemplates], verbs: [get, list, watch]}
+{{- if .Values.hibernation.enabled }}
+- {apiGroups: [""], resources: [nodes], verbs: [list]}
+{{- end }}
 {{- end -}}
 
 {{- /* RBAC cannot limit create to a name. */ -}}

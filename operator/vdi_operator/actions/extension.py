@@ -11,7 +11,7 @@ from vdi_operator.api.fields import length_of
 from vdi_operator.api.meta import Json
 from vdi_operator.api.resources import SESSIONS
 from vdi_operator.api.session import Session
-from vdi_operator.api.status import Phase
+from vdi_operator.api.status import STOPPED_PHASES
 from vdi_operator.api.template import Lifecycle
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import KubeError
@@ -118,7 +118,7 @@ class Allowance:
     @property
     def started(self) -> datetime | None:
         status = self.session.status
-        return None if status.phase in (Phase.SUSPENDED, Phase.EXPIRED) else status.start_time
+        return None if status.phase in STOPPED_PHASES else status.start_time
 
     @property
     def run_length(self) -> timedelta | None:

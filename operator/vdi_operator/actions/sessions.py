@@ -60,6 +60,10 @@ async def suspend(client: Client, session: Session) -> Json:
     return await client.merge(SESSIONS, session.meta, {"spec": {"state": State.SUSPENDED}})
 
 
+async def hibernate(client: Client, session: Session) -> Json:
+    return await client.merge(SESSIONS, session.meta, {"spec": {"state": State.HIBERNATED}})
+
+
 async def share(client: Client, session: Session, wanted: Share) -> Json:
     """Replaces an earlier share with the same user or group."""
     return await _replace_share(client, session, wanted, [wanted])

@@ -33,8 +33,19 @@ GPUS_ANNOTATION = f"{GROUP}/gpus"
 # On a Pod that was started warm: by which pool, and when a session took it.
 POOL_ANNOTATION = f"{GROUP}/pool"
 CLAIMED_ANNOTATION = f"{GROUP}/claimed"
+# On the Pod of a desktop that can hibernate. workload/checkpoints.py says what they hold.
+CHECKPOINT_REQUEST_ANNOTATION = f"{GROUP}/checkpoint-request"
+CHECKPOINT_REPORT_ANNOTATION = f"{GROUP}/checkpoint-report"
+RESTORES_ANNOTATION = f"{GROUP}/restores"
+START_REPORT_ANNOTATION = f"{GROUP}/start-report"
 # On a session's Secret: the UID of the warm Pod whose password it holds.
 PASSWORD_OF_ANNOTATION = f"{GROUP}/password-of"
+
+# On a Node, by its hibernation agent.
+PROVEN_LABEL, PROVEN = f"{GROUP}/hibernation", "proven"
+STORE_LABEL = f"{GROUP}/checkpoint-store"
+NODE_FAULT_ANNOTATION = f"{GROUP}/hibernation-fault"
+RUNTIME_CLASS = "vdi-hibernation"
 
 # In the operator's namespace.
 KEY_SECRET = "vdi-password-key"

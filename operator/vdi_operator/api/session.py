@@ -28,6 +28,7 @@ from vdi_operator.api.status import SessionStatus
 class State(StrEnum):
     RUNNING = "Running"
     SUSPENDED = "Suspended"
+    HIBERNATED = "Hibernated"
 
 
 class ReclaimPolicy(StrEnum):
@@ -97,7 +98,12 @@ class SessionSpec(Model):
         json_schema_extra=checked(
             rule(
                 "self.user == oldSelf.user", "is immutable; create another session for another user", ".user"
-            )
+            ),
+            rule(
+                "self.state != 'Hibernated' || self.persistence.enabled",
+                "cannot be Hibernated with a temporary home, which goes with the Pod",
+                ".state",
+            ),
         )
     )
 
@@ -107,7 +113,11 @@ class SessionSpec(Model):
         pattern=OBJECT_NAME_PATTERN,
         description="The name of a VDITemplate. A change applies at the next start.",
     )
-    state: State = Field(State.RUNNING, description="Suspended removes the Pod and keeps the home.")
+    state: State = Field(
+        State.RUNNING,
+        description="Suspended removes the Pod and keeps the home. Hibernated (experimental) keeps the"
+        " running programs too, if the template allows it.",
+    )
     resources: Resources | None = Field(
         None, description="Limits, if not the template's defaults. A change applies at the next start."
     )
@@ -121,7 +131,7 @@ class SessionSpec(Model):
     )
     keep_awake_until: Deadline | None = Field(None, description="It is not stopped as idle before this.")
     schedule: Schedule | None = Field(
-        None, description="Starts it ahead of need, in `timeZone` or else UTC, unless `state` is Suspended."
+        None, description="Starts it ahead of need, in `timeZone` or else UTC, while `state` is Running."
     )
     time_zone: str | None = Field(
         None,

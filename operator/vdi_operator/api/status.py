@@ -15,9 +15,13 @@ class Phase(StrEnum):
     CREATING = "Creating"
     RUNNING = "Running"
     SUSPENDED = "Suspended"
+    HIBERNATED = "Hibernated"
     EXPIRED = "Expired"
     TERMINATING = "Terminating"
     FAILED = "Failed"
+
+
+STOPPED_PHASES = (Phase.SUSPENDED, Phase.HIBERNATED, Phase.EXPIRED)
 
 
 class Condition(Model):
@@ -46,6 +50,28 @@ class Exit(Model):
     reason: str = Field(max_length=64, description="LoggedOut, Error, OOMKilled or Evicted.")
     time: Time = Field(description="When it ended.")
     pod_uid: str | None = Field(None, max_length=64, description="The UID of the Pod that it ran in.")
+
+
+class Checkpoint(Model):
+    pod_uid: str = Field(max_length=64, description="The UID of the Pod that it was taken of.")
+    time: Time = Field(description="When it was asked for.")
+    size: int = Field(description="In bytes.", json_schema_extra={"format": "int64"})
+    store: str = Field(
+        max_length=63, description="The checkpoint-store label of the nodes that can reach it."
+    )
+    key: str = Field(max_length=64, description="The id of the key behind that desktop's password.")
+
+
+class StartType(StrEnum):
+    RESTORE = "Restore"
+    COLD = "Cold"
+
+
+class Start(Model):
+    type: StartType = Field(description="Whether its programs came back from a checkpoint.")
+    reason: str = Field(max_length=64, description="Why, as a stable CamelCase word.")
+    message: str = Field(max_length=MAX_MESSAGE, description="Why, for a person.")
+    pod_uid: str = Field(max_length=64, description="The UID of the Pod that started.")
 
 
 class SessionStatus(Model):
@@ -77,6 +103,11 @@ class SessionStatus(Model):
     expires_at: Time | None = Field(None, description="When `expiresAt` or `maxLifetime` takes effect.")
     stops_at: Time | None = Field(None, description="While StoppingSoon holds, when it stops.")
     last_exit: Exit | None = Field(None, description="How the desktop last ended without being asked to.")
+    checkpoint: Checkpoint | None = Field(None, description="What the next start restores.")
+    last_start: Start | None = Field(
+        None, description="For a desktop that can hibernate, how it last started."
+    )
+    can_hibernate: bool | None = Field(None, description="True while it has a Pod that can.")
     stopped_by: str | None = Field(
         None,
         max_length=64,

@@ -158,6 +158,14 @@ class Network(Model):
     )
 
 
+class Hibernation(Model):
+    enabled: bool = Field(
+        False,
+        description="Experimental. Allows `state: Hibernated`, and makes idle stops hibernate. Its desktops run"
+        " only on nodes that are set up for it. A change applies at the next start.",
+    )
+
+
 Text = Annotated[str, Field(max_length=32768)]
 AnyObject = Annotated[Json, WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True})]
 
@@ -194,6 +202,12 @@ class TemplateSpec(Model):
                 "can be View only on a VNC desktop; use Control or None",
                 ".sharing",
             ),
+            rule(
+                "!self.hibernation.enabled || (self.resources.default.gpu == 0"
+                " && (!has(self.resources.max) || !has(self.resources.max.gpu) || self.resources.max.gpu == 0))",
+                "cannot be true for a template that offers GPUs, whose state cannot be checkpointed",
+                ".hibernation.enabled",
+            ),
         )
     )
 
@@ -213,6 +227,7 @@ class TemplateSpec(Model):
     )
     sharing: Sharing = Field(Sharing.CONTROL, description="The most that a session's `sharedWith` grants.")
     network: Network = Field(Network(), description="What the desktop may reach.")
+    hibernation: Hibernation = Field(Hibernation(), description="Stopping without ending programs.")
     pod_template: PodTemplate | None = Field(None, description="Laid over the Pod that the operator builds.")
 
 

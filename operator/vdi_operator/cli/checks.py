@@ -11,12 +11,13 @@ import aiohttp
 
 from vdi_operator.actions.preflight import check_crds
 from vdi_operator.actions.tickets import who_am_i
-from vdi_operator.api.meta import Resource, read_time
-from vdi_operator.api.names import GATEWAY_LEASE, OPERATOR_LEASE, viewer_path
-from vdi_operator.api.resources import LEASES, POOLS, SESSIONS, TEMPLATES
+from vdi_operator.api.meta import Key, Resource, read_time
+from vdi_operator.api.names import GATEWAY_LEASE, OPERATOR_LEASE, RUNTIME_CLASS, viewer_path
+from vdi_operator.api.resources import LEASES, NODES, POOLS, SESSIONS, TEMPLATES
 from vdi_operator.api.session import Session, UnreadableSession, read_session
 from vdi_operator.cli.cluster import Cluster, unless_forbidden
 from vdi_operator.cli.idle_stops import why_held_off
+from vdi_operator.cli.nodes import judge_nodes
 from vdi_operator.cli.terminal import Failure
 from vdi_operator.cli.tunnel import find_gateway
 from vdi_operator.kube.errors import ApiError, KubeError
@@ -36,6 +37,7 @@ _ADMISSION_POLICIES = Resource(
     "ValidatingAdmissionPolicy",
     namespaced=False,
 )
+_RUNTIME_CLASSES = Resource("node.k8s.io", "v1", "runtimeclasses", "RuntimeClass", namespaced=False)
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 
 
@@ -65,6 +67,7 @@ class Checks:
             self.idle,
             self.policy,
             self.storage,
+            self.hibernation,
         )
         return findings + await asyncio.gather(*map(_attempt, (*rest, self.sessions, self.kubectl)))
 
@@ -154,6 +157,22 @@ class Checks:
             if body["metadata"].get("annotations", {}).get(_DEFAULT_CLASS) == "true":
                 return "ok", f'The default storage class is "{body["metadata"]["name"]}".'
         return "warning", "No storage class is the default. Make one so, or name one in each template."
+
+    async def hibernation(self) -> Outcome:
+        templates = await self._cluster.every(TEMPLATES)
+        in_use = any(body["spec"].get("hibernation", {}).get("enabled") for body in templates)
+        try:
+            installed = await self._client.get(_RUNTIME_CLASSES, Key("", RUNTIME_CLASS))
+        except ApiError:
+            if in_use:
+                raise
+            installed = None
+        if not installed and in_use:
+            return "failed", "A template has hibernation.enabled, and the chart's value of that name is off."
+        if not installed:
+            return "ok", "No template has hibernation.enabled."
+        result, message = judge_nodes(await self._cluster.every(NODES))
+        return "warning" if result == "failed" and not in_use else result, message
 
     async def sessions(self) -> Outcome:
         found = await self._sessions()

@@ -83,7 +83,7 @@ async def extend(
     cluster.report(body, " ".join(one.sentence for one in made) + ("" if changes else " Nothing changed."))
     for caution in allowance.cautions(made):
         note(caution)
-    if session.spec.state is State.SUSPENDED or sessions.readable(body).status.stopped_by:
+    if session.spec.state is not State.RUNNING or sessions.readable(body).status.stopped_by:
         note(f'It stays stopped until it is opened, or until "kubectl vdi resume {session.meta.name}".')
 
 

@@ -13,6 +13,7 @@ from vdi_operator.cli.terminal import Failure, confirm, note
 
 if TYPE_CHECKING:
     from vdi_operator.api.meta import Json
+    from vdi_operator.api.session import Session
     from vdi_operator.cli.cluster import Cluster
 
 _PERSISTENCE: dict[str | None, dict[str, Any]] = {
@@ -160,21 +161,46 @@ async def restart(cluster: "Cluster", name: str, wait: bool, patience: timedelta
 
 @click.command()
 @session_argument
+@click.option(
+    "--hibernate", is_flag=True, help="Keep its programs too, if its template allows (experimental)."
+)
 @wait_option
 @timeout_option
 @output_option
 @on_cluster
-async def suspend(cluster: "Cluster", name: str, wait: bool, patience: timedelta) -> None:
+async def suspend(cluster: "Cluster", name: str, hibernate: bool, wait: bool, patience: timedelta) -> None:
     """Stop a desktop until it is next opened."""
     from vdi_operator.actions import sessions
     from vdi_operator.cli.progress import until_suspended
 
     session = await cluster.find(name)
+    if hibernate:
+        await _hibernate(cluster, session, wait, patience)
+        return
     body = await sessions.suspend(cluster.client, session)
     if wait:
         body = await until_suspended(cluster.client, body, patience)
     home = "Its home is kept." if session.spec.persistence.enabled else "Its temporary home is emptied."
     cluster.report(body, f'Session "{session.meta.name}" {"is suspended" if wait else "is to stop"}. {home}')
+
+
+async def _hibernate(cluster: "Cluster", session: "Session", wait: bool, patience: timedelta) -> None:
+    from vdi_operator.actions import sessions
+    from vdi_operator.cli.progress import until_hibernated
+
+    if session.status.start_time and not session.status.can_hibernate:
+        raise Failure(
+            f'Session "{session.meta.name}" cannot hibernate, and is left running. That needs a lasting home, no'
+            " GPU, and a template that set hibernation.enabled when the desktop started."
+        )
+    body, outcome = await sessions.hibernate(cluster.client, session), "is to hibernate"
+    if wait:
+        body = await until_hibernated(cluster.client, body, patience)
+        kept = sessions.readable(body).status.checkpoint
+        outcome = (
+            f"hibernates, in {kept.size >> 20} MiB" if kept else "is suspended: it had no programs to keep"
+        )
+    cluster.report(body, f'Session "{session.meta.name}" {outcome}.')
 
 
 @click.command()

@@ -41,6 +41,7 @@ from vdi_operator.cli.command import all_namespaces_option, cluster_options, out
         completion.completion,
         servers.operator,
         servers.gateway,
+        servers.hibernation_agent,
         servers.crds,
     ],
 )

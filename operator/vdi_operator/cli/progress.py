@@ -9,10 +9,11 @@ from vdi_operator.actions import sessions
 from vdi_operator.api.meta import Json
 from vdi_operator.api.resources import SESSIONS
 from vdi_operator.api.session import Session, State
-from vdi_operator.api.status import Phase
+from vdi_operator.api.status import STOPPED_PHASES, Phase, StartType
 from vdi_operator.cli.terminal import Failure, note
 from vdi_operator.kube.client import Client
 from vdi_operator.rules.limits import moment
+from vdi_operator.rules.problem import Reason
 from vdi_operator.rules.run import awaits_operator
 
 _SILENCE_SECONDS = 10
@@ -20,7 +21,10 @@ _SILENT = 'The operator has not answered. "kubectl vdi doctor" may say why.'
 
 
 def is_running(session: Session) -> bool:
-    return session.status.phase is Phase.RUNNING and not awaits_operator(session)
+    """And is not on its way into hibernation."""
+    status = session.status
+    staying = session.spec.state is State.RUNNING and status.reason != Reason.CHECKPOINTING
+    return status.phase is Phase.RUNNING and staying and not awaits_operator(session)
 
 
 def refuse_if_expired(session: Session) -> None:
@@ -47,9 +51,25 @@ async def until_running(client: Client, written: Json, patience: timedelta) -> J
         refuse_if_expired(session)
         if status.phase is Phase.FAILED:
             raise Failure(f'Session "{name}" cannot start ({status.reason}): {status.message}')
-        if status.phase in (Phase.SUSPENDED, Phase.TERMINATING):
+        if status.phase in (*STOPPED_PHASES, Phase.TERMINATING):
             raise Failure(f'Session "{name}" was stopped meanwhile: {status.message}')
         return status.phase is Phase.RUNNING
+
+    body = await _follow(client, written, arrived, patience)
+    start = sessions.readable(body).status.last_start
+    if sessions.readable(written).status.checkpoint and start and start.type is StartType.COLD:
+        note(f"Warning: {start.message}")
+    return _with_warning(body)
+
+
+async def until_hibernated(client: Client, written: Json, patience: timedelta) -> Json:
+    def arrived(session: Session) -> bool:
+        name, status = session.meta.name, session.status
+        if session.spec.state is not State.HIBERNATED:
+            raise Failure(f'Session "{name}" was started or suspended meanwhile.')
+        if status.reason in (Reason.CANNOT_HIBERNATE, Reason.CHECKPOINT_FAILED):
+            raise Failure(f'{status.message} "kubectl vdi resume {name}" withdraws the request.')
+        return status.pod_name is None
 
     return _with_warning(await _follow(client, written, arrived, patience))
 
@@ -75,7 +95,8 @@ async def _follow(
             message: str | None = _SILENT
         else:
             # During a restart, "ready" is about the desktop that is on its way out.
-            message = session.status.message if answered and session.status.phase != Phase.RUNNING else None
+            telling = session.status.phase != Phase.RUNNING or session.status.reason == Reason.CHECKPOINTING
+            message = session.status.message if answered and telling else None
         if message and message != shown:
             note(f"{waited:4.0f}s  {message}")
             shown = message

@@ -23,11 +23,12 @@ T = TypeVar("T", bound=Stored)
 
 class Cache(Generic[T]):
     def __init__(
-        self, resource: Resource, read: Callable[[Mapping[str, Any]], T], selector: str = ""
+        self, resource: Resource, read: Callable[[Mapping[str, Any]], T], selector: str = "", fields: str = ""
     ) -> None:
         self.resource = resource
         self.read = read
         self.selector = selector
+        self.fields = fields
         self._objects: dict[Key, T] = {}
         # The version at which each was last seen: an object that only left the selector may return.
         self._gone: OrderedDict[str, int] = OrderedDict()

@@ -49,7 +49,9 @@ class Sweeper:
         # Only what was cached before the list began can be judged by it.
         unlisted = {stored.meta.uid: stored.meta for stored in cache}
         for namespace in namespaces:
-            async for item in self._client.list(cache.resource, namespace, labels=cache.selector):
+            async for item in self._client.list(
+                cache.resource, namespace, labels=cache.selector, fields=cache.fields
+            ):
                 unlisted.pop(item["metadata"]["uid"], None)
                 cache.put(item)
         for meta in unlisted.values():

@@ -30,6 +30,7 @@ class Watches:
         self._one_more_listed = asyncio.Event()
         self._answered: dict[str, float] = {}
         self._resources = {cache.resource.plural: cache.resource for cache in caches}
+        self._fields = {cache.resource.plural: cache.fields for cache in caches}
         self.registry = kopf.OperatorRegistry()
         self.settings = _settings(watch_seconds)
         self._patience = 2 * watch_seconds + 5
@@ -85,6 +86,8 @@ class Watches:
         self._answered.setdefault(path, time.monotonic())
         if is_list := "watch" not in request.url.query:
             request.url = request.url.update_query(fieldSelector=_NOTHING)
+        elif fields := self._fields[request.url.name]:
+            request.url = request.url.update_query(fieldSelector=fields)
         response = await send(request)
         if response.ok:
             self._answered[path] = time.monotonic()

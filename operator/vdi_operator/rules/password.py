@@ -43,3 +43,7 @@ class KeyRing:
         mac = hmac.digest(self.keys[key], f"{owner.namespace}/{owner.uid}".encode(), "sha256")
         # Letters and digits pass through any image's scripts. VNC reads only eight, so each should be dense.
         return base64.b64encode(mac, altchars=b"xy")[:32].decode()
+
+    def restore_token(self, key: str, session: Meta, pod_uid: str) -> str:
+        """Opens the checkpoint of that Pod. Only the operator can make it."""
+        return hmac.digest(self.keys[key], f"restore\0{session.uid}\0{pod_uid}".encode(), "sha256").hex()

@@ -19,6 +19,7 @@ class Reason(StrEnum):
     DELETING = "Deleting"
     POOL_READY = "PoolReady"
     PULLING = "Pulling"
+    CHECKPOINTING = "Checkpointing"
 
     UNSCHEDULABLE = "Unschedulable"
     HOME_NOT_BOUND = "HomeNotBound"
@@ -51,6 +52,16 @@ class Reason(StrEnum):
     HOME_CANNOT_GROW = "HomeCannotGrow"
     HOME_CANNOT_SHRINK = "HomeCannotShrink"
     SHARE_NOT_ALLOWED = "ShareNotAllowed"
+    CANNOT_HIBERNATE = "CannotHibernate"
+    CHECKPOINT_FAILED = "CheckpointFailed"
+
+    # Of `status.lastStart`.
+    RESTORED = "Restored"
+    NO_CHECKPOINT = "NoCheckpoint"
+    CHECKPOINT_MISSING = "CheckpointMissing"
+    CHECKPOINT_DAMAGED = "CheckpointDamaged"
+    CHECKPOINT_MISMATCH = "CheckpointMismatch"
+    RESTORE_FAILED = "RestoreFailed"
 
 
 @dataclass(frozen=True, slots=True)

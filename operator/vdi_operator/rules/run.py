@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from enum import Enum, auto
 
 from vdi_operator.api.fields import length_of
 from vdi_operator.api.names import ACTIVITY_ANNOTATION, RESTART_ANNOTATION, WAKE_ANNOTATION, digest
@@ -13,6 +14,18 @@ from vdi_operator.rules.problem import Reason
 from vdi_operator.rules.schedule import Timetable, timetable
 
 
+class Memory(Enum):
+    """What the end of the present Pod would do to running programs."""
+
+    NONE = auto()
+    """There are none."""
+    CANNOT_BE_SAVED = auto()
+    UNSAVED = auto()
+    SAVED = auto()
+    RETURNING = auto()
+    """They are being restored, from a checkpoint that is good only once."""
+
+
 @dataclass(frozen=True, slots=True)
 class Circumstances:
     lifecycle: Lifecycle | None = None
@@ -22,6 +35,7 @@ class Circumstances:
     logged_out: bool = False
     """For a log-out that status does not hold yet."""
     reports: Reports = Reports()  # noqa: RUF009
+    memory: Memory = Memory.NONE
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +48,8 @@ class Verdict:
     deadline: datetime | None = None
     """When the mere passing of time may change the verdict."""
     delete: bool = False
+    awaits_checkpoint: bool = False
+    """It is to hibernate, and runs only because that has not been done yet."""
 
 
 def awaits_operator(session: Session) -> bool:
@@ -50,8 +66,10 @@ def should_run(session: Session, given: Circumstances, now: datetime) -> Verdict
     lifecycle, started = given.lifecycle, given.started
     expires = expiry(session, lifecycle, now)
     times_out = end_of_run(session, lifecycle, started, now) if started else None
-    suspended = session.spec.state is State.SUSPENDED
-    table = Timetable() if suspended else timetable(session.spec, now)
+    # Until its programs are safe, a desktop that is to hibernate runs, and every limit holds for it.
+    held = session.spec.state is State.HIBERNATED and given.memory not in (Memory.NONE, Memory.SAVED)
+    suspended = session.spec.state is not State.RUNNING and not held
+    table = timetable(session.spec, now) if session.spec.state is State.RUNNING else Timetable()
 
     if times_out and now >= times_out.at and not suspended:
         # A wake stays unread until this Pod is going, and then starts a new run.
@@ -66,6 +84,8 @@ def should_run(session: Session, given: Circumstances, now: datetime) -> Verdict
             and (started < table.started and times_out.at < table.kept_until)
         )
         status = _after_signals(session, None if cut_short else table.started, given.logged_out, now)
+    if suspended:  # Forgetting the stop is what makes the change back to Running a wake.
+        status = status.model_copy(update={"stopped_by": None})
     status = status.model_copy(
         update={
             "expires_at": expires and expires.at,
@@ -85,16 +105,19 @@ def should_run(session: Session, given: Circumstances, now: datetime) -> Verdict
         last_used = max(started, status.last_activity_time or started)
         trusted_since = given.reports.trusted_since(session, started)
         idle = idle_stop(session, lifecycle, last_used, table.kept_until, trusted_since, now)
-        if idle and now >= idle.at:
+        is_idle = idle is not None and now >= idle.at
+        if is_idle and given.memory is not Memory.UNSAVED:
             stop, status = Reason.IDLE, status.model_copy(update={"stopped_by": str(Reason.IDLE)})
         else:
+            held = held or is_idle  # Input during the checkpoint calls the stop off.
             limits = [limit for limit in (expires, times_out, idle) if limit]
     warning = min((limit for limit in limits if now >= limit.warns_at), default=None)
     if warning:
         status = status.model_copy(update={"stops_at": warning.at})
     times = [table.next_start, expires and expires.at]
     times += [time for limit in limits for time in (limit.warns_at, limit.at)]
-    return Verdict(stop, status, warning, min((time for time in times if time and time > now), default=None))
+    deadline = min((time for time in times if time and time > now), default=None)
+    return Verdict(stop, status, warning, deadline, awaits_checkpoint=held and not stop)
 
 
 def _after_signals(
@@ -112,8 +135,7 @@ def _after_signals(
     used = toggled or (wake, activity) != (status.observed_wake, status.observed_activity)
     return status.model_copy(
         update={
-            # Forgetting the stop while Suspended is what makes the change back to Running a wake.
-            "stopped_by": None if woken or session.spec.state is State.SUSPENDED else stopped_by,
+            "stopped_by": None if woken else stopped_by,
             "observed_wake": wake,
             "observed_activity": activity,
             "last_activity_time": now if used else status.last_activity_time,

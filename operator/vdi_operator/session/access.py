@@ -16,6 +16,7 @@ from vdi_operator.session.ownership import (
     wait_for_predecessor,
 )
 from vdi_operator.session.refusals import attempt
+from vdi_operator.session.restoring import starting_key
 from vdi_operator.session.snapshot import Snapshot
 from vdi_operator.session.steps import NOTHING_TO_DO, Part
 from vdi_operator.workload.child import child_labels, child_metadata, owner_reference
@@ -54,7 +55,7 @@ def plan_secret(snapshot: Snapshot, pod: Pod | None, *, starting: bool) -> Part:
         return NOTHING_TO_DO
 
     # A container that restarts must get the password that its Pod is known by.
-    key = pod.key if pod and pod.key in keys.keys else keys.current
+    key = pod.key if pod and pod.key in keys.keys else starting_key(snapshot)
     if key is None:
         message = "The operator's password key is damaged or cannot be created. Its log says more."
         return Part(blocker=stalled(Reason.PASSWORD_KEY_DAMAGED, message))

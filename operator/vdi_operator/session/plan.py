@@ -8,7 +8,7 @@ from vdi_operator.api.resources import PODS, SESSIONS
 from vdi_operator.api.session import Session, UnreadableSession
 from vdi_operator.api.status import Phase, SessionStatus
 from vdi_operator.api.template import Template, TemplateSpec, UnreadableTemplate
-from vdi_operator.kube.writes import Create, Delete
+from vdi_operator.kube.writes import Delete
 from vdi_operator.rules.access import share_over_the_limit
 from vdi_operator.rules.conditions import Note, note_of
 from vdi_operator.rules.limits import beyond_the_template
@@ -16,11 +16,13 @@ from vdi_operator.rules.problem import Problem, Reason, stalled, waiting
 from vdi_operator.rules.run import Circumstances, Verdict, should_run
 from vdi_operator.rules.schedule import never_starts
 from vdi_operator.session.access import plan_policy, plan_secret, plan_service
+from vdi_operator.session.checkpointing import checkpoint_of, memory_of
 from vdi_operator.session.desktop import plan_pod, start_time_of
 from vdi_operator.session.diagnosis import diagnose
 from vdi_operator.session.home import home_of, plan_home, size_refused
 from vdi_operator.session.ownership import belongs_to, make_way
 from vdi_operator.session.refusals import attempt
+from vdi_operator.session.restoring import plan_new_pod, start_of
 from vdi_operator.session.snapshot import Snapshot
 from vdi_operator.session.standing import READY, restart_advice, standing_of, stop_warning
 from vdi_operator.session.status import Standing, blocked_by, with_standing
@@ -30,7 +32,6 @@ from vdi_operator.workload.pod import (
     build_pod,
     unbuildable,
     warm_digest,
-    with_password_key,
 )
 from vdi_operator.workload.pod_state import LOGGED_OUT, Pod
 
@@ -73,7 +74,7 @@ def plan(snapshot: Snapshot, now: datetime) -> Plan:
                 NOTHING_TO_DO if secret.step else plan_policy(snapshot, pod),
             ]  # It names the Secret.
             if starting and all(part.in_place for part in parts):
-                start = plan_claim(snapshot, warm, now) if warm else _plan_cold_start(snapshot, starting)
+                start = plan_claim(snapshot, warm, now) if warm else plan_new_pod(snapshot, starting)
     if pod:
         parts = [
             plan_pod(snapshot, pod, verdict, now, outdated=outdated),
@@ -147,6 +148,7 @@ def _circumstances(
         started=start_time_of(pod, session.status) if pod and not pod.meta.deleting else None,
         logged_out=_newly_logged_out(session, pod),
         reports=snapshot.reports,
+        memory=memory_of(snapshot, pod),
     )
 
 
@@ -164,14 +166,6 @@ def _is_outdated(pod: Pod, session: Session, template: TemplateSpec) -> bool:
     if pod.started_warm:
         return pod.build != warm_digest(session.spec, template)
     return bool(pod.build != build_pod(session, template)["metadata"]["annotations"][BUILD_ANNOTATION])
-
-
-def _plan_cold_start(snapshot: Snapshot, template: TemplateSpec) -> Part:
-    assert snapshot.keys.current, "Without a key, the Secret is not in place."
-    return attempt(
-        snapshot,
-        Create(PODS, with_password_key(build_pod(snapshot.session, template), snapshot.keys.current)),
-    )
 
 
 def _over_the_cap(cap: int) -> Problem:
@@ -196,5 +190,8 @@ def _facts(
             "refused_size": session.spec.persistence.size if size_refused(home) else None,
             "start_time": pod and start_time_of(pod, status),
             "last_exit": pod.exit if pod and pod.exit and not pod.meta.deleting else status.last_exit,
+            "checkpoint": checkpoint_of(session, pod, verdict),
+            "can_hibernate": (pod and pod.hibernates) or None,
+            "last_start": start_of(pod) if pod else status.last_start,
         }
     )

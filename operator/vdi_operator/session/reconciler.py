@@ -1,7 +1,7 @@
 """Plans and applies in turn, until a session's status describes what is there. It makes no decisions."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -12,8 +12,8 @@ from vdi_operator.api.resources import CLAIMS, PODS, POLICIES, SECRETS, SERVICES
 from vdi_operator.api.session import Session, State, UnreadableSession
 from vdi_operator.api.status import SessionStatus
 from vdi_operator.kube.client import Client
-from vdi_operator.kube.errors import ApiError, KubeError
-from vdi_operator.kube.events import latest_warning, record_event
+from vdi_operator.kube.errors import ApiError
+from vdi_operator.kube.events import record_event
 from vdi_operator.kube.queue import Result
 from vdi_operator.kube.writes import Delete
 from vdi_operator.rules.limits import Reports
@@ -21,12 +21,13 @@ from vdi_operator.rules.password import KeyRing
 from vdi_operator.rules.problem import Reason
 from vdi_operator.session.caches import Caches
 from vdi_operator.session.children import Children, Stale, look_for_pod
+from vdi_operator.session.lookups import Lookups
 from vdi_operator.session.metrics import count_transition
 from vdi_operator.session.ownership import belongs_to
 from vdi_operator.session.plan import Plan, plan, plan_hands_off
 from vdi_operator.session.seats import Seats
 from vdi_operator.session.snapshot import GatewayPlace, Snapshot
-from vdi_operator.session.steps import ReadWarning
+from vdi_operator.session.steps import FindStore, ReadWarning
 from vdi_operator.session.transitions import transitions
 from vdi_operator.workload.child import name_of_children
 
@@ -57,7 +58,7 @@ class SessionReconciler:
         if first is None:
             return Result()  # Owner references clean up.
         children = Children(self._client, self._caches)
-        warnings: dict[str, str | None] = {}
+        lookups = Lookups(self._client)
         # A session seen for the first time has just come from the watch. Any other may have been deleted,
         # and the loss of its children may have reached us before that news.
         is_new = confirmed = first.status.observed_generation < 0
@@ -68,7 +69,7 @@ class SessionReconciler:
             session = self._caches.sessions.get(key)
             if session is None or session.meta.uid != first.meta.uid:
                 return Result(retry=session is not None)
-            planned = self._plan(session, children, warnings)
+            planned = self._plan(session, children, lookups)
             if planned.status == session.status:
                 return Result(planned.retry, planned.deadline)
             if planned.steps and not confirmed:
@@ -79,7 +80,7 @@ class SessionReconciler:
                 if may_go_on and planned.status:
                     await self._report(session, planned.status)
                 elif may_go_on:
-                    await self._apply(planned, children, warnings, look_first=not is_new)
+                    await self._apply(planned, children, lookups, look_first=not is_new)
         return Result(retry=True)
 
     def _turn(self, session: Session | UnreadableSession, planned: Plan) -> AbstractAsyncContextManager[bool]:
@@ -87,9 +88,7 @@ class SessionReconciler:
             return self._seats.turn(session)
         return nullcontext(True)
 
-    def _plan(
-        self, session: Session | UnreadableSession, children: Children, warnings: Mapping[str, str | None]
-    ) -> Plan:
+    def _plan(self, session: Session | UnreadableSession, children: Children, lookups: Lookups) -> Plan:
         now, namespace, templates = datetime.now(UTC), session.meta.namespace, self._caches.templates
         if isinstance(session, UnreadableSession) or session.meta.deleting:
             pod = self._caches.pods.get(Key(namespace, session.status.pod_name or ""))
@@ -122,19 +121,15 @@ class SessionReconciler:
             reports=self._reports(),
             cap_reached=self._seats.limit if self._seats and full else None,
             refusals=children.refusals,
-            warnings=warnings,
+            warnings=lookups.warnings,
+            stores=lookups.stores,
         )
         return plan(snapshot, now)
 
-    async def _apply(
-        self, planned: Plan, children: Children, warnings: dict[str, str | None], *, look_first: bool
-    ) -> None:
+    async def _apply(self, planned: Plan, children: Children, lookups: Lookups, *, look_first: bool) -> None:
         for step in planned.steps:
-            if isinstance(step, ReadWarning):
-                try:
-                    warnings[step.meta.uid] = await latest_warning(self._client, step.meta)
-                except KubeError:
-                    warnings[step.meta.uid] = None
+            if isinstance(step, ReadWarning | FindStore):
+                await lookups.read(step)
             elif isinstance(step, Delete) and step.resource is SESSIONS:
                 await self._delete(step.meta, children)
             else:

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 from vdi_operator.api.meta import Key
 from vdi_operator.api.names import SESSION_UID_LABEL
 from vdi_operator.api.session import Session, UnreadableSession
-from vdi_operator.api.status import Phase
+from vdi_operator.api.status import STOPPED_PHASES, Phase
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.index import Index
 from vdi_operator.session.caches import Caches
@@ -71,8 +71,4 @@ def _user_of(session: Session | UnreadableSession) -> str | None:
 
 def _is_in_a_run(session: Session | UnreadableSession) -> bool:
     status = session.status
-    return status.pod_uid is not None and status.phase not in (
-        Phase.SUSPENDED,
-        Phase.EXPIRED,
-        Phase.TERMINATING,
-    )
+    return status.pod_uid is not None and status.phase not in (*STOPPED_PHASES, Phase.TERMINATING)

@@ -54,3 +54,5 @@ class Snapshot:
     """The writes that the API server has refused in this reconcile."""
     warnings: Mapping[str, str | None] = field(default_factory=dict)
     """By UID, the latest Warning of each object whose Events this reconcile has read."""
+    stores: Mapping[str, bool] = field(default_factory=dict)
+    """For each checkpoint store that this reconcile has looked for, whether some node has it."""

@@ -7,6 +7,7 @@ from vdi_operator.rules.conditions import Note, note_of
 from vdi_operator.rules.limits import moment
 from vdi_operator.rules.problem import Problem, Reason, waiting
 from vdi_operator.rules.run import Verdict
+from vdi_operator.session.checkpointing import checkpoint_of
 from vdi_operator.session.home import home_of
 from vdi_operator.session.snapshot import Snapshot
 from vdi_operator.session.status import Standing, blocked_by
@@ -15,6 +16,8 @@ from vdi_operator.workload.pod_state import Pod
 _STARTING = waiting(Reason.STARTING, "The desktop is starting.")
 READY = Note(Reason.DESKTOP_READY, "The desktop is ready.")
 _STOPPING = Note(Reason.STOPPING, "The desktop is shutting down.")
+_CHECKPOINTING = Note(Reason.CHECKPOINTING, "The desktop's programs are being saved, and then it hibernates.")
+_HIBERNATED = 'The desktop hibernates. Open it, or run "kubectl vdi resume", to go on where it was left.'
 _STOPS: dict[str, str] = {
     Reason.REQUESTED: 'The desktop is suspended. Open it, or run "kubectl vdi resume", to start it.',
     Reason.LOGGED_OUT: 'The user logged out. Open the desktop, or run "kubectl vdi resume", to start it.',
@@ -34,7 +37,9 @@ def standing_of(
 ) -> Standing:
     """A problem changes the phase only of a desktop that should run and does not."""
     problem = blocker or notice
+    hibernated = verdict.stop and checkpoint_of(snapshot.session, pod, verdict)
     stopped = Phase.EXPIRED if verdict.stop == Reason.EXPIRED else Phase.SUSPENDED
+    stopped = Phase.HIBERNATED if hibernated else stopped
     if verdict.stop and pod:
         if blocker and PODS in snapshot.refusals:
             return Standing(stopped, _STOPPING, trouble=note_of(blocker))
@@ -42,10 +47,13 @@ def standing_of(
         note = note_of(blocker) if blocker and held_up else _STOPPING
         return Standing(stopped, note, progress=note)
     if verdict.stop:
-        note = Note(verdict.stop, _STOPS.get(verdict.stop, "The desktop is stopped until it is next opened."))
+        message = _STOPS.get(verdict.stop, "The desktop is stopped until it is next opened.")
+        note = Note(verdict.stop, _HIBERNATED if hibernated else message)
         if problem and not problem.stalled:
             return Standing(stopped, note, progress=note_of(problem))
         return Standing(stopped, note, trouble=note_of(problem) if problem else None)
+    if pod and pod.ready_since and verdict.awaits_checkpoint and not notice:
+        return Standing(Phase.RUNNING, _CHECKPOINTING, _CHECKPOINTING, note_of(blocker) if blocker else None)
     if pod and pod.ready_since and not pod.meta.deleting:
         return Standing(Phase.RUNNING, READY, _resizing(snapshot), note_of(problem) if problem else None)
     return blocked_by(blocker or _STARTING)

@@ -13,7 +13,12 @@ class ReadWarning:
     meta: Meta
 
 
-Step = Write | ReadWarning
+@dataclass(frozen=True, slots=True)
+class FindStore:
+    store: str
+
+
+Step = Write | ReadWarning | FindStore
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from vdi_operator.api.status import Phase, SessionStatus
+from vdi_operator.api.status import Phase, SessionStatus, StartType
 from vdi_operator.rules.problem import Reason
 from vdi_operator.workload.pod_state import EVICTED, LOGGED_OUT
 
@@ -19,6 +19,9 @@ def transitions(before: SessionStatus, after: SessionStatus) -> Iterator[Transit
     if ended and ended != before.last_exit and ended.reason != LOGGED_OUT:
         how = "was evicted from its node" if ended.reason == EVICTED else f"ended with exit code {ended.code}"
         yield Transition("Crashed" if ended.reason == "Error" else ended.reason, f"The desktop {how}.", True)
+    start = after.last_start
+    if start and start != before.last_start and start.reason != Reason.NO_CHECKPOINT:
+        yield Transition(start.reason, start.message, start.type is StartType.COLD)
     restart, earlier = after.condition("RestartRequired"), before.condition("RestartRequired")
     if (
         restart

@@ -10,6 +10,7 @@ from vdi_operator.api.names import (
     HOME_VOLUME,
     KEY_ANNOTATION,
     PASSWORD_ENTRY,
+    RUNTIME_CLASS,
     TEMPLATE_LABEL,
     USER_ANNOTATION,
     host_name,
@@ -24,6 +25,7 @@ from vdi_operator.api.template import (
     UnreadableTemplate,
 )
 from vdi_operator.rules.allocation import allocate, home_size, over_the_limit
+from vdi_operator.rules.hibernation import cannot_hibernate, rules_out_checkpoints
 from vdi_operator.rules.problem import Problem, Reason, stalled
 from vdi_operator.rules.time_zone import unknown_time_zone
 from vdi_operator.workload.child import child_labels, child_metadata
@@ -101,7 +103,7 @@ def unbuildable(session: SessionSpec, template: Template | UnreadableTemplate | 
 
 
 def forbidden_overlay(name: str, template: TemplateSpec) -> Problem | None:
-    """The two things that a podTemplate cannot change without breaking a promise."""
+    """What a podTemplate cannot change without breaking a promise."""
     overlay = (template.pod_template and template.pod_template.spec) or {}
     volumes = overlay.get("volumes", [])
     if overlay.get("restartPolicy", "OnFailure") != "OnFailure":
@@ -110,6 +112,8 @@ def forbidden_overlay(name: str, template: TemplateSpec) -> Problem | None:
         fault = "has volumes that are not a list of volumes"
     elif any(volume.get("name") == HOME_VOLUME for volume in volumes):
         fault = f'replaces the volume "{HOME_VOLUME}", which is the session\'s own'
+    elif template.hibernation.enabled and (field := rules_out_checkpoints(overlay)):
+        fault = f"sets {field}, with which a desktop cannot hibernate"
     else:
         return None
     return stalled(Reason.INVALID_TEMPLATE, f'The podTemplate of template "{name}" {fault}. Correct it.')
@@ -126,6 +130,7 @@ def _pod_spec(session: SessionSpec, template: TemplateSpec, name: str, host: str
         else {"runAsNonRoot": True, "runAsUser": _DESKTOP_UID, "runAsGroup": _DESKTOP_UID}
     )
     return {
+        **({} if cannot_hibernate(session, template) else {"runtimeClassName": RUNTIME_CLASS}),
         "hostname": host,
         "restartPolicy": "OnFailure",
         "automountServiceAccountToken": False,

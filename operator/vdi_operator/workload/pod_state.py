@@ -18,6 +18,7 @@ from vdi_operator.api.names import (
     GPUS_ANNOTATION,
     KEY_ANNOTATION,
     POOL_ANNOTATION,
+    RUNTIME_CLASS,
     TEMPLATE_LABEL,
     USER_ANNOTATION,
 )
@@ -70,6 +71,8 @@ class Pod:
     """Why some container cannot start."""
     exit: Exit | None
     eviction_message: str
+    hibernates: bool
+    """Its runtime can."""
 
     @classmethod
     def read(cls, body: Mapping[str, Any]) -> Self:
@@ -111,6 +114,7 @@ class Pod:
             ),
             exit=exit_,
             eviction_message=detail,
+            hibernates=spec.get("runtimeClassName") == RUNTIME_CLASS,
         )
 
     @property

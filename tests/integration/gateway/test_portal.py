@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from vdi_testkit.browser import log_in
 from vdi_testkit.kube import uid
 from vdi_testkit.sessions import Session
+from vdi_testkit.stand_in_agent import STORE, add_runtime_class, answer, report
 from vdi_testkit.waiting import consistently, eventually
 
 pytestmark = pytest.mark.api_only
@@ -191,3 +192,25 @@ def test_a_gateway_without_novnc_says_what_is_missing(pages, desktops, start_gat
     stranger = pages.anonymous()
     stranger.goto(bare.url)
     expect(stranger.get_by_text("kubectl vdi connect")).to_be_visible()
+
+
+def test_a_person_hibernates_a_desktop_and_is_told_if_it_comes_back_cold(
+    pages, desktops, kube, kubelet, namespace, alice
+):
+    add_runtime_class(kube)
+    kubelet.add_node(namespace, {"vdi-operator.dev/checkpoint-store": STORE})
+    session = desktops.running(template=desktops.template(hibernation={"enabled": True}), user=alice)
+    desktops.running("plain", user=alice)
+    page = pages.signed_in(alice)
+    page.goto("/")
+    row = page.locator("#mine .desktop", has_text=f"{namespace}/alice")
+    expect(page.get_by_role("button", name="Restart")).to_have_count(2)
+
+    press(page, "Hibernate")  # This fails if the other desktop offers it too.
+    expect(row.locator(".badge")).to_have_text("Hibernating")
+    answer(session, store=STORE)
+    expect(row.locator(".badge")).to_have_text("Hibernated")
+    press(row, "Start")
+    expect(row.locator(".badge")).to_have_text("Running")
+    report(session, "start", reason="RestoreFailed", fault=MARKUP)
+    expect(row).to_contain_text(f"not its programs: {MARKUP}.")

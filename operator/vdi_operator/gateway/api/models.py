@@ -120,6 +120,8 @@ class SessionView(Model):
     settled: bool = Field(description="False while it is on its way to another phase.")
     stalled: bool = Field(description="Someone has to act, and `message` says how.")
     restart_required: bool
+    can_hibernate: bool
+    lost_programs: str | None = Field(description="Why this run began cold, although it had hibernated.")
     created: Time
     start_time: Time | None
     coming_stop: ComingStop | None = Field(description="During the warning before a stop.")

@@ -31,6 +31,7 @@ ENDPOINTS = (
     Endpoint("DELETE", _SESSION, sessions.delete, status=204),
     Endpoint("POST", f"{_SESSION}/start", sessions.start, SessionView),
     Endpoint("POST", f"{_SESSION}/suspend", sessions.suspend, SessionView),
+    Endpoint("POST", f"{_SESSION}/hibernate", sessions.hibernate, SessionView),
     Endpoint("POST", f"{_SESSION}/restart", sessions.restart, SessionView),
     Endpoint("POST", f"{_SESSION}/keep-working", stops.keep_working, status=204),
     Endpoint("GET", f"{_SESSION}/warnings", stops.warnings, status=101),

@@ -65,6 +65,14 @@ async def suspend(call: Call) -> web.Response:
     return report(call, "suspend", await sessions.suspend(call.services.client, session), grant)
 
 
+async def hibernate(call: Call) -> web.Response:
+    """Stop the desktop, and keep its programs too. Experimental, and only while `canHibernate` holds."""
+    session, grant = await _writable(call)
+    if not (session.status.can_hibernate or session.status.checkpoint):
+        raise Refusal(409, f'Desktop "{session.meta.name}" cannot hibernate. Save your work, and suspend it.')
+    return report(call, "hibernate", await sessions.hibernate(call.services.client, session), grant)
+
+
 async def delete(call: Call) -> web.Response:
     """Delete the session. Its `home` says what becomes of its files."""
     session, _ = await _writable(call, verb="delete")

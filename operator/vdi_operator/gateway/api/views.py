@@ -5,11 +5,12 @@ from typing import Literal
 
 from vdi_operator.api.names import viewer_path
 from vdi_operator.api.session import ReclaimPolicy, Session
-from vdi_operator.api.status import Phase
+from vdi_operator.api.status import Phase, SessionStatus
 from vdi_operator.api.template import Template
 from vdi_operator.gateway.api.models import ComingStop, SessionView, TemplateView
 from vdi_operator.gateway.directory import Directory
 from vdi_operator.rules.access import Grant, Role, grantable
+from vdi_operator.rules.problem import Reason
 from vdi_operator.rules.run import awaits_operator
 
 
@@ -34,9 +35,12 @@ def session_view(directory: Directory, session: Session, grant: Grant) -> Sessio
         reason=status.reason,
         message=status.message,
         settled=not awaits_operator(session)
+        and status.reason != Reason.CHECKPOINTING
         and (status.phase is Phase.RUNNING or not status.condition("Reconciling")),
         stalled=status.condition("Stalled") is not None,
         restart_required=status.condition("RestartRequired") is not None,
+        can_hibernate=bool(status.can_hibernate),
+        lost_programs=_lost_programs(status),
         created=meta.created,
         start_time=status.start_time,
         coming_stop=coming_stop(session),
@@ -70,6 +74,14 @@ def template_view(
         home_size=spec.persistence.default_size,
         namespaces=namespaces,
         warm_in=[namespace for namespace in namespaces if (namespace, template.meta.name) in warm],
+    )
+
+
+def _lost_programs(status: SessionStatus) -> str | None:
+    start = status.last_start
+    harmless = (Reason.RESTORED, Reason.NO_CHECKPOINT)
+    return (
+        start.message if start and start.pod_uid == status.pod_uid and start.reason not in harmless else None
     )
 
 

@@ -40,7 +40,9 @@ export const inCharge = (session) => session.role === "Owner" || session.role ==
 
 export const isExpired = (session) => session.phase === "Expired";
 
-export const isStopped = (session) => session.phase === "Suspended" || isExpired(session);
+export const isStopped = (session) => ["Suspended", "Hibernated", "Expired"].includes(session.phase);
+
+export const isCheckpointing = (session) => session.reason === "Checkpointing";
 
 /** Stopped, but its Pod is not gone yet. */
 export const isStopping = (session) =>

@@ -1,6 +1,6 @@
 // How the portal draws a desktop and a template.
 
-import { inCharge, isExpired, isStopped, isStopping } from "./api.js";
+import { inCharge, isCheckpointing, isExpired, isStopped, isStopping } from "./api.js";
 import { button, element, icon } from "./dom.js";
 import { STOPPED, WAITS_FOR_A_SEAT, warningOf } from "./stops.js";
 
@@ -11,6 +11,7 @@ export const moment = (time) => new Date(time).toLocaleString([], { dateStyle: "
 export function statusOf(session) {
   const { phase, reason, settled } = session;
   if (phase === "Terminating") return { label: "Deleting", tone: "busy" };
+  if (isCheckpointing(session)) return { label: "Hibernating", tone: "busy" };
   if (phase === "Running") return { label: "Running", tone: "good" };
   if (session.stalled && !isStopped(session)) return { label: "Stuck", tone: "bad" };
   if (isStopping(session)) return { label: "Stopping", tone: "busy" };
@@ -30,8 +31,10 @@ function remarkOn(session) {
   if (session.stalled) return element("p", { className: "error" }, session.message);
   if (STOPPED[session.reason]) return element("p", {}, `It ${STOPPED[session.reason]}.`);
   if (session.reason === "UserLimitReached") return element("p", {}, WAITS_FOR_A_SEAT);
+  if (isCheckpointing(session)) return element("p", {}, session.message);
   if (session.comingStop) return element("p", {}, warningOf(session.comingStop.reason, `at ${moment(session.comingStop.at)}`));
   if (session.reason && !SELF_EVIDENT.includes(session.reason)) return element("p", {}, session.message);
+  if (session.lostPrograms) return element("p", {}, session.lostPrograms);
   return session.restartRequired && element("p", {}, "Changes are waiting. Restart it to apply them.");
 }
 
@@ -58,6 +61,7 @@ export function desktopRow(session, actions) {
       remarkOn(session)),
     label !== "Deleting" && element("div", { className: "buttons", role: "group", ariaLabel: session.name },
       mine && usable && (stopped ? act("Start", actions.start) : act("Suspend", actions.suspend)),
+      mine && label === "Running" && session.canHibernate && act("Hibernate", actions.hibernate),
       mine && !stopped && act("Restart", actions.restart),
       mine && (session.mayShare.length || shares) && act("Share", actions.share),
       mine && act("Delete", actions.remove),

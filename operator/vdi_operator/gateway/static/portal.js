@@ -37,6 +37,7 @@ const complain = (error) => notify("refusal", error.message);
 const actions = {
   start: (session) => change("POST", `${pathOf(session)}/start`).catch(complain),
   suspend: (session) => confirmStop(session, "Suspend", () => change("POST", `${pathOf(session)}/suspend`)),
+  hibernate: (session) => change("POST", `${pathOf(session)}/hibernate`).catch(complain),
   restart: (session) => confirmStop(session, "Restart", () => change("POST", `${pathOf(session)}/restart`)),
   remove: (session) => confirmDelete(session, () => change("DELETE", pathOf(session))),
   share: (session) => editShares(session, refresh),

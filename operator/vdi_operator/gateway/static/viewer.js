@@ -1,6 +1,6 @@
 // Follows one session: starts it if a person asked for that, waits for it, shows it, and reconnects.
 
-import { ApiError, api, inCharge, isExpired, isStopped, isStopping, pathOf, signInPath } from "./api.js";
+import { ApiError, api, inCharge, isCheckpointing, isExpired, isStopped, isStopping, pathOf, signInPath } from "./api.js";
 import { deliberate, navigationType } from "./arrival.js";
 import { byId, dismiss, notify, setText } from "./dom.js";
 import { STOPPED, WAITS_FOR_A_SEAT } from "./stops.js";
@@ -26,7 +26,8 @@ const path = pathOf({ namespace, name });
 let ticket = new URLSearchParams(location.hash.slice(1)).get("ticket");
 history.replaceState(history.state, "", location.pathname);
 
-let info, mayStart = deliberate, everRead = false, failures = 0, unsettledPolls = 0, interrupt = () => {};
+let info, mayStart = deliberate, everRead = false, everConnected = false;
+let failures = 0, unsettledPolls = 0, interrupt = () => {};
 
 function show(headline, detail, { busy = false, action } = {}) {
   setText(byId("headline"), headline);
@@ -84,16 +85,19 @@ function showWaiting(session) {
   const title = session.displayName;
   if (session.reason === "Deleting") return show(`${title} is being deleted`, null, { busy: true });
   if (session.stalled && !isStopped(session)) return show(`${title} cannot start`, session.message);
+  if (isCheckpointing(session)) return show(`${title} is hibernating`, session.message, { busy: true });
   if (isStopping(session)) return show(`${title} is stopping`, session.message, { busy: true });
   if (session.reason === "UserLimitReached") return show(`${title} is waiting`, WAITS_FOR_A_SEAT, { busy: true });
   if (!session.settled || !isStopped(session)) {
     const explained = session.reason && !isStopped(session) && session.phase !== "Running";
     return show(`Starting ${title}`, explained ? session.message : null, { busy: true });
   }
-  const headline = `${title} ${STOPPED[session.reason] ?? "is suspended"}`;
+  const hibernated = session.phase === "Hibernated";
+  const headline = `${title} ${STOPPED[session.reason] ?? (hibernated ? "is hibernated" : "is suspended")}`;
   if (isExpired(session)) return show(headline, session.message);
   if (!inCharge(session)) return show(headline, `It appears here when ${session.user} starts it.`);
-  const detail = session.home === "Temporary" ? null : "The files in its home are kept.";
+  const kept = hibernated ? "Its open windows and its files are kept." : "The files in its home are kept.";
+  const detail = session.home === "Temporary" ? null : kept;
   show(headline, session.stalled ? session.message : detail, { action: { label: "Start", run: start } });
 }
 
@@ -141,6 +145,8 @@ async function openVnc(session) {
   const ending = await screen.connect(session, () => {
     connectedAt = Date.now();
     byId("curtain").hidden = true;
+    if (session.lostPrograms && !everConnected) notify("cold-start", session.lostPrograms);
+    everConnected = true;
     stopWatching = watchForWarnings(session);
   });
   stopWatching?.();
@@ -167,7 +173,8 @@ async function step() {
   if (starts) return start().then(() => 0);
   // A change may be about to end this run. But if the operator is away, the desktop must still open.
   unsettledPolls = session.settled ? 0 : unsettledPolls + 1;
-  if (running && (session.settled || unsettledPolls > POLLS_TO_SETTLE)) return vnc ? openVnc(session) : openHttp(session);
+  const opens = session.settled || (unsettledPolls > POLLS_TO_SETTLE && !isCheckpointing(session));
+  if (running && opens) return vnc ? openVnc(session) : openHttp(session);
   failures = 0;
   showWaiting(session);
   if (session.settled) return IDLE_POLL_MS;

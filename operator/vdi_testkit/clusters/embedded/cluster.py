@@ -9,14 +9,16 @@ import os
 import socket
 import subprocess
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 
 from vdi_testkit.binaries import CondaPackage, from_assets, kubernetes_obstacle, kubernetes_program
 from vdi_testkit.cache import cache_dir
 from vdi_testkit.clusters import control_plane, relay
 from vdi_testkit.clusters.api import ApiError
-from vdi_testkit.clusters.base import ClusterError, Feature
-from vdi_testkit.clusters.embedded import cgroups, settings
+from vdi_testkit.clusters.base import SPARE, ClusterError, Feature
+from vdi_testkit.clusters.embedded import cgroups, guest_disks, settings
+from vdi_testkit.clusters.embedded.guest import Guest
 from vdi_testkit.clusters.embedded.node import Node
 from vdi_testkit.clusters.embedded.pause import pause_archive
 from vdi_testkit.clusters.embedded.settings import NODE_ADDRESS, NODE_NAME
@@ -77,6 +79,18 @@ class EmbeddedCluster(LocalCluster):
             raise ClusterError(f"There is no image archive at {archive}.")
         self._node.import_images(archive)
 
+    def add_guests(self, count: int, archives: Sequence[Path]) -> list[Guest]:
+        """Boot further nodes under software emulation. They hold the images in `archives`, and no others."""
+        ensure_programs(guest_disks.PROGRAMS)
+        system = guest_disks.system_folder(self._programs["kubelet"])
+        images = guest_disks.image_disk(system, archives, pause_archive(Path(_CATATONIT)))
+        guests = [Guest(number + 1, self._workspace, self._node) for number in range(count)]
+        for guest in guests:
+            guest.boot(system, images, self._control_plane.authority)
+        for guest in guests:
+            self._wait_for_node(guest.name, log=guest.name, timeout=600)
+        return guests
+
     def _fetch_programs(self) -> dict[str, Path]:
         ensure_programs(_SYSTEM_PROGRAMS)
         programs = {name: kubernetes_program(name, self.kubernetes_version) for name in _KUBERNETES_PROGRAMS}
@@ -101,7 +115,7 @@ class EmbeddedCluster(LocalCluster):
         self._start_kubelet()
         self._start_scheduler()
         self._load_pause_image()
-        self._wait_for_node()
+        self._wait_for_node(NODE_NAME, log="kubelet")
         self._start_service_network()
         self._control_plane.wait_for_controllers()
 
@@ -141,16 +155,16 @@ class EmbeddedCluster(LocalCluster):
             *control_plane.UNTHROTTLED,
         )
 
-    def _wait_for_node(self) -> None:
+    def _wait_for_node(self, name: str, *, log: str, timeout: float = 120) -> None:
         def takes_pods() -> bool:
             try:
-                node = self._control_plane.api.request("GET", f"/api/v1/nodes/{NODE_NAME}")
+                node = self._control_plane.api.request("GET", f"/api/v1/nodes/{name}")
             except ApiError:
                 return False
             # A node is born with the not-ready taint, and loses it once it is Ready.
-            return not node["spec"].get("taints")
+            return all(taint["key"] == SPARE for taint in node["spec"].get("taints", ()))
 
-        self._workspace.wait_until(takes_pods, "the node to be ready", log="kubelet")
+        self._workspace.wait_until(takes_pods, f"node {name} to be ready", log=log, timeout=timeout)
 
     def _start_service_network(self) -> None:
         kubeconfig = self._control_plane.kubeconfig_for("system:kube-proxy")

@@ -33,9 +33,9 @@ conf_dir = {json.dumps(str(network_directory), ensure_ascii=False)}
 """
 
 
-def pod_network() -> str:
+def pod_network(pod_range: str = POD_RANGE) -> str:
     """Routed, not bridged: Services then work without br_netfilter, which would affect the host's bridges."""
-    addresses = {"type": "host-local", "subnet": POD_RANGE, "routes": [{"dst": "0.0.0.0/0"}]}
+    addresses = {"type": "host-local", "subnet": pod_range, "routes": [{"dst": "0.0.0.0/0"}]}
     return json.dumps(
         {"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "ptp", "ipam": addresses}]}
     )

@@ -1,0 +1,88 @@
+"""The files that go with a Pod, and that its programs expect to find again. CRIU saves none of them."""
+
+import ctypes
+import os
+import shutil
+from contextlib import chdir
+from dataclasses import dataclass
+from pathlib import Path
+
+from .bundle import Bundle
+from .programs import Fault, run
+
+_ROOT_CHANGES = "root.tar"
+_TAR = ("tar", "--numeric-owner", "--sparse", "--xattrs", "--xattrs-include=*", "--warning=no-file-ignored")
+# These name inodes, which differ on another node.
+_UNPORTABLE = [f"--xattrs-exclude=trusted.overlay.{name}" for name in ("origin", "uuid", "impure")]
+_READ_ONLY, _REMOUNT, _BIND = 1, 32, 4096
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def save_files(bundle: Bundle, checkpoint: Path) -> None:
+    folders = bundle.scratch_folders()
+    if overlay := Overlay.at(bundle.root):
+        folders[_ROOT_CHANGES] = overlay.folder("upperdir")
+    for name, folder in folders.items():
+        run(*_TAR, *_UNPORTABLE, "--create", f"--file={checkpoint / name}", f"--directory={folder}", ".")
+
+
+def restore_files(bundle: Bundle, checkpoint: Path) -> None:
+    for name, folder in bundle.scratch_folders().items():
+        _unpack(checkpoint / name, folder)
+    if (checkpoint / _ROOT_CHANGES).exists():
+        if not (overlay := Overlay.at(bundle.root)):
+            raise Fault("containerd on this node does not use the overlayfs snapshotter")
+        overlay.reset(checkpoint / _ROOT_CHANGES)
+    if bundle.config["root"].get("readonly"):  # runc does that only for a new container.
+        _mount("", bundle.root, "", _REMOUNT | _BIND | _READ_ONLY, "")
+
+
+def reset_root(bundle: Bundle) -> None:
+    """After a restore that failed. Scratch folders stay as they are, as after a crash."""
+    if overlay := Overlay.at(bundle.root):
+        overlay.reset()
+
+
+@dataclass(frozen=True)
+class Overlay:
+    target: Path
+    options: list[str]
+
+    @classmethod
+    def at(cls, target: Path) -> "Overlay | None":
+        for line in Path("/proc/self/mounts").read_text(errors="replace").splitlines():
+            _, point, kind, options, *_ = line.split(" ")
+            if (point, kind) == (str(target.resolve()), "overlay"):
+                return cls(target, [option for option in options.split(",") if not option.endswith("atime")])
+        return None
+
+    def folder(self, option: str) -> Path:
+        return next(Path(one.partition("=")[2]) for one in self.options if one.startswith(f"{option}="))
+
+    def reset(self, changes: Path | None = None) -> None:
+        """An overlay's upper folder must not be changed while it is mounted."""
+        upper = self.folder("upperdir")
+        run("umount", self.target)
+        try:
+            for entry in (*upper.iterdir(), *self.folder("workdir").iterdir()):
+                if entry.is_dir() and not entry.is_symlink():
+                    shutil.rmtree(entry)
+                else:
+                    entry.unlink()
+            if changes:
+                _unpack(changes, upper)
+        finally:
+            with chdir(upper.parents[1]):  # For an image of many layers, containerd names them from here.
+                options = [option for option in self.options if option not in ("ro", "rw")]
+                _mount("overlay", self.target, "overlay", 0, ",".join(options))
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    run(*_TAR, "--extract", "--preserve-permissions", f"--file={archive}", f"--directory={folder}")
+
+
+def _mount(source: str, target: Path, kind: str, flags: int, options: str) -> None:
+    """Some versions of mount(8) refuse an option as long as an image's list of layers."""
+    if _libc.mount(source.encode(), bytes(target), kind.encode(), ctypes.c_ulong(flags), options.encode()):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(target))

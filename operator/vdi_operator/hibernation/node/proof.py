@@ -1,0 +1,99 @@
+"""Proves a node with a real dump and restore. `criu check` passes on nodes where a dump fails."""
+
+import json
+import shutil
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from .folder import Folder, Json
+from .programs import Fault, criu_complaint, criu_environment, run
+from .store import Store, is_private
+
+_PROGRAMS = ("runc", "criu", "tar", "ctr", "containerd", "umount")
+_NAME = "vdi-hibernation-proof"
+_RUNC = ("runc", f"--root=/run/{_NAME}")
+
+
+def prove(folder: Folder) -> None:
+    if missing := [program for program in _PROGRAMS if not shutil.which(program)]:
+        raise Fault(f"the node lacks {', '.join(missing)}")
+    if not Path("/sys/fs/cgroup/cgroup.controllers").exists():
+        raise Fault("the node does not use cgroup v2")
+    if str(folder.path / "runc") not in run("containerd", "config", "dump"):
+        raise Fault(f"containerd's configuration has no runtime whose BinaryName is {folder.path / 'runc'}")
+    store = Store(folder.store_path())
+    store.identity()
+    with (
+        tempfile.TemporaryDirectory(prefix="proof-", dir=folder.path) as bundle,
+        tempfile.TemporaryDirectory(prefix="proof-", dir=store.path) as images,
+    ):
+        if not is_private(Path(images)):
+            raise Fault("the store cannot hold a folder that only root may read")
+        _remove_container()
+        try:
+            _dump_and_restore(Path(bundle), images)
+        finally:
+            _remove_container()
+
+
+def _dump_and_restore(bundle: Path, images: str) -> None:
+    (bundle / "rootfs").mkdir()
+    (bundle / "rootfs").chmod(0o755)
+    (bundle / "config.json").write_text(json.dumps(_config()))
+    places = (f"--image-path={images}", f"--work-path={bundle}")
+    steps = {
+        "run": ("run", "--detach", f"--bundle={bundle}"),
+        "dump": ("checkpoint", *places),
+        "restore": ("restore", "--detach", f"--bundle={bundle}", *places),
+    }
+    for step, arguments in steps.items():
+        # The container inherits its streams, so a pipe would never close.
+        done = subprocess.run(
+            [*_RUNC, f"--log={bundle / 'runc.log'}", *arguments, _NAME],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env=criu_environment(bundle),
+        )
+        if done.returncode:
+            cause = criu_complaint(bundle / f"{step}.log") or (bundle / "runc.log").read_text().strip()
+            raise Fault(f"a trial {step} failed: {cause}")
+    if json.loads(run(*_RUNC, "state", _NAME))["status"] != "running":
+        raise Fault("a trial container did not run after its restore")
+
+
+def _remove_container() -> None:
+    with suppress(Fault):
+        run(*_RUNC, "delete", "--force", _NAME)
+
+
+def _config() -> Json:
+    """The node's own `sleep`, as unprivileged as a desktop."""
+    system = [str(path) for path in map(Path, ("/usr", "/bin", "/lib", "/lib64")) if path.exists()]
+    return {
+        "ociVersion": "1.0.2",
+        "root": {"path": "rootfs"},
+        "process": {
+            "args": ["sleep", "600"],
+            "env": ["PATH=/usr/bin:/bin"],
+            "cwd": "/",
+            "user": {"uid": 65534, "gid": 65534},
+            "capabilities": {},
+            "noNewPrivileges": True,
+        },
+        "mounts": [
+            {"destination": "/proc", "type": "proc", "source": "proc"},
+            {"destination": "/dev", "type": "tmpfs", "source": "tmpfs", "options": ["mode=755"]},
+            *({"destination": at, "type": "bind", "source": at, "options": ["bind", "ro"]} for at in system),
+        ],
+        "linux": {
+            "cgroupsPath": f"/{_NAME}",
+            "namespaces": [{"type": kind} for kind in ("pid", "mount", "ipc", "uts", "network")],
+            "seccomp": {
+                "defaultAction": "SCMP_ACT_ALLOW",
+                "syscalls": [{"names": ["reboot"], "action": "SCMP_ACT_ERRNO"}],
+            },
+        },
+    }

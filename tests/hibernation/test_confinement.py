@@ -1,0 +1,108 @@
+"""A restored desktop may do no more than a fresh one, and a checkpoint is for its own session alone."""
+
+import json
+import subprocess
+
+from vdi_testkit import install
+from vdi_testkit.hibernation import PATIENCE, STORE
+from vdi_testkit.kube import name_of, uid
+from vdi_testkit.sessions import desktop_container
+from vdi_testkit.waiting import eventually
+
+# Of the terminal's shell, which is restored. A process of `kubectl exec` would be new.
+CONFINEMENT = r"""
+shell=/proc/$(pgrep --oldest --parent "$(pgrep -x xterm)")
+grep -E '^(Uid|Gid|Groups|Cap...|NoNewPrivs|Seccomp|Seccomp_filters):' $shell/status
+cat $shell/limits $shell/cgroup
+awk '{ print $5, $6 }' $shell/mountinfo | sort
+cat /sys/fs/cgroup/memory.max /sys/fs/cgroup/cpu.max
+[ "$(readlink $shell/ns/cgroup)" = "$(readlink /proc/self/ns/cgroup)" ] && echo same cgroup namespace
+"""
+
+
+def test_a_restored_desktop_is_confined_like_a_fresh_one_and_gets_new_limits(at_work, guests):
+    person = at_work(
+        {"containers": [{"name": "desktop", "securityContext": {"readOnlyRootFilesystem": True}}]}
+    )
+    person.inside("echo draft >/tmp/unsaved")
+    person.hibernate()
+    person.session.edit(resources={"memory": "700Mi"})
+    assert person.resume()["reason"] == "Restored"
+    restored = person.inside(CONFINEMENT)
+    assert person.inside("cat /tmp/unsaved") == "draft\n"
+    container = person.session.pod()["status"]["containerStatuses"][0]["containerID"].partition("://")[2]
+    assert container in guests[0].run("cat /proc/$(pgrep -x xterm)/cgroup")
+
+    pod = person.session.pod()
+    person.session.restart()
+    eventually(lambda: uid(person.session.pod()) != uid(pod), what="a fresh Pod", timeout=PATIENCE)
+    assert person.resume()["type"] == "Cold"
+    person.remember("ff8000")
+
+    assert restored.splitlines() == person.inside(CONFINEMENT).splitlines()
+    for expected in ("Seccomp:\t2", "CapEff:\t0000000000000000", "\n/ ro,", f"\n{700 * 2**20}\n"):
+        assert expected in restored
+
+
+def test_a_restored_desktop_keeps_its_changed_files_and_still_logs_out(at_work):
+    person = at_work()
+    person.inside("echo scratch >/var/tmp/in-the-image")
+    person.hibernate()
+    assert person.resume()["reason"] == "Restored"
+    assert person.inside("cat /var/tmp/in-the-image") == "scratch\n"
+
+    with person.screen() as screen:
+        screen.type("exit 0\n")
+        person.reaches("Suspended", "LoggedOut")
+    assert "checkpoint" not in person.session.status()
+
+
+def test_no_other_pod_gets_the_checkpoint_whatever_it_copies(at_work, guests, kube, kubectl, namespace):
+    person = at_work()
+    old = person.session.pod()
+    person.hibernate()
+    checkpoint = guests[0].run(f"cd {STORE}; echo {namespace}_*")
+    seal = json.loads(guests[0].run(f"cat {STORE}/{checkpoint}/manifest.json"))["seal"]
+
+    # It has the Pod's very name, and all that the API ever showed of the checkpoint.
+    desktop_container(old)["env"].append({"name": "VDI_RESTORE", "value": f"{checkpoint}:{seal}"})
+    claims = {"vdi-operator.dev/restores": uid(old), "io.kubernetes.cri.sandbox-uid": uid(old)}
+    kube.create(
+        "Pod",
+        name_of(old),
+        metadata={"annotations": old["metadata"]["annotations"] | claims},
+        spec=old["spec"],
+    )
+    kubectl("wait", "--for=condition=Ready", f"--timeout={PATIENCE}s", "pod", name_of(old), timeout=PATIENCE)
+    report = guests[0].run(f"cat {STORE}/../pods/{uid(kube.get('Pod', name_of(old)))}/start.json")
+    assert json.loads(report)["reason"] == "CheckpointMissing"
+
+    # That desktop has written to the home, so the restore may fail. But the checkpoint is untouched.
+    assert guests[0].run(f"cd {STORE}; echo {namespace}_*") == checkpoint
+    kubectl("delete", "pod", name_of(old), timeout=PATIENCE)
+
+
+def test_only_nodes_that_pass_the_trial_are_labelled_and_the_doctor_says_why(guests, cluster, kube):
+    fault = eventually(
+        lambda: kube.get("Node", "node")["metadata"]["annotations"]["vdi-operator.dev/hibernation-fault"]
+    )
+    assert "vdi-operator.dev/hibernation" not in kube.get("Node", "node")["metadata"]["labels"]
+
+    command = [install.VDI, "doctor", f"--kubeconfig={cluster.kubeconfig}", "-o", "json"]
+    findings = json.loads(subprocess.run(command, capture_output=True).stdout)["items"]
+    [finding] = [finding for finding in findings if finding["check"] == "hibernation"]
+    assert finding["result"] == "warning"
+    assert finding["message"] == f'Proven nodes: 2 of 3, with 2 stores. On node "node", {fault}.'
+
+
+def test_an_idle_desktop_hibernates_and_a_wake_brings_it_back(at_work, kube):
+    person = at_work()
+    template = person.session.read()["spec"]["template"]
+    kube.patch("VDITemplate", template, {"spec": {"lifecycle": {"idleTimeout": "4s"}}})
+    person.reaches("Hibernated", "Idle")
+    assert person.session.read()["spec"]["state"] == "Running"
+
+    kube.patch("VDITemplate", template, {"spec": {"lifecycle": {"idleTimeout": None}}})
+    person.session.wake()
+    assert person.resume()["reason"] == "Restored"
+    person.recalls("ff8000")

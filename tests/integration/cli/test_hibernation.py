@@ -1,0 +1,139 @@
+"""Hibernation at the API and in the CLI. The test plays the node: tests/hibernation has real ones."""
+
+import pytest
+
+from vdi_testkit import install
+from vdi_testkit.clusters import Feature
+from vdi_testkit.hibernation import PROVEN_LABEL, STORE_LABEL
+from vdi_testkit.kube import ApiError, name_of, uid
+from vdi_testkit.stand_in_agent import STORE, answer, report
+from vdi_testkit.waiting import eventually
+
+pytestmark = pytest.mark.needs(Feature.STAND_IN_KUBELET)
+
+ENABLED = {"enabled": True}
+AGENT = "system:serviceaccount:kube-system:vdi-operator-agent"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _turned_on(cluster, installed):
+    install.apply_manifests(cluster, "--set=hibernation.enabled=true,hibernation.nodeSelector.on=no-node")
+    yield
+    install.apply_manifests(cluster, "--set=hibernation.enabled=false")
+
+
+@pytest.fixture
+def node(kubelet, namespace):
+    kubelet.add_node(namespace, {PROVEN_LABEL: "proven", STORE_LABEL: STORE})
+    return namespace
+
+
+@pytest.fixture
+def template(desktops, node):
+    return desktops.template(hibernation=ENABLED)
+
+
+def test_the_pod_ends_only_after_the_checkpoint_even_if_the_operator_dies_between(
+    desktops, template, operator
+):
+    session = desktops.running(template=template)
+    pod = session.pod()
+    session.edit(state="Hibernated")
+    session.reaches("Running", "Checkpointing")
+    answer(session)
+    session.keeps(pod)
+
+    operator.kill()
+    answer(session, store=STORE, size=2**33)
+    operator.start()
+
+    checkpoint = session.reaches("Hibernated", "Requested")["checkpoint"]
+    assert (checkpoint["podUid"], checkpoint["size"], session.children("Pod")) == (uid(pod), 2**33, [])
+    assert "checkpoint" not in session.resume()
+    report(session, "start", reason="Restored")
+    assert eventually(lambda: session.status()["lastStart"])["type"] == "Restore"
+    assert [event for event in session.events() if event["type"] == "Warning"] == []
+
+
+def test_a_restore_waits_for_a_busy_node_but_not_for_one_that_is_gone(
+    desktops, template, kube, kubelet, node
+):
+    session = desktops.running(template=template)
+    session.edit(state="Hibernated")
+    answer(session, store=STORE)
+    session.reaches("Hibernated", "Requested")
+    kubelet.add_node(f"{node}-2", {PROVEN_LABEL: "proven", STORE_LABEL: "f" * 16})
+    kubelet.lose_node(node)
+
+    session.edit(state="Running")
+    assert session.reaches("Pending", "Unschedulable")["checkpoint"]
+    kube.patch("Node", node, {"metadata": {"labels": {STORE_LABEL: None}}})
+    session.wake()
+
+    start = session.reaches("Running")["lastStart"]
+    assert (start["type"], start["reason"]) == ("Cold", "CheckpointMissing")
+    assert ("Warning", "CheckpointMissing") in [(one["type"], one["reason"]) for one in session.events()]
+    kubelet.restore_node(node)
+
+
+def test_what_cannot_be_checkpointed_is_refused(desktops, template):
+    for resources in ({"default": {"gpu": 1}}, {"max": {"gpu": 2}}):
+        with pytest.raises(ApiError, match=r"hibernation\.enabled.*GPUs"):
+            desktops.template(hibernation=ENABLED, resources=resources)
+    with pytest.raises(ApiError, match=r"spec\.state.*temporary home"):
+        desktops.create(template=template, state="Hibernated", persistence={"enabled": False})
+
+    hidden_gpu = [{"name": "desktop", "resources": {"limits": {"amd.com/gpu": 1}}}]
+    template.edit(podTemplate={"spec": {"containers": hidden_gpu}})
+    assert "amd.com/gpu" in desktops.create(template=template).reaches("Failed", "InvalidTemplate")["message"]
+
+
+def test_a_desktop_that_cannot_hibernate_is_left_running(alice, desktops):
+    session = desktops.running(user=alice.user)
+    pod = session.pod()
+
+    assert "cannot hibernate" in alice.refused("suspend", "--hibernate", session.name)
+    assert session.read()["spec"]["state"] == "Running"
+    session.edit(state="Hibernated")
+    assert "hibernation.enabled" in session.reaches("Running", "CannotHibernate")["message"]
+    session.keeps(pod)
+
+
+def test_the_cli_waits_for_the_checkpoint_and_reports_a_failure(alice, desktops, template):
+    session = desktops.running(template=template, user=alice.user)
+    with alice.background("suspend", "--hibernate", session.name) as command:
+        answer(session, fault="the store is full")
+        assert "the store is full" in command.communicate(timeout=30)[1]
+        assert command.returncode == 1
+
+    alice.vdi("resume", session.name)
+    with alice.background("suspend", "--hibernate", session.name) as command:
+        answer(session, store=STORE, size=110 * 2**20)
+        assert command.communicate(timeout=30)[0] == 'Session "alice" hibernates, in 110 MiB.\n'
+
+
+def test_an_agent_changes_only_its_own_marks_on_its_own_node(desktops, template, kube, node):
+    pod = name_of(desktops.running(template=template).pod())
+
+    def patch(kind, name, change, on=node):
+        headers = {
+            "Content-Type": "application/merge-patch+json",
+            "Impersonate-User": AGENT,
+            "Impersonate-Extra-authentication.kubernetes.io%2fnode-name": on,
+        }
+        return kube.request("PATCH", kube.path(kind, name) + "?dryRun=All", change, headers)
+
+    proven = {"metadata": {"labels": {PROVEN_LABEL: None}}}
+    started = {"metadata": {"annotations": {"vdi-operator.dev/start-report": "{}"}}}
+    assert PROVEN_LABEL not in patch("Node", node, proven)["metadata"]["labels"]
+    assert "vdi-operator.dev/start-report" in patch("Pod", pod, started)["metadata"]["annotations"]
+    for attempt in (
+        lambda: patch("Node", node, proven, on="another"),
+        lambda: patch("Pod", pod, started, on="another"),
+        lambda: patch("Node", node, {"spec": {"unschedulable": True}}),
+        lambda: patch("Node", node, {"metadata": {"labels": {"team": "red"}}}),
+        lambda: patch("Pod", pod, {"spec": {"activeDeadlineSeconds": 1}}),
+        lambda: patch("Pod", pod, {"metadata": {"labels": {"vdi-operator.dev/session": None}}}),
+    ):
+        with pytest.raises(ApiError, match="A hibernation agent may change only"):
+            attempt()
