@@ -68,7 +68,7 @@ def system_folder(kubelet: Path) -> Path:
         tree = folder / "tree"
         hook = f"--essential-hook={_BEFORE_THE_KERNEL}"
         options = ["--variant=apt", "--dpkgopt=force-unsafe-io", f"--include={_PACKAGES}", hook]
-        _run("unshare", "--mount", "mmdebstrap", *options, "trixie", tree, *debian_mirror())
+        _run(*_ALONE, "--mount-proc", "mmdebstrap", *options, "trixie", tree, *debian_mirror())
         units = tree / "etc/systemd/system"
         for name, content in _UNITS.items():
             (units / name).write_text(content)
