@@ -12,6 +12,7 @@ from .programs import Fault, criu_complaint, criu_environment, run
 from .store import Store, is_private
 
 _PROGRAMS = ("runc", "criu", "tar", "ctr", "containerd", "umount")
+_SYSTEM = [Path(path) for path in ("/usr", "/bin", "/lib", "/lib64")]
 _NAME = "vdi-hibernation-proof"
 _RUNC = ("runc", f"--root=/run/{_NAME}")
 
@@ -23,26 +24,32 @@ def prove(folder: Folder) -> None:
         raise Fault("the node does not use cgroup v2")
     if str(folder.path / "runc") not in run("containerd", "config", "dump"):
         raise Fault(f"containerd's configuration has no runtime whose BinaryName is {folder.path / 'runc'}")
-    store = Store(folder.store_path())
-    store.identity()
-    with (
-        tempfile.TemporaryDirectory(prefix="proof-", dir=folder.path) as bundle,
-        tempfile.TemporaryDirectory(prefix="proof-", dir=store.path) as images,
-    ):
-        if not is_private(Path(images)):
-            raise Fault("the store cannot hold a folder that only root may read")
+    _try_store(Store(folder.store_path()))
+    with tempfile.TemporaryDirectory(prefix=_NAME, dir="/run") as bundle:
         _remove_container()
         try:
-            _dump_and_restore(Path(bundle), images)
+            _dump_and_restore(Path(bundle))
         finally:
             _remove_container()
 
 
-def _dump_and_restore(bundle: Path, images: str) -> None:
-    (bundle / "rootfs").mkdir()
-    (bundle / "rootfs").chmod(0o755)
+def _try_store(store: Store) -> None:
+    """A full one passes, since only a proven node does the restores that empty it."""
+    if store.lack_of_room():
+        return
+    with tempfile.TemporaryDirectory(prefix="proof-", dir=store.path) as trial:
+        if not is_private(Path(trial)):
+            raise Fault("the store cannot hold a folder that only root may read")
+
+
+def _dump_and_restore(bundle: Path) -> None:
+    root = bundle / "rootfs"
+    root.mkdir()
+    root.chmod(0o755)
+    for link in filter(Path.is_symlink, _SYSTEM):
+        (root / link.name).symlink_to(link.readlink())
     (bundle / "config.json").write_text(json.dumps(_config()))
-    places = (f"--image-path={images}", f"--work-path={bundle}")
+    places = (f"--image-path={bundle / 'images'}", f"--work-path={bundle}")
     steps = {
         "run": ("run", "--detach", f"--bundle={bundle}"),
         "dump": ("checkpoint", *places),
@@ -71,7 +78,7 @@ def _remove_container() -> None:
 
 def _config() -> Json:
     """The node's own `sleep`, as unprivileged as a desktop."""
-    system = [str(path) for path in map(Path, ("/usr", "/bin", "/lib", "/lib64")) if path.exists()]
+    system = [str(path) for path in _SYSTEM if path.exists() and not path.is_symlink()]
     return {
         "ociVersion": "1.0.2",
         "root": {"path": "rootfs"},
