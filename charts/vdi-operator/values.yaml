@@ -182,8 +182,8 @@ hibernation:
   resources:
     requests: {cpu: 10m, memory: 128Mi}
     limits: {memory: 256Mi}
-  # The Pods' PriorityClass.
-  priorityClassName: ""
+  # The Pods' PriorityClass. Only an agent can thaw a desktop, so it must not be evicted.
+  priorityClassName: system-node-critical
   # The nodes that are set up for it, as in a Pod.
   nodeSelector: {kubernetes.io/os: linux}
   # As in a Pod.

@@ -23,6 +23,7 @@ PATIENCE = 600
 """Emulation is some twenty times slower than the machine."""
 
 _ON_GUESTS = [{"key": SPARE, "operator": "Exists"}]
+_IN_THE_TERMINAL = (700, 460, 701, 461)  # One pixel, clear of the text and the pointer.
 _IMAGES: tuple[ImageName, ...] = ("operator", "minimal", "full")
 
 
@@ -128,7 +129,7 @@ class Person:
             for typed, expected in (("010203", "010203"), ("$colour", colour)):
                 screen.type(rf"clear; printf '\e]11;#%s\a' {typed}" + "\n")
                 eventually(
-                    lambda: screen.frame().crop((640, 400, 641, 401)).tobytes().hex(),
+                    lambda: screen.frame().crop(_IN_THE_TERMINAL).tobytes().hex(),
                     expected.__eq__,
                     what=f"the terminal to turn #{expected}",
                     timeout=120,

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from vdi_testkit.hibernation import PATIENCE, STORE
+from vdi_testkit.kube import condition
 from vdi_testkit.waiting import eventually
 
 
@@ -53,10 +54,11 @@ def test_an_image_whose_tag_has_moved(at_work, guests, image_source):
 
 def test_a_template_that_has_become_stricter(at_work, kube, starts_cold):
     person = at_work()
-    person.hibernate()
     stricter = [{"name": "desktop", "securityContext": {"readOnlyRootFilesystem": True}}]
     template = person.session.read()["spec"]["template"]
     kube.patch("VDITemplate", template, {"spec": {"podTemplate": {"spec": {"containers": stricter}}}})
+    eventually(lambda: condition(person.session.status(), "RestartRequired"), what="the edit to be seen")
+    person.hibernate()
 
     starts_cold(person, "CheckpointMismatch", because="mounts changed")
 

@@ -14,7 +14,7 @@ CONFINEMENT = r"""
 shell=/proc/$(pgrep --oldest --parent "$(pgrep -x xterm)")
 grep -E '^(Uid|Gid|Groups|Cap...|NoNewPrivs|Seccomp|Seccomp_filters):' $shell/status
 cat $shell/limits $shell/cgroup
-awk '{ print $5, $6 }' $shell/mountinfo | sort
+awk '{ sub(/,relatime/, ""); print $5, $6 }' $shell/mountinfo | sort
 cat /sys/fs/cgroup/memory.max /sys/fs/cgroup/cpu.max
 [ "$(readlink $shell/ns/cgroup)" = "$(readlink /proc/self/ns/cgroup)" ] && echo same cgroup namespace
 """

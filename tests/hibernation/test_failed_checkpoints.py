@@ -62,10 +62,9 @@ def test_a_program_that_criu_cannot_dump(at_work, runs_on):
     person = at_work()
     pod = person.session.pod()
     with person.screen() as screen:
-        screen.type(
-            "socat -u SOCKET-RECV:16:2:15:x000001000000x00000000 - >/dev/null 2>&1 & socat -u SCTP-LISTEN:9 - &\n"
-        )
-    person.inside("until pgrep -f SOCKET-RECV; do sleep 1; done")
+        # An open file that has lost its name but not its last link.
+        screen.type("touch /tmp/one; ln /tmp/one /tmp/two; exec 9</tmp/one; rm /tmp/one\n")
+    person.recalls("ff8000")
     person.ask_for("Hibernated")
     runs_on(person, pod, because="CRIU says")
 
@@ -82,7 +81,9 @@ def test_a_request_that_is_withdrawn_halfway(at_work, guests, in_mid_checkpoint,
     person = at_work()
     pod = person.session.pod()
     with in_mid_checkpoint(person):
-        person.resume()
+        person.ask_for("Running")
+        eventually(lambda: "frozen until" in person.session.status()["message"], what="the withdrawal")
+    person.reaches("Running", "DesktopReady")
     person.recalls("ff8000")
     assert uid(person.session.pod()) == uid(pod)
     assert checkpoints(guests[0]) == []

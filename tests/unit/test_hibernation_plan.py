@@ -144,6 +144,23 @@ class World:
         if self.pod and self.marks.request and not (self.marks.report and self.marks.report.is_final):
             report = {"request": self.marks.request.time.isoformat(), "time": self.now.isoformat(), **report}
             self.pod["metadata"]["annotations"][CHECKPOINT_REPORT_ANNOTATION] = json.dumps(report)
+        elif self.pod and self.marks.thawing:
+            del self.pod["metadata"]["annotations"][CHECKPOINT_REPORT_ANNOTATION]
+        return self.settle()
+
+    def reject(self):
+        if self.pod and not self.pod["status"]:
+            self.pod["spec"]["nodeName"] = "node"
+            self.pod["status"] = {"phase": "Failed", "reason": "OutOfmemory"}
+        return self.settle()
+
+    def restore_beside_a_broken_sidecar(self):
+        self.pod["spec"]["nodeName"] = "node"
+        self.pod["metadata"]["annotations"][START_REPORT_ANNOTATION] = '{"reason": "Restored"}'
+        self.pod["status"]["containerStatuses"] = [
+            {"name": "desktop", "state": {"running": {}}},
+            {"name": "sidecar", "state": {"waiting": {"reason": "ErrImagePull"}}},
+        ]
         return self.settle()
 
     def hibernate(self):
@@ -165,6 +182,7 @@ ACTIONS = st.sampled_from(
         *[("wait", {"minutes": minutes}) for minutes in (1, 11)],
         *[("kubelet", {})] * 3,
         ("schedule", {}),
+        ("reject", {}),
         ("annotate", {"name": "wake", "value": "1"}),
         ("annotate", {"name": "activity", "value": "1"}),
     ]
@@ -180,7 +198,7 @@ def test_only_a_suspend_ends_programs_that_are_not_in_a_checkpoint(actions):
         assert set(world.lost_programs) <= {"Suspended"}
         assert world.status.phase != "Hibernated" or world.status.checkpoint
     for _ in range(2):
-        world.ask_for("Running").annotate("wake", str(world.now) + str(_)).kubelet().kubelet()
+        world.ask_for("Running").wait(1).annotate("wake", str(world.now)).agent().kubelet().kubelet()
     assert world.shows() == ("Running", "DesktopReady")
     assert (world.marks.request, world.status.checkpoint) == (None, None)
 
@@ -217,8 +235,9 @@ def test_input_during_an_idle_checkpoint_calls_it_off():
 
     world.annotate("activity", "1")
 
-    assert world.shows() == ("Running", "DesktopReady")
     assert CHECKPOINT_REQUEST_ANNOTATION not in world.pod["metadata"]["annotations"]
+    assert "frozen until" in world.status.message
+    assert world.agent().shows() == ("Running", "DesktopReady")
     assert world.wait(5).wait(5).agent(store=STORE).kubelet().shows() == ("Hibernated", "Idle")
 
 
@@ -233,12 +252,35 @@ def test_a_restore_that_has_begun_is_let_finish_before_the_next_checkpoint():
     assert world.kubelet().agent(store=STORE).kubelet().status.checkpoint.pod_uid == "pod-2"
 
 
+def test_a_pod_that_its_node_turns_away_leaves_the_checkpoint_for_the_next():
+    world = World().hibernate().ask_for("Running").reject().wait(1).kubelet()
+    assert (world.pod["metadata"]["uid"], world.marks.restores) == ("pod-3", "pod-1")
+
+
+def test_restored_programs_are_kept_although_the_pod_is_outdated_or_never_gets_ready():
+    world = World().hibernate().ask_for("Running").schedule()
+    world.change(template=template(hibernation={"enabled": True}, env=[{"name": "NEW", "value": "1"}]))
+    assert "deletionTimestamp" not in world.settle().restore_beside_a_broken_sidecar().pod["metadata"]
+
+    assert world.hibernate().status.checkpoint.pod_uid == "pod-2"
+
+
+def test_a_home_that_was_replaced_meanwhile_gives_a_cold_start():
+    world = World().hibernate()
+    claim = world.snapshot.claim
+    world.change(claim=replace(claim, meta=replace(claim.meta, uid="from-a-backup")))
+
+    assert "its home has been replaced" in world.ask_for("Running").status.last_start.message
+    assert restore_variable(world) is None
+
+
 def test_suspending_expiring_and_restarting_each_give_the_checkpoint_up():
     suspended = World().hibernate().ask_for("Suspended")
     expired = World({"maxLifetime": "1h"}).hibernate().wait(60)
     restarted = World().hibernate().ask_for("Running").annotate("restart", "pod-2").kubelet()
+    restarted_asleep = World().hibernate().annotate("restart", "pod-1")
 
-    assert [world.status.checkpoint for world in (suspended, expired, restarted)] == [None] * 3
+    assert {world.status.checkpoint for world in (suspended, expired, restarted, restarted_asleep)} == {None}
     assert restore_variable(restarted) is None
 
 

@@ -4,8 +4,11 @@
 {{- $labels := include "vdi.agentLabels" . }}
 {{- $rules := list
   (dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "get" "list" "watch" "patch"))
-  (dict "apiGroups" (list "vdi-operator.dev") "resources" (list "vdisessions") "verbs" (list "get" "list" "watch")) }}
-{{- $onNodes := list (dict "apiGroups" (list "") "resources" (list "nodes") "verbs" (list "get" "patch")) }}
+  (dict "apiGroups" (list "vdi-operator.dev") "resources" (list "vdisessions") "verbs" (list "list" "watch")) }}
+{{- /* A deleted namespace takes its Role with it, and the agent must still learn that a session is gone. */}}
+{{- $always := list
+  (dict "apiGroups" (list "") "resources" (list "nodes") "verbs" (list "get" "patch"))
+  (dict "apiGroups" (list "vdi-operator.dev") "resources" (list "vdisessions") "verbs" (list "get")) }}
 {{- $subject := dict "kind" "ServiceAccount" "name" $name "namespace" $agent.namespace }}
 {{- $role := dict "name" $name "labels" $labels "subjects" (list $subject) -}}
 apiVersion: node.k8s.io/v1
@@ -23,7 +26,7 @@ metadata:
   name: {{ $name | quote }}
   namespace: {{ $agent.namespace | quote }}
   labels: {{- $labels | nindent 4 }}
-{{- $everywhere := empty .Values.watchNamespaces | ternary (concat $onNodes $rules) $onNodes }}
+{{- $everywhere := empty .Values.watchNamespaces | ternary (concat $always $rules) $always }}
 {{ include "vdi.boundRole" (merge (dict "rules" (toYaml $everywhere)) $role) }}
 {{- range .Values.watchNamespaces }}
 {{ include "vdi.boundRole" (merge (dict "rules" (toYaml $rules) "namespace" .) $role) }}

@@ -53,7 +53,9 @@ async def start(client: Client, session: Session, changes: Json | None = None) -
 
 
 async def restart(client: Client, session: Session) -> Json:
-    return await client.merge(SESSIONS, session.meta, _starting({RESTART_ANNOTATION: session.status.pod_uid}))
+    status = session.status
+    pod_uid = status.pod_uid or (status.checkpoint.pod_uid if status.checkpoint else None)
+    return await client.merge(SESSIONS, session.meta, _starting({RESTART_ANNOTATION: pod_uid}))
 
 
 async def suspend(client: Client, session: Session) -> Json:

@@ -54,6 +54,7 @@ class Exit(Model):
 
 class Checkpoint(Model):
     pod_uid: str = Field(max_length=64, description="The UID of the Pod that it was taken of.")
+    claim_uid: str = Field(max_length=64, description="The UID of the claim that held its home.")
     time: Time = Field(description="When it was asked for.")
     size: int = Field(description="In bytes.", json_schema_extra={"format": "int64"})
     store: str = Field(

@@ -25,6 +25,7 @@ from vdi_operator.rules.conditions import one_line
 log = logging.getLogger(__name__)
 
 _ROUND_SECONDS = 10
+_RETRIAL_SECONDS = 60
 _RELABEL_SECONDS = 300
 
 
@@ -38,7 +39,8 @@ class Agent:
         self._mirror = Mirror(client, [self._desktops.pods, self._leftovers.sessions], watch_seconds)
         self._fault: str | None = "it has not been tried yet"
         self._marks: Json = {}
-        self._marked_at = 0.0
+        self._marked_at = self._tried_at = 0.0
+        self._installed = False
 
     async def run(self, watched: Sequence[str], listen: tuple[str, int] | None) -> None:
         client = self._client
@@ -46,13 +48,8 @@ class Agent:
             if listen:
                 health = serve_health(listen, live=self._mirror.watches.stuck, ready=self._not_ready)
                 await serving.enter_async_context(health)
-            served = await check_cluster(
-                client, [Right("patch", NODES, name=self._node)], _rights_in, watched
-            )
-            try:
-                await self._host.install()
-            except OSError as error:
-                raise KubeError(f"Cannot install the runtime on this node: {error}") from error
+            everywhere = [Right("patch", NODES, name=self._node), Right("get", SESSIONS)]
+            served = await check_cluster(client, everywhere, _rights_in, watched)
             jobs = (
                 end_when_servable(client, _rights_in, [name for name in watched if name not in served]),
                 self._serve(),
@@ -89,8 +86,13 @@ class Agent:
         """The store is looked at every time, because one may be mounted or lost at any moment."""
         labels: Json = {}
         try:
+            if not self._installed:  # Here, so that a full disk keeps no desktop frozen.
+                await self._host.install()
+                self._installed = True
             labels[STORE_LABEL] = await in_background(self._host.store.identity)
-            if self._fault or labels[STORE_LABEL] != self._marks["labels"].get(STORE_LABEL):
+            is_new = labels[STORE_LABEL] != self._marks.get("labels", {}).get(STORE_LABEL)
+            if is_new or (self._fault and time.monotonic() - self._tried_at > _RETRIAL_SECONDS):
+                self._tried_at = time.monotonic()
                 self._fault = await self._host.prove()
         except (Fault, OSError) as error:
             self._fault = str(error)

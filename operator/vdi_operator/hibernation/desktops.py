@@ -99,6 +99,8 @@ class Desktops:
         if marks.request is None:
             if self._host.folder.pod(pod.meta.uid).attempt.exists():
                 await self._host.release(pod.meta.uid)
+            if marks.thawing:
+                await self._annotate(pod, CHECKPOINT_REPORT_ANNOTATION, None)
             return
         if pod.meta.deleting or (marks.report and marks.report.is_final):
             return
@@ -121,6 +123,7 @@ class Desktops:
             outcome = await self._host.take(order)
         return Report(request=request.time, time=datetime.now(UTC), **outcome)
 
-    async def _annotate(self, pod: LocalPod, annotation: str, report: Model) -> None:
-        patch = {"metadata": {"annotations": {annotation: report.model_dump_json(exclude_none=True)}}}
+    async def _annotate(self, pod: LocalPod, annotation: str, report: Model | None) -> None:
+        value = report.model_dump_json(exclude_none=True) if report else None
+        patch = {"metadata": {"annotations": {annotation: value}}}
         self.pods.put(await self._client.merge(PODS, pod.meta, patch))

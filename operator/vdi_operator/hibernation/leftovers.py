@@ -12,7 +12,6 @@ from vdi_operator.hibernation.host import in_background
 from vdi_operator.hibernation.node.store import NAME, Store
 from vdi_operator.kube.cache import Cache
 from vdi_operator.kube.client import Client
-from vdi_operator.kube.errors import ApiError
 
 log = logging.getLogger(__name__)
 
@@ -54,10 +53,6 @@ class Leftovers:
 
         if needs_it(self.sessions.get(key)):
             return False
-        try:  # Another node may have written it while this one's watch lagged.
-            live = await self._client.get(SESSIONS, key)
-        except ApiError as error:
-            if error.code == 403:
-                return False  # Its namespace is not ours to judge.
-            raise
+        # Another node may have written it while this one's watch lagged.
+        live = await self._client.get(SESSIONS, key)
         return not needs_it(Holder.read(live) if live else None)

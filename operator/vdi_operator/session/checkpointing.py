@@ -8,7 +8,7 @@ from vdi_operator.api.names import (
     RESTART_ANNOTATION,
 )
 from vdi_operator.api.resources import PODS
-from vdi_operator.api.session import Session, State
+from vdi_operator.api.session import State
 from vdi_operator.api.status import Checkpoint
 from vdi_operator.api.template import Template
 from vdi_operator.kube.writes import Patch
@@ -32,22 +32,31 @@ def memory_of(snapshot: Snapshot, pod: Pod | None) -> Memory:
     if pod is None or pod.finished or pod.meta.deleting:
         return Memory.NONE
     status = snapshot.session.status
-    been_ready = pod.ready_since or (status.pod_uid == pod.meta.uid and status.start_time)
+    been_ready = bool(pod.ready_since or (status.pod_uid == pod.meta.uid and status.start_time))
     if pod.hibernates:
         marks = Marks.on(pod.meta)
         if marks.report and marks.report.store:
             return Memory.SAVED
-        if marks.restores and pod.node and not (been_ready or pod.complaint or pod.exit):
-            return Memory.RETURNING
+        if not (been_ready or pod.exit) and _is_restoring(pod, marks):
+            if not (marks.start and pod.running):
+                return Memory.RETURNING
+            been_ready = True
     if not (pod.running and been_ready):
         return Memory.NONE
     return Memory.UNSAVED if pod.hibernates and pod.key in snapshot.keys.keys else Memory.CANNOT_BE_SAVED
 
 
-def checkpoint_of(session: Session, pod: Pod | None, verdict: Verdict) -> Checkpoint | None:
+def _is_restoring(pod: Pod, marks: Marks) -> bool:
+    if marks.start:
+        return marks.start.reason == "Restored"
+    return bool(marks.restores and pod.node and (pod.running or not pod.complaint))
+
+
+def checkpoint_of(snapshot: Snapshot, pod: Pod | None, verdict: Verdict) -> Checkpoint | None:
     """The one that status is to name. Nodes remove any other."""
-    known = session.status.checkpoint
-    restarts = pod and session.meta.annotations.get(RESTART_ANNOTATION) == pod.meta.uid
+    session = snapshot.session
+    known, restart = session.status.checkpoint, session.meta.annotations.get(RESTART_ANNOTATION)
+    restarts = restart and restart in (pod and pod.meta.uid, known and known.pod_uid)
     if (
         restarts
         or session.spec.state is State.SUSPENDED
@@ -57,20 +66,20 @@ def checkpoint_of(session: Session, pod: Pod | None, verdict: Verdict) -> Checkp
     if pod is None or not (known or pod.hibernates):
         return known
     marks = Marks.on(pod.meta)
-    report, noted = marks.report, known and known.pod_uid == pod.meta.uid
-    # Once noted, it stands even if the desktop is wanted again: the Pod may be going already.
-    if report and report.store and pod.key and (noted or verdict.stop or pod.meta.deleting):
+    report = marks.report
+    if report and report.store and known and known.pod_uid == pod.meta.uid:
+        return known  # Even if the desktop is wanted again: the Pod may be going already.
+    if report and report.store and pod.key and (verdict.stop or pod.meta.deleting):
         return Checkpoint(
             pod_uid=pod.meta.uid,
+            claim_uid=snapshot.claim.meta.uid if snapshot.claim else "",
             time=report.request.replace(microsecond=0),
             size=report.size,
             store=report.store,
             key=pod.key,
         )
-    still_to_restore = (
-        known and marks.restores == known.pod_uid and not (marks.start or pod.ready_since or pod.exit)
-    )
-    return known if still_to_restore else None
+    spent = marks.start or pod.ready_since or (pod.exit and pod.has_container)
+    return known if known and marks.restores == known.pod_uid and not spent else None
 
 
 def plan_checkpoint(snapshot: Snapshot, pod: Pod, verdict: Verdict, now: datetime) -> Part:
@@ -103,10 +112,12 @@ def plan_checkpoint(snapshot: Snapshot, pod: Pod, verdict: Verdict, now: datetim
 
 
 def _ask(snapshot: Snapshot, pod: Pod, request: Request | None) -> Part:
-    ours = (CHECKPOINT_REQUEST_ANNOTATION, CHECKPOINT_REPORT_ANNOTATION)
-    annotations = {name: value for name, value in pod.meta.annotations.items() if name not in ours}
+    annotations, report = dict(pod.meta.annotations), Marks.on(pod.meta).report
+    annotations.pop(CHECKPOINT_REQUEST_ANNOTATION, None)
     if request:
         annotations[CHECKPOINT_REQUEST_ANNOTATION] = request.model_dump_json()
+    if request or (report and report.fault):  # Otherwise the node removes it, once the desktop runs again.
+        annotations.pop(CHECKPOINT_REPORT_ANNOTATION, None)
     return attempt(snapshot, Patch(PODS, pod.meta, {"/metadata/annotations": annotations}))
 
 

@@ -7,8 +7,8 @@ from vdi_operator.api.resources import PODS
 from vdi_operator.api.session import State
 from vdi_operator.api.status import SessionStatus
 from vdi_operator.kube.writes import Delete
-from vdi_operator.rules.run import Verdict
-from vdi_operator.session.checkpointing import checkpoint_of, plan_checkpoint
+from vdi_operator.rules.run import Memory, Verdict
+from vdi_operator.session.checkpointing import checkpoint_of, memory_of, plan_checkpoint
 from vdi_operator.session.ownership import restore_marks
 from vdi_operator.session.refusals import attempt
 from vdi_operator.session.restoring import plan_stranded
@@ -36,7 +36,7 @@ def plan_pod(snapshot: Snapshot, pod: Pod, verdict: Verdict, now: datetime, *, o
         return NOTHING_TO_DO  # Never forced: on a lost node it may still be writing to the home.
     if (pod.exit and pod.exit != status.last_exit) or verdict.status.stopped_by != status.stopped_by:
         return NOTHING_TO_DO  # Status first, or a crash after the delete would forget why it ended.
-    if (checkpoint := checkpoint_of(session, pod, verdict)) != status.checkpoint:
+    if (checkpoint := checkpoint_of(snapshot, pod, verdict)) != status.checkpoint:
         return NOTHING_TO_DO  # Likewise.
     if checkpoint and checkpoint.pod_uid == pod.meta.uid:
         # Unless the request was withdrawn meanwhile, and the desktop has run on.
@@ -51,7 +51,7 @@ def plan_pod(snapshot: Snapshot, pod: Pod, verdict: Verdict, now: datetime, *, o
         if was_rejected(pod, status) and not outdated and now < due:
             return Part(deadline=due)
         return attempt(snapshot, Delete(PODS, pod.meta))
-    if outdated and not (pod.ready_since or (pod.running and has_been_ready(pod, status))):
+    if outdated and not pod.ready_since and memory_of(snapshot, pod) is Memory.NONE:
         # Nobody is working in it, and the change may be the cure. Unless it has started meanwhile.
         return attempt(snapshot, Delete(PODS, pod.meta, if_unchanged=True))
     marks = restore_marks(

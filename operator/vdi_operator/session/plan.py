@@ -190,7 +190,7 @@ def _facts(
             "refused_size": session.spec.persistence.size if size_refused(home) else None,
             "start_time": pod and start_time_of(pod, status),
             "last_exit": pod.exit if pod and pod.exit and not pod.meta.deleting else status.last_exit,
-            "checkpoint": checkpoint_of(session, pod, verdict),
+            "checkpoint": checkpoint_of(snapshot, pod, verdict),
             "can_hibernate": (pod and pod.hibernates) or None,
             "last_start": start_of(pod) if pod else status.last_start,
         }

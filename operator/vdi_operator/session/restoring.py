@@ -78,4 +78,6 @@ def _mismatch(snapshot: Snapshot, template: TemplateSpec) -> str | None:
     checkpoint = snapshot.session.status.checkpoint
     if checkpoint and checkpoint.key not in snapshot.keys.keys:
         return "the key behind its password is gone"
+    if checkpoint and not (snapshot.claim and snapshot.claim.meta.uid == checkpoint.claim_uid):
+        return "its home has been replaced"
     return cannot_hibernate(snapshot.session.spec, template)

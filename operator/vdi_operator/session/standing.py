@@ -11,12 +11,16 @@ from vdi_operator.session.checkpointing import checkpoint_of
 from vdi_operator.session.home import home_of
 from vdi_operator.session.snapshot import Snapshot
 from vdi_operator.session.status import Standing, blocked_by
+from vdi_operator.workload.checkpoints import Marks
 from vdi_operator.workload.pod_state import Pod
 
 _STARTING = waiting(Reason.STARTING, "The desktop is starting.")
 READY = Note(Reason.DESKTOP_READY, "The desktop is ready.")
 _STOPPING = Note(Reason.STOPPING, "The desktop is shutting down.")
 _CHECKPOINTING = Note(Reason.CHECKPOINTING, "The desktop's programs are being saved, and then it hibernates.")
+_THAWING = Note(
+    Reason.CHECKPOINTING, "The checkpoint is called off. The desktop is frozen until its node lets it run on."
+)
 _HIBERNATED = 'The desktop hibernates. Open it, or run "kubectl vdi resume", to go on where it was left.'
 _STOPS: dict[str, str] = {
     Reason.REQUESTED: 'The desktop is suspended. Open it, or run "kubectl vdi resume", to start it.',
@@ -37,7 +41,7 @@ def standing_of(
 ) -> Standing:
     """A problem changes the phase only of a desktop that should run and does not."""
     problem = blocker or notice
-    hibernated = verdict.stop and checkpoint_of(snapshot.session, pod, verdict)
+    hibernated = verdict.stop and checkpoint_of(snapshot, pod, verdict)
     stopped = Phase.EXPIRED if verdict.stop == Reason.EXPIRED else Phase.SUSPENDED
     stopped = Phase.HIBERNATED if hibernated else stopped
     if verdict.stop and pod:
@@ -55,6 +59,8 @@ def standing_of(
     if pod and pod.ready_since and verdict.awaits_checkpoint and not notice:
         return Standing(Phase.RUNNING, _CHECKPOINTING, _CHECKPOINTING, note_of(blocker) if blocker else None)
     if pod and pod.ready_since and not pod.meta.deleting:
+        if pod.hibernates and Marks.on(pod.meta).thawing:
+            return Standing(Phase.RUNNING, _THAWING, _THAWING, note_of(blocker) if blocker else None)
         return Standing(Phase.RUNNING, READY, _resizing(snapshot), note_of(problem) if problem else None)
     return blocked_by(blocker or _STARTING)
 

@@ -59,6 +59,8 @@ class Marks:
     request: Request | None
     report: Report | None
     """On that very request."""
+    thawing: bool
+    """The request is withdrawn, and the node has yet to take its report back."""
     restores: str | None
     """The UID of the Pod whose checkpoint this one is to restore."""
     start: StartReport | None
@@ -70,6 +72,7 @@ class Marks:
         return cls(
             request,
             report if request and report and report.request == request.time else None,
+            report is not None and request is None,
             pod.annotations.get(RESTORES_ANNOTATION),
             _read(StartReport, pod, START_REPORT_ANNOTATION),
         )

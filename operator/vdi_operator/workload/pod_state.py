@@ -61,6 +61,8 @@ class Pod:
     ready_since: datetime | None
     running: bool
     """The desktop's container is."""
+    has_container: bool
+    """The node has made one for the desktop, whatever became of it."""
     finished: bool
     """It will never run again."""
     held_by: str | None
@@ -97,6 +99,7 @@ class Pod:
             port=port.get("containerPort"),
             ready_since=max(since, _changed(ready) or since) if is_ready else None,
             running="running" in desktop.get("state", {}),
+            has_container=bool(desktop.get("containerID")),
             finished=finished,
             held_by=next(iter(body["metadata"].get("finalizers", ())), None)
             if body["metadata"].get("deletionGracePeriodSeconds") == 0

@@ -112,6 +112,17 @@ def test_the_cli_waits_for_the_checkpoint_and_reports_a_failure(alice, desktops,
         assert command.communicate(timeout=30)[0] == 'Session "alice" hibernates, in 110 MiB.\n'
 
 
+def test_a_restart_of_a_hibernated_desktop_is_a_cold_start(alice, desktops, template):
+    session = desktops.running(template=template, user=alice.user)
+    session.edit(state="Hibernated")
+    answer(session, store=STORE)
+    session.reaches("Hibernated", "Requested")
+
+    alice.vdi("restart", session.name)
+
+    assert session.reaches("Running")["lastStart"]["reason"] == "NoCheckpoint"
+
+
 def test_an_agent_changes_only_its_own_marks_on_its_own_node(desktops, template, kube, node):
     pod = name_of(desktops.running(template=template).pod())
 

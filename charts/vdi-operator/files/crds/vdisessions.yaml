@@ -415,6 +415,10 @@ spec:
                     description: The UID of the Pod that it was taken of.
                     maxLength: 64
                     type: string
+                  claimUid:
+                    description: The UID of the claim that held its home.
+                    maxLength: 64
+                    type: string
                   time:
                     description: When it was asked for.
                     format: date-time
@@ -433,6 +437,7 @@ spec:
                     type: string
                 required:
                 - podUid
+                - claimUid
                 - time
                 - size
                 - store

@@ -85,9 +85,10 @@ def _checkpoint(folder: Folder, pod: PodFolder, order: Order) -> Json:
 
 
 def _undo(folder: Folder, attempt: Json) -> None:
-    with suppress(Fault, OSError):  # Status never names it, so the agent removes it later.
-        Store(folder.store_path()).remove(attempt["name"])
     with suppress(Fault):  # It is not paused, or it is gone.
         run(*_RUNC, "resume", attempt["container"])
     for held in folder.held_in(attempt["pod"]):
         held.unlink()
+    # Last, because a store may hang. Status never names this one, so otherwise the agent removes it later.
+    with suppress(Fault, OSError):
+        Store(folder.store_path()).remove(attempt["name"])

@@ -19,6 +19,7 @@ from vdi_testkit.clusters.pki import Authority
 from vdi_testkit.clusters.workspace import Workspace
 from vdi_testkit.system_packages import search_path
 
+_FASTER = "mitigations=off init_on_alloc=0 preempt=none nowatchdog"
 _RUNTIMES = """
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
 runtime_type = "io.containerd.runc.v2"
@@ -62,12 +63,11 @@ class Guest:
             check=True,
         )
         [kernel], [initrd] = (system.glob(f"tree/boot/{name}-*") for name in ("vmlinuz", "initrd.img"))
-        boot = (
-            f"root=/dev/vda rw console=ttyS0 quiet mitigations=off net.ifnames=0 systemd.hostname={self.name}"
-        )
+        boot = f"root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 systemd.hostname={self.name} {_FASTER}"
         command: list[str | Path] = [
             *("qemu-system-x86_64", "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot"),
-            *("-accel", "tcg", "-cpu", "Westmere", "-smp", "2", "-m", "4096"),
+            # One processor: with two, QEMU 7.2 can crash a kernel that patches its own code.
+            *("-accel", "tcg", "-cpu", "Westmere", "-smp", "1", "-m", "4096"),
             *("-kernel", kernel, "-initrd", initrd, "-append", boot),
             *(flag for disk in (system / "root.img", images) for flag in _throwaway_disk(disk)),
             *("-nic", f"tap,ifname={self.name},script=no,downscript=no,model=virtio-net-pci"),
