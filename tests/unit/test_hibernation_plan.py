@@ -106,9 +106,10 @@ class World:
         else:
             self.pod["metadata"]["annotations"] = step.fields["/metadata/annotations"]
 
-    def ask_for(self, state):
+    def ask_for(self, state, restart=None):
         old = self.snapshot.session
-        meta = replace(old.meta, generation=old.meta.generation + 1)
+        annotations = {**old.meta.annotations, **({"vdi-operator.dev/restart": restart} if restart else {})}
+        meta = replace(old.meta, generation=old.meta.generation + 1, annotations=annotations)
         self.change(session=replace(old, meta=meta, spec=old.spec.model_copy(update={"state": State(state)})))
         return self.settle()
 
@@ -278,10 +279,10 @@ def test_suspending_expiring_and_restarting_each_give_the_checkpoint_up():
     suspended = World().hibernate().ask_for("Suspended")
     expired = World({"maxLifetime": "1h"}).hibernate().wait(60)
     restarted = World().hibernate().ask_for("Running").annotate("restart", "pod-2").kubelet()
-    restarted_asleep = World().hibernate().annotate("restart", "pod-1")
+    restarted_asleep = World().hibernate().ask_for("Running", restart="pod-1")
 
     assert {world.status.checkpoint for world in (suspended, expired, restarted, restarted_asleep)} == {None}
-    assert restore_variable(restarted) is None
+    assert restore_variable(restarted) is restore_variable(restarted_asleep) is None
 
 
 def test_a_restored_desktop_keeps_its_password_through_a_rotation():

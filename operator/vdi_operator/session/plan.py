@@ -59,6 +59,8 @@ def plan(snapshot: Snapshot, now: datetime) -> Plan:
     wanted = template if not misfit and not verdict.stop else None
     outdated = bool(pod and wanted and _is_outdated(pod, session, wanted))
     starting = wanted if snapshot.pod is None and snapshot.cap_reached is None else None
+    if starting and checkpoint_of(snapshot, None, verdict) != session.status.checkpoint:
+        starting = None  # Status gives it up first, or the new Pod would restore it.
     warm = choose_warm(snapshot, starting) if starting else None
 
     parts, home, start = [Part(blocker=misfit)], NOTHING_TO_DO, NOTHING_TO_DO
