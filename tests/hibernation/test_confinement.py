@@ -10,6 +10,7 @@ from vdi_testkit.sessions import desktop_container
 from vdi_testkit.waiting import eventually
 
 # Of the terminal's shell, which is restored. A process of `kubectl exec` would be new.
+# CRIU turns strictatime into relatime, which confines nothing.
 CONFINEMENT = r"""
 shell=/proc/$(pgrep --oldest --parent "$(pgrep -x xterm)")
 grep -E '^(Uid|Gid|Groups|Cap...|NoNewPrivs|Seccomp|Seccomp_filters):' $shell/status
@@ -40,7 +41,7 @@ def test_a_restored_desktop_is_confined_like_a_fresh_one_and_gets_new_limits(at_
     person.remember("ff8000")
 
     assert restored.splitlines() == person.inside(CONFINEMENT).splitlines()
-    for expected in ("Seccomp:\t2", "CapEff:\t0000000000000000", "\n/ ro,", f"\n{700 * 2**20}\n"):
+    for expected in ("Seccomp:\t2", "CapEff:\t0000000000000000", "\n/ ro\n", f"\n{700 * 2**20}\n"):
         assert expected in restored
 
 

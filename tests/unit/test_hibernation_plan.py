@@ -212,6 +212,8 @@ def test_the_token_that_opens_a_checkpoint_appears_only_in_the_pod_that_restores
     token = restore_variable(world.ask_for("Running")).partition(":")[2]
 
     assert seal_of(token) == seal
+    # Stored checkpoints are sealed with it, so how it is derived must not change.
+    assert token == "fcdef65d34ce8f7da56c076b952fca2ffbf2192fdda63ecfb4b80271c494d3ef"
     assert token not in json.dumps([world.pod["metadata"], world.status.to_json()])
     assert world.pod["spec"]["nodeSelector"] == {"vdi-operator.dev/checkpoint-store": STORE}
     assert world.kubelet().status.condition("RestartRequired") is None

@@ -160,6 +160,35 @@ def test_create_restores_with_its_files_and_start_is_skipped(node):
     assert node.store.names() == set()
 
 
+def test_a_checkpoint_of_format_1_is_restored(node, tmp_path):
+    """Users have stored these, so nothing here may change."""
+    place = node.store.path / NAME
+    place.mkdir(mode=0o700, parents=True)
+    archive = place / "volume-7900b5d52d4e3bf7918e652c0e4aa1d4.tar"
+    (tmp_path / "draft").write_text("from format 1")
+    subprocess.run(["tar", "-cf", archive, "-C", tmp_path, "./draft"], check=True)
+    manifest = {
+        "format": 1,
+        "files": {archive.name: hashlib.sha256(archive.read_bytes()).hexdigest()},
+        "pod": "desktops/vdi-alice",
+        "seal": "c2a73fcf61dfbdcadc79a10ba330b2ef5eb66fc0a6735ed69b796bb3c97b97ae",
+        "traits": {
+            "image": "sha256:1",
+            "command": "7ed5958c5c4e53cf25f55d33f1988c74",
+            "environment": "4f53cda18c2baa0c0354bb5f9a3ecbe5",
+            "user": "00427fcb254959664cc8554eeac77864",
+            "capabilities": "7ed5958c5c4e53cf25f55d33f1988c74",
+            "security profile": "e6847f67f628b76dc6d3cd6632fcf732",
+            "mounts": "9211e2270f4e0b8dd9eef1cf4c1bae13",
+            "namespaces": "4f53cda18c2baa0c0354bb5f9a3ecbe5",
+        },
+    }
+    (place / "manifest.json").write_text(json.dumps(manifest))
+
+    assert node.start() == {"reason": "Restored"}
+    assert next((tmp_path / NEW_POD).rglob("draft")).read_text() == "from format 1"
+
+
 def test_a_checkpoint_is_used_once(node):
     node.hibernate()
     node.start()
