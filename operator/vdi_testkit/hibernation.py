@@ -119,6 +119,8 @@ class Person:
 
     def remember(self, colour: str) -> None:
         """Keep it in a variable of the terminal's shell, and so in no file."""
+        # Emulation outlasts the image's wait for a window, and keys sent before there is one are lost.
+        self.inside("until desktop-is-ready; do sleep 1; done")
         with self.screen() as screen:
             screen.type(f"unset HISTFILE; colour={colour}\n")
         self.recalls(colour)

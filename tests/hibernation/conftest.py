@@ -48,7 +48,7 @@ def at_work(start, guests):
         here = {"nodeSelector": {"kubernetes.io/hostname": guests[0].name}}
         person = start(pod=here | (pod or {}), **template)
         person.reaches("Running", "DesktopReady")
-        person.inside("echo chapter one >~/thesis; until desktop-is-ready; do sleep 1; done")
+        person.inside("echo chapter one >~/thesis")
         person.remember("ff8000")
         return person
 
