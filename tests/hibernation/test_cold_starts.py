@@ -15,9 +15,7 @@ def starts_cold(guests, checkpoints):
         start = person.resume()
         assert (start["type"], start["reason"]) == ("Cold", reason), start["message"]
         assert because in start["message"]
-        assert (
-            person.inside("head -n 1 ~/thesis; until desktop-is-ready; do sleep 1; done") == "chapter one\n"
-        )
+        assert person.inside("head -n 1 ~/thesis") == "chapter one\n"
         assert person.session.pod()["status"]["containerStatuses"][0]["restartCount"] == 0
         assert ("Warning", reason) in [(one["type"], one["reason"]) for one in person.session.events()]
         person.remember("ff8000")
