@@ -111,6 +111,7 @@ rules:
   - ''
   resources:
   - pods
+  - persistentvolumeclaims
   verbs:
   - get
   - list

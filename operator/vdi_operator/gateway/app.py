@@ -98,4 +98,5 @@ def _error_response(request: web.Request, services: Services, error: HttpError) 
     audit(request, "refusal", **asked, code=error.code, message=str(error))
     if "text/html" in request.headers.get("Accept", "") and not request.path.startswith("/api/v1/"):
         return services.files.error_page(error, request.get(SITE))
-    return web.json_response({"error": {"code": error.code, "message": str(error)}}, status=error.status)
+    fault = {"code": error.code, "message": str(error)} | ({"field": error.field} if error.field else {})
+    return web.json_response({"error": fault}, status=error.status)

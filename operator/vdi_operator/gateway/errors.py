@@ -21,10 +21,14 @@ CODES = {
 
 
 class HttpError(Exception):
-    """An error response. Its message is shown to the client, so it must hold nothing secret."""
+    """An error response. Its message is shown to the client, so it must hold nothing secret.
 
-    def __init__(self, status: int, message: str) -> None:
+    `field` is the path in the request's body that is at fault, such as "resources.cpu", if there is one.
+    """
+
+    def __init__(self, status: int, message: str, field: str | None = None) -> None:
         super().__init__(message)
+        self.field = field
         self.status = status
         self.code = CODES[status]
 

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from vdi_operator.actions.preflight import check_cluster, end_when_servable
 from vdi_operator.api.names import GATEWAY_LEASE, KEY_SECRET
-from vdi_operator.api.resources import ACCESS_REVIEWS, LEASES, PODS, SECRETS, SESSIONS, TEMPLATES
+from vdi_operator.api.resources import ACCESS_REVIEWS, LEASES, PODS, PVCS, SECRETS, SESSIONS, TEMPLATES
 from vdi_operator.gateway.activity.heartbeat import HeartbeatSender, replica_name
 from vdi_operator.gateway.app import build_application
 from vdi_operator.gateway.services import Services
@@ -102,5 +102,5 @@ def _permissions_in(namespace: str) -> Iterator[Permission]:
     yield from (
         Permission(verb, SESSIONS, namespace) for verb in (*READ, "create", "patch", "delete", "manage")
     )
-    yield from (Permission(verb, PODS, namespace) for verb in READ)
+    yield from (Permission(verb, kind, namespace) for kind in (PODS, PVCS) for verb in READ)
     yield Permission("use", TEMPLATES, namespace)

@@ -152,6 +152,9 @@ class Entry(Model):
 class Fault(Model):
     code: str = Field(json_schema_extra={"enum": list(CODES.values())})
     message: str
+    field: str | None = Field(
+        None, description="The path in the body that is at fault, such as resources.cpu."
+    )
 
 
 class Failure(Model):
