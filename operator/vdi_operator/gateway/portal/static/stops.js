@@ -17,4 +17,9 @@ const WARNINGS = {
   Expired: (when) => `This desktop expires ${when}, and cannot be started after that. Save your work.`,
 };
 
-export const warningOf = (reason, when) => WARNINGS[reason]?.(when) ?? `This desktop stops ${when}.`;
+const FILES_WILL_GO = "Its home is temporary, so its files will be deleted. Copy out what you need.";
+
+export function warningOf(reason, when, session) {
+  const warning = WARNINGS[reason]?.(when) ?? `This desktop stops ${when}.`;
+  return session?.home === "Temporary" ? `${warning} ${FILES_WILL_GO}` : warning;
+}
