@@ -3,9 +3,10 @@
 const TIMEOUT_MS = 20_000;
 
 export class ApiError extends Error {
-  constructor(status, message) {
+  constructor(status, message, field) {
     super(message);
     this.status = status;
+    this.field = field;
   }
 
   /** Whether asking again later may help. */
@@ -29,7 +30,8 @@ export async function api(method, path, body) {
     throw new ApiError(0, "The gateway cannot be reached.");
   }
   if (response.ok) return answer;
-  throw new ApiError(response.status, answer?.error?.message ?? `The gateway answered ${response.status}.`);
+  const { message, field } = answer?.error ?? {};
+  throw new ApiError(response.status, message ?? `The gateway answered ${response.status}.`, field);
 }
 
 export const pathOf = ({ namespace, name }) => `/sessions/${namespace}/${name}`;

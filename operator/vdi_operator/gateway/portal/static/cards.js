@@ -2,11 +2,14 @@
 
 import { inCharge, isCheckpointing, isExpired, isStopped, isStopping } from "./api.js";
 import { button, element, icon } from "./dom.js";
+import { describeOthers, describeResources, formatSize, joinFacts, moment } from "./format.js";
+import { technicalDetail } from "./modal.js";
 import { STOPPED, WAITS_FOR_A_SEAT, warningOf } from "./stops.js";
 
 const SELF_EVIDENT = ["Starting", "DesktopReady", "Stopping", "Requested", "Deleting"];
 
-export const moment = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+// What a person has unfolded, by session UID, so that a redrawn row stays as they left it.
+const openDetails = new Set(), openButtons = new Set();
 
 export function statusOf(session) {
   const { phase, reason, settled } = session;
@@ -27,53 +30,88 @@ function tile(template, protocol) {
   return node;
 }
 
+function explanationOf({ uid, explanation, technicalDetail: detail, stalled }) {
+  const folded = detail && technicalDetail(detail);
+  if (folded) {
+    folded.open = openDetails.has(uid);
+    folded.ontoggle = () => (folded.open ? openDetails.add(uid) : openDetails.delete(uid));
+  }
+  return element("div", {}, element("p", { className: stalled ? "error" : "" }, explanation), folded);
+}
+
 function remarkOn(session) {
-  if (session.stalled) return element("p", { className: "error" }, session.message);
+  const { comingStop, suspendedBy } = session;
+  if (session.stalled) return explanationOf(session);
   if (STOPPED[session.reason]) return element("p", {}, `It ${STOPPED[session.reason]}.`);
   if (session.reason === "UserLimitReached") return element("p", {}, WAITS_FOR_A_SEAT);
-  if (isCheckpointing(session)) return element("p", {}, session.message);
-  if (session.comingStop) return element("p", {}, warningOf(session.comingStop.reason, `at ${moment(session.comingStop.at)}`));
-  if (session.reason && !SELF_EVIDENT.includes(session.reason)) return element("p", {}, session.message);
+  if (isCheckpointing(session)) return explanationOf(session);
+  if (comingStop) {
+    return element("p", { className: "caution" }, warningOf(comingStop.reason, `at ${moment(comingStop.at)}`, session));
+  }
+  if (session.reason && !SELF_EVIDENT.includes(session.reason)) return explanationOf(session);
+  if (suspendedBy && isStopped(session)) {
+    const verb = session.phase === "Hibernated" ? "Hibernated" : "Suspended";
+    return element("p", {}, `${verb} by ${session.suspendedByMe ? "you" : suspendedBy}.`);
+  }
   if (session.lostPrograms) return element("p", {}, session.lostPrograms);
   return session.restartRequired && element("p", {}, "Changes are waiting. Restart it to apply them.");
 }
 
+/** On a phone, this button unfolds the rarer ones. Wider screens show them all, and hide this one. */
+function moreButton(uid) {
+  const more = button("More", () => {
+    if (!openButtons.delete(uid)) openButtons.add(uid);
+    more.ariaExpanded = String(openButtons.has(uid));
+  }, "quiet more");
+  more.ariaExpanded = String(openButtons.has(uid));
+  return more;
+}
+
+/** Besides the API's fields, `session` has `place`, `activeShares` and `suspendedByMe`. */
 export function desktopRow(session, actions) {
   const { label, tone } = statusOf(session), running = session.phase === "Running";
-  const shares = session.sharedWith?.length;
-  const facts = [
-    session.role !== "Owner" && session.user,
-    `${session.namespace}/${session.name}`,
-    running && session.startTime && `since ${moment(session.startTime)}`,
-    session.expiresAt && `${isExpired(session) ? "expired" : "expires"} ${moment(session.expiresAt)}`,
-    shares && `shared with ${shares}`,
-  ];
-  const act = (text, action) => button(text, () => action(session));
+  const size = session.homeSize && `${formatSize(session.homeSize)} `;
+  const home = session.home === "Temporary" ? `${size ?? ""}temporary home` : size && `${size}home`;
+  const what = [session.role !== "Owner" && session.user, session.displayName, ...describeResources(session), home, session.place];
+  const when = joinFacts([
+    running && session.startTime && `Running since ${moment(session.startTime)}`,
+    session.schedule,
+    session.keepAwakeUntil && `Kept awake until ${moment(session.keepAwakeUntil)}`,
+    session.expiresAt && `${isExpired(session) ? "Expired" : "Expires"} ${moment(session.expiresAt)}`,
+    session.activeShares && `Shared with ${session.activeShares}`,
+  ]);
+  const act = (text, action, className = "quiet rare") => button(text, () => action(session), className);
   const stopped = isStopped(session), mine = inCharge(session), usable = !isExpired(session);
+  const others = describeOthers(session);
   return element("li", { className: "desktop" },
     tile(session.template, session.protocol),
     element("div", { className: "about" },
       element("div", { className: "heading" },
-        element("h3", {}, session.displayName),
+        element("h3", {}, session.title),
         element("span", { className: `badge ${tone}` }, label),
         session.access === "View" && element("span", { className: "badge" }, "View only")),
-      element("p", { className: "muted" }, facts.filter(Boolean).join(" · ")),
+      element("p", { className: "muted" }, joinFacts(what)),
+      when && element("p", { className: "muted" }, when),
+      others && element("p", {}, others),
       remarkOn(session)),
-    label !== "Deleting" && element("div", { className: "buttons", role: "group", ariaLabel: session.name },
-      mine && usable && (stopped ? act("Start", actions.start) : act("Suspend", actions.suspend)),
+    label !== "Deleting" && element("div", { className: "buttons", role: "group", ariaLabel: session.title },
+      mine && usable && (stopped ? act("Start", actions.start, "quiet") : act("Suspend", actions.suspend, "quiet")),
+      mine && moreButton(session.uid),
       mine && label === "Running" && session.canHibernate && act("Hibernate", actions.hibernate),
       mine && !stopped && act("Restart", actions.restart),
-      mine && (session.mayShare.length || shares) && act("Share", actions.share),
+      mine && act("Settings", actions.settings),
+      mine && (session.mayShare.length || session.sharedWith?.length) && act("Share", actions.share),
       mine && act("Delete", actions.remove),
       session.access && usable && (mine || !stopped) && element("a", { className: "button primary", href: session.path }, "Open")));
 }
 
 export function templateCard(template, actions) {
-  const facts = [`${template.cpu} CPU`, `${template.memory} memory`, template.gpu && `${template.gpu} GPU`, `${template.homeSize} home`];
+  const facts = [...describeResources(template), `${formatSize(template.homeSize)} home`];
   return element("li", { className: "template" },
     element("div", { className: "heading" }, tile(template.name, template.protocol), element("h3", {}, template.displayName)),
     template.description && element("p", {}, template.description),
-    element("p", { className: "facts" }, facts.filter(Boolean).join(" · ")),
+    element("p", { className: "facts" }, joinFacts(facts)),
+    template.reusesHome && element("p", { className: "note" }, `It starts with your kept home "${template.suggestedName}", and its files.`),
     element("div", { className: "buttons", role: "group", ariaLabel: template.displayName },
       button("Start", () => actions.launch(template), "primary"),
       button("Options", () => actions.customise(template))));

@@ -11,6 +11,7 @@ export function element(tag, properties = {}, ...children) {
 const ICONS = {
   desktop: "M5 4h14a2 2 0 0 1 2 2v8a2 2 0 0 1-2 2H5a2 2 0 0 1-2-2V6a2 2 0 0 1 2-2M8 20h8M12 16v4",
   web: "M5 4h14a2 2 0 0 1 2 2v12a2 2 0 0 1-2 2H5a2 2 0 0 1-2-2V6a2 2 0 0 1 2-2M3 9h18M10 12l-2 2.5 2 2.5M14 12l2 2.5-2 2.5",
+  folder: "M3 7a2 2 0 0 1 2-2h4l2 3h8a2 2 0 0 1 2 2v7a2 2 0 0 1-2 2H5a2 2 0 0 1-2-2z",
   back: "M19 12H5M11 6l-6 6 6 6",
   clipboard: "M9 3h6v4H9zM9 5H7a2 2 0 0 0-2 2v12a2 2 0 0 0 2 2h10a2 2 0 0 0 2-2V7a2 2 0 0 0-2-2h-2",
   keyboard: "M4 6h16a2 2 0 0 1 2 2v8a2 2 0 0 1-2 2H4a2 2 0 0 1-2-2V8a2 2 0 0 1 2-2M6 10h.1M10 10h.1M14 10h.1M18 10h.1M8 14h8",
@@ -53,8 +54,8 @@ export function drawList(list, items, keyOf, draw) {
     if (old && drawn.get(old).state === state) return old;
     const node = draw(item);
     drawn.set(node, { key, state });
-    for (const control of old?.querySelectorAll("a, button") ?? []) {
-      const controls = [...node.querySelectorAll("a, button")];
+    for (const control of old?.querySelectorAll("a, button, summary") ?? []) {
+      const controls = [...node.querySelectorAll("a, button, summary")];
       successors.set(control, controls.find((other) => other.textContent === control.textContent) ?? controls[0]);
     }
     return node;

@@ -3,18 +3,23 @@
 import { ApiError, api, pathOf, signInPath } from "./api.js";
 import { UNASKED, deliberate } from "./arrival.js";
 import { desktopRow, statusOf, templateCard } from "./cards.js";
-import { askForOptions, confirmDelete, confirmStop, editShares } from "./dialogs.js";
+import { confirmDelete, confirmStop, offerRestart, reread } from "./confirmations.js";
+import { editShares } from "./dialogs.js";
 import { byId, dismiss, drawList, notify, setText } from "./dom.js";
+import { browserTimeZone } from "./fields.js";
+import { homeRow, startWithHome } from "./homes.js";
+import { askForOptions } from "./options.js";
+import { clearRefusal, reviewRefusal, showRefusal } from "./refusals.js";
+import { editSettings } from "./settings.js";
+import { onSignOutElsewhere, signOut } from "./sign-out.js";
 
 const BUSY_POLL_MS = 1000, IDLE_POLL_MS = 3000, ACCOUNT_POLL_MS = 30_000;
-
-const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
-const timeZone = zone === "Etc/Unknown" ? undefined : zone;
 
 let wanted = new URLSearchParams(location.search).get("open");
 // A deep link's fragment never reaches the gateway, so this tab keeps it until the viewer enters the desktop.
 if (wanted && location.hash) sessionStorage.setItem(`fragment ${wanted}`, location.hash);
 let info, me, accountReadAt = 0, sessions = [], timer, round = 0, launching = false;
+let homes = [], announcement = null, templatesReadFor;
 
 const overviewShown = () => location.hash === "#overview" && me.oversees;
 
@@ -27,39 +32,82 @@ async function create(body) {
   location.assign((await api("POST", "/sessions", body)).path);
 }
 
-/** The template's card may be older than the person's newest desktop, so the gateway is asked again. */
-async function freeName(template) {
-  const { items } = await api("GET", "/templates").catch(() => ({ items: [] }));
-  return (items.find(({ name }) => name === template.name) ?? template).suggestedName;
+const list = async (path) => (await api("GET", path)).items;
+
+/** A template's card may be older than the person's newest desktop or home, so the gateway is asked again. */
+async function rereadTemplate({ name, displayName }) {
+  const template = (await list("/templates")).find((other) => other.name === name);
+  if (template) return template;
+  accountReadAt = 0;
+  throw new ApiError(404, `"${displayName}" is no longer offered to you.`);
 }
 
-const complain = (error) => notify("refusal", error.message);
+/** Makes a button's handler, which shows a failure as a notice. */
+const action = (run) => async (subject) => {
+  clearRefusal();
+  try {
+    await run(subject);
+  } catch (error) {
+    showRefusal(error, sessions, subject?.uid);
+  }
+};
+
+const post = (session, verb) => () => change("POST", `${pathOf(session)}/${verb}`);
 
 const actions = {
-  start: (session) => change("POST", `${pathOf(session)}/start`).catch(complain),
-  suspend: (session) => confirmStop(session, "Suspend", () => change("POST", `${pathOf(session)}/suspend`)),
-  hibernate: (session) => change("POST", `${pathOf(session)}/hibernate`).catch(complain),
-  restart: (session) => confirmStop(session, "Restart", () => change("POST", `${pathOf(session)}/restart`)),
-  remove: (session) => confirmDelete(session, () => change("DELETE", pathOf(session))),
-  share: (session) => editShares(session, refresh),
-  async customise(template) {
-    const name = await freeName(template);
-    if (!document.querySelector("dialog")) askForOptions(template, { name, timeZone }, create);
-  },
-  async launch(template) {
+  start: action((session) => post(session, "start")()),
+  suspend: action(async (session) => confirmStop(await reread(session), "Suspend", post(session, "suspend"))),
+  hibernate: action((session) => post(session, "hibernate")()),
+  restart: action(async (session) => confirmStop(await reread(session), "Restart", post(session, "restart"))),
+  remove: action(async (session) => confirmDelete(await reread(session), () => change("DELETE", pathOf(session)))),
+  share: action(async (session) => editShares(await reread(session), refresh)),
+  settings: action(async (session) => {
+    editSettings(...(await Promise.all([reread(session), list("/templates")])), (saved, needsRestart) => {
+      refresh();
+      if (needsRestart) offerRestart(saved, post(saved, "restart"));
+    });
+  }),
+  startWithHome: action(async (home) => startWithHome(home, await list("/templates"), create)),
+  customise: action(async (template) => {
+    askForOptions(...(await Promise.all([rereadTemplate(template), list("/homes")])), create);
+  }),
+  launch: action(async (card) => {
     // A second desktop of one template is as likely a slip as a wish, so it takes a look at the options.
-    if (sessions.some((session) => session.role === "Owner" && session.template === template.name)) {
-      return actions.customise(template);
+    if (sessions.some((session) => session.role === "Owner" && session.template === card.name)) {
+      return actions.customise(card);
     }
     if (launching) return;
     launching = true;
-    await create({ template: template.name, timeZone }).catch(complain);
-    launching = false;
-  },
+    try {
+      const { name, suggestedName, reusesHome } = await rereadTemplate(card);
+      // The options also come first if the card was wrong about the home that the desktop gets.
+      if (reusesHome !== card.reusesHome) return await actions.customise(card);
+      await create({ template: name, name: suggestedName, timeZone: browserTimeZone });
+    } finally {
+      launching = false;
+    }
+  }),
 };
 
+const fullName = ({ namespace, name }) => `${namespace}/${name}`;
+
+/** An item's full name is shown only where its title is not enough. */
+const placeOf = (item, items) => items.some((other) => other !== item && other.title === item.title) && fullName(item);
+
 function drawDesktops(id, items) {
-  drawList(byId(id), items, (session) => session.uid, (session) => desktopRow(session, actions));
+  const rows = items.map((session) => ({
+    ...session,
+    place: id === "all" ? fullName(session) : placeOf(session, items),
+    activeShares: session.sharedWith?.filter(({ expiresAt }) => !expiresAt || new Date(expiresAt) > Date.now()).length,
+    suspendedByMe: session.suspendedBy === me.user,
+  }));
+  drawList(byId(id), rows, (session) => session.uid, (session) => desktopRow(session, actions));
+}
+
+function drawHomes() {
+  const rows = homes.map((home) => ({ ...home, place: placeOf(home, homes) }));
+  rows.sort((one, other) => Boolean(one.session) - Boolean(other.session));
+  drawList(byId("homes"), rows, fullName, (home) => homeRow(home, actions.startWithHome));
 }
 
 function drawOverview() {
@@ -79,7 +127,9 @@ function draw() {
   const overview = overviewShown(), shared = sessions.filter((session) => session.role !== "Owner");
   setText(byId("user"), me.user);
   setText(byId("viewer-problem"), info.viewerProblem ?? "");
+  setText(byId("announcement"), announcement ?? "");
   const shown = {
+    "sign-out-problem": false,
     "signed-out": false,
     account: true,
     views: me.oversees,
@@ -90,23 +140,37 @@ function draw() {
     "sign-in-fully": info.signIn,
     "templates-section": !me.byTicket,
     "shared-section": shared.length,
+    "homes-section": homes.length && !me.byTicket,
   };
   for (const [id, visible] of Object.entries(shown)) byId(id).hidden = !visible;
   for (const link of byId("views").children) link.ariaCurrent = Boolean(link.hash) === overview ? "page" : null;
   if (overview) return drawOverview();
   drawDesktops("mine", sessions.filter((session) => session.role === "Owner"));
   drawDesktops("shared", shared);
+  drawHomes();
 }
 
 function drawSignedOut() {
-  const path = signInPath(wanted ? `/?open=${wanted}` : "/");
+  const path = signInPath(wanted ? `/?open=${wanted}` : location.hash === "#overview" ? "/#overview" : "/");
   if (wanted && deliberate && info.signIn) return location.replace(path);
   accountReadAt = 0;
   document.querySelector("dialog")?.close();
+  // The next person at this browser must find nothing of the last one in the page.
+  [sessions, homes, announcement] = [[], [], null];
+  for (const id of ["mine", "shared", "homes", "templates", "all", "user", "totals", "announcement", "notices"]) {
+    byId(id).replaceChildren();
+  }
   for (const id of ["account", "views", "home", "overview", "viewer-problem"]) byId(id).hidden = true;
   byId("signed-out").hidden = false;
   Object.assign(byId("sign-in"), { href: path, hidden: !info.signIn });
   byId("no-provider").hidden = info.signIn;
+}
+
+/** Also drops the answers that are on their way, which would draw the lists again. */
+function forgetAccount() {
+  clearTimeout(timer);
+  round++;
+  if (info) drawSignedOut();
 }
 
 /** An HTTP desktop's host sends people here when it cannot let them in itself. */
@@ -124,12 +188,26 @@ async function openWanted() {
 async function readAccount() {
   me = await api("GET", "/me");
   accountReadAt = Date.now();
-  // Not awaited: a running desktop can be opened while the cluster does not answer.
-  api("GET", "/templates").then(({ items }) => {
+  templatesReadFor = undefined;
+}
+
+/** Not awaited: a running desktop can be opened while the cluster does not answer. */
+function readTemplates() {
+  // A card says which home a new desktop gets, and that depends on the desktops and homes that there are.
+  const state = JSON.stringify([sessions.map(({ uid }) => uid), homes.map(fullName)]);
+  if (state === templatesReadFor) return;
+  templatesReadFor = state;
+  const isCurrent = () => state === templatesReadFor && accountReadAt;
+  list("/templates").then((items) => {
+    if (!isCurrent()) return;
     dismiss("templates");
     byId("no-templates").hidden = false;
     drawList(byId("templates"), items, (template) => template.name, (template) => templateCard(template, actions));
-  }, (error) => error.passing && notify("templates", `The templates cannot be listed. ${error.message}`));
+  }, (error) => {
+    if (!isCurrent()) return;
+    templatesReadFor = undefined;
+    if (error.passing) notify("templates", `The templates cannot be listed. ${error.message}`);
+  });
 }
 
 async function refresh() {
@@ -139,10 +217,17 @@ async function refresh() {
     info ??= await api("GET", "/info");
     if (wanted) await openWanted();
     if (Date.now() - accountReadAt > ACCOUNT_POLL_MS) await readAccount();
-    const { items } = await api("GET", `/sessions?all=${overviewShown()}`);
+    const answers = await Promise.all([
+      list(`/sessions?all=${overviewShown()}`),
+      // During an upgrade, an older replica has neither route. The desktops matter more.
+      list("/homes").catch(() => homes),
+      api("GET", "/announcement").then(({ message }) => message, () => announcement),
+    ]);
     if (thisRound !== round) return;
-    sessions = items;
+    [sessions, homes, announcement] = answers;
     dismiss("offline");
+    reviewRefusal(sessions);
+    if (!overviewShown()) readTemplates();
     draw();
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
@@ -154,7 +239,18 @@ async function refresh() {
   if (!document.hidden) timer = setTimeout(refresh, busy ? BUSY_POLL_MS : IDLE_POLL_MS);
 }
 
-byId("sign-out").onclick = () => api("POST", "/sign-out").then(() => location.replace("/"), complain);
+byId("sign-out").onclick = async () => {
+  try {
+    const problem = await signOut();
+    if (!problem) return;
+    forgetAccount();
+    setText(byId("sign-out-problem").firstElementChild, problem);
+    byId("sign-out-problem").hidden = false;
+  } catch (error) {
+    notify("sign-out", `You are still signed in. ${error.message}`);
+  }
+};
+onSignOutElsewhere(forgetAccount);
 byId("filter").oninput = drawOverview;
 addEventListener("hashchange", refresh);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());

@@ -1,0 +1,100 @@
+// The questions before a desktop is suspended, restarted or deleted. Each says what happens to its files.
+
+import { ApiError, api, pathOf } from "./api.js";
+import { element } from "./dom.js";
+import { describeOthers } from "./format.js";
+import { ask } from "./modal.js";
+
+/** @typedef {import("./models.js").Session} Session */
+
+const FILES_ARE_LOST = "Its home is temporary, so all its files are deleted. They cannot be brought back.";
+
+/**
+ * Reads the session again, because its row may be seconds old, or far older in a tab that was asleep.
+ * @param {Session} session
+ * @returns {Promise<Session>}
+ */
+export async function reread(session) {
+  const fresh = await api("GET", pathOf(session));
+  if (fresh.uid === session.uid) return fresh;
+  throw new ApiError(409, `"${session.title}" has been deleted, and another desktop now has its name.`);
+}
+
+/** @param {string | false | null} text */
+const paragraph = (text, className = "") => text && element("p", { className }, text);
+
+/** @param {Session} session */
+function consequencesOfStop({ home }) {
+  return [
+    paragraph("Its programs end, and unsaved work is lost."),
+    home === "Temporary" ? paragraph(FILES_ARE_LOST, "warning") : paragraph("The files in its home stay."),
+  ];
+}
+
+/** @param {Session} session */
+function consequencesOfDelete({ home, role, irreplaceable }) {
+  const where = role === "Owner" ? "You find it" : "Its owner finds it";
+  const files = {
+    Kept: `Its home is kept, with its files. ${where} under "My homes".`,
+    Deleted: "Its home is deleted with it. The files cannot be brought back.",
+    Temporary: FILES_ARE_LOST,
+  };
+  const settings = element(
+    "div",
+    { className: "warning" },
+    paragraph("These settings are lost, and only an administrator can set them again:"),
+    element("ul", {}, ...irreplaceable.map((sentence) => element("li", {}, sentence))),
+  );
+  return [paragraph(files[home], home === "Kept" ? "" : "warning"), irreplaceable.length > 0 && settings];
+}
+
+/**
+ * @param {Session} session A session that was just read.
+ * @param {(session: Session) => (Node | false)[]} consequences
+ * @param {Omit<import("./modal.js").Question, "content">} question
+ */
+function confirm(session, consequences, question) {
+  const draw = (/** @type {Session} */ current) => element("div", { className: "stack" }, ...consequences(current));
+  let shown = draw(session);
+  const owner = session.role !== "Owner" && `It belongs to ${session.user}.`;
+  ask({
+    ...question,
+    content: [paragraph(owner), shown, paragraph(describeOthers(session))],
+    // A dialog can stay open for hours, so what it said is checked once more before it counts as agreed.
+    async submit() {
+      const now = draw(await reread(session));
+      if (now.textContent === shown.textContent) return question.submit();
+      shown.replaceWith(now);
+      shown = now;
+      throw new ApiError(409, "This desktop has changed meanwhile. Read the above again before you go on.");
+    },
+  });
+}
+
+/** @param {Session} session @param {string} verb @param {() => Promise<unknown>} submit */
+export function confirmStop(session, verb, submit) {
+  const danger = session.home === "Temporary";
+  confirm(session, consequencesOfStop, { title: `${verb} ${session.title}?`, confirm: verb, danger, submit });
+}
+
+/** @param {Session} session @param {() => Promise<unknown>} submit */
+export function offerRestart(session, submit) {
+  const saved = "The settings are saved, and apply at its next restart. If you restart it now:";
+  confirm(session, (current) => [paragraph(saved), ...consequencesOfStop(current)], {
+    title: `Restart ${session.title} now?`,
+    confirm: "Restart",
+    cancel: "Later",
+    danger: session.home === "Temporary",
+    submit,
+  });
+}
+
+/** @param {Session} session @param {() => Promise<unknown>} submit */
+export function confirmDelete(session, submit) {
+  confirm(session, consequencesOfDelete, {
+    title: `Delete ${session.title}?`,
+    confirm: "Delete",
+    danger: true,
+    submit,
+  });
+}

@@ -1,0 +1,118 @@
+// The Settings dialog of an existing desktop.
+//
+// Only the fields that were changed are sent. So a value that still follows the template is not pinned, and a stuck
+// desktop with two faults can be repaired one at a time.
+
+import { api, pathOf } from "./api.js";
+import { element, setText } from "./dom.js";
+import { Field, grid, select, timeZoneField } from "./fields.js";
+import { formatSize, hoursFromNow, listOf, moment } from "./format.js";
+import { ask } from "./modal.js";
+import { resourceFields, resourcesOf, SizeField } from "./sizes.js";
+
+/** @typedef {import("./models.js").Session} Session */
+
+const AWAKE_HOURS = { "1 hour": 1, "4 hours": 4, "12 hours": 12, "1 day": 24, "3 days": 72, "1 week": 168 };
+const [OFF, LONGEST] = ["off", "longest"];
+
+/** Its values are a number of hours, `OFF`, `LONGEST`, or empty for no change. @param {Session} session */
+function keepAwakeField({ keepAwakeUntil: until, keepAwakeLimit: limit, stopsWhenIdle }) {
+  const hoursLeft = limit ? (Date.parse(limit) - Date.now()) / 3_600_000 : Infinity;
+  const options = [
+    ...(until ? [[`Until ${moment(until)}`, ""]] : []),
+    ["Off", until ? OFF : ""],
+    ...Object.entries(AWAKE_HOURS)
+      .filter(([, hours]) => hours < hoursLeft)
+      .map(([text, hours]) => [text, String(hours)]),
+    ...(limit && hoursLeft > 0 ? [["As long as allowed", LONGEST]] : []),
+  ];
+  const field = new Field("Keep awake for", select(options), "keepAwakeUntil");
+  const end = limit ? ` Its template still stops it at ${moment(limit)}.` : "";
+  field.hint.textContent = `For that long, it does not stop when it is not in use.${end}`;
+  field.node.hidden = !stopsWhenIdle && !until;
+  return field;
+}
+
+/** @param {string} choice @param {Session} session */
+function keepAwakeUntil(choice, session) {
+  if (choice === OFF) return null;
+  return choice === LONGEST ? session.keepAwakeLimit : hoursFromNow(Number(choice));
+}
+
+/**
+ * @param {Session} session
+ * @param {import("./models.js").Template[]} templates
+ * @param {(saved: Session, needsRestart: boolean) => void} onSaved
+ */
+export function editSettings(session, templates, onSaved) {
+  const offered = templates.filter(({ namespaces }) => namespaces.includes(session.namespace));
+  const others = offered.filter(({ name }) => name !== session.template);
+  const names = [[session.displayName, session.template], ...others.map((one) => [one.displayName, one.name])];
+  const template = new Field("Template", select(names), "template");
+  const [resources, homeSize] = [resourceFields(session), new SizeField("homeSize", session)];
+  const [zone, awake] = [timeZoneField(session.timeZone ?? ""), keepAwakeField(session)];
+  /** @type {Field[]} */
+  const fields = [template, zone, ...resources, homeSize, awake];
+  const initial = new Map(fields.map((field) => [field, field.value]));
+  const isChanged = (/** @type {Field} */ field) => field.value !== initial.get(field);
+  if (session.phase === "Hibernated") {
+    template.hint.textContent = "Another template ends its hibernated programs at once, and unsaved work is lost.";
+  }
+  if (session.schedule) zone.hint.append(" Its schedule follows this zone.");
+
+  function showLimits() {
+    const chosen = offered.find(({ name }) => name === template.value);
+    const limits = chosen?.limits ?? session.limits ?? {};
+    for (const field of resources) {
+      // A value that was the last template's default gives way to the new one's.
+      if (field.value === field.control.placeholder) field.control.value = "";
+      field.follow(chosen ?? {}, limits);
+    }
+    homeSize.follow({ homeSize: session.homeSize }, limits, session.homeSize);
+    homeSize.hint.append(" A home can grow, but never shrink.");
+    if (session.refusedHomeSize) homeSize.hint.append(` It could not grow to ${formatSize(session.refusedHomeSize)}.`);
+  }
+
+  // A desktop that is on its way down takes the changes at its next start anyway.
+  const atRestart = ["Suspended", "Expired"].includes(session.phase) ? [] : session.appliesAtRestart;
+  const needsRestart = (/** @type {Field} */ field) => atRestart.includes(field.paths[0].split(".")[0]);
+  const restartNote = element("p", { className: "note", role: "status" });
+
+  function showRestartNote() {
+    const changed = fields.filter(isChanged);
+    const named = (changed.length ? changed : fields).filter((field) => !field.node.hidden && needsRestart(field));
+    const labels = listOf(named.map(({ label }) => label.replace(/^[A-Z](?=[a-z])/, (first) => first.toLowerCase())));
+    const note = `A change of ${labels} needs a restart. You choose when, after you save.`;
+    setText(restartNote, named.length ? note : "No restart is needed.");
+  }
+
+  const form = grid(fields);
+  template.control.addEventListener("input", showLimits);
+  form.addEventListener("input", showRestartNote);
+  showLimits();
+  showRestartNote();
+
+  function changes() {
+    // With a new template every resource is sent, or one that followed the old default would differ from the form.
+    const sent = resources.filter((field) => isChanged(field) || (isChanged(template) && !field.node.hidden));
+    return {
+      template: isChanged(template) ? template.value : undefined,
+      resources: resourcesOf(sent),
+      persistence: isChanged(homeSize) && homeSize.value ? { size: homeSize.value } : undefined,
+      timeZone: isChanged(zone) ? zone.value || null : undefined,
+      keepAwakeUntil: isChanged(awake) ? keepAwakeUntil(awake.value, session) : undefined,
+    };
+  }
+
+  let saved = session;
+  ask({
+    title: `Settings of ${session.title}`,
+    content: [session.stalled && element("p", { className: "warning" }, session.explanation), form, restartNote],
+    fields,
+    confirm: "Save",
+    async submit() {
+      if (fields.some(isChanged)) saved = await api("PATCH", pathOf(session), changes());
+    },
+    afterwards: () => onSaved(saved, fields.filter(isChanged).some(needsRestart)),
+  });
+}
