@@ -4,7 +4,6 @@ from typing import Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from vdi_operator.actions.sessions import MAX_STEM
 from vdi_operator.api.fields import OBJECT_NAME_PATTERN, Model, Time
 from vdi_operator.api.session import Access, ReclaimPolicy, Share
 from vdi_operator.api.status import Phase
@@ -18,32 +17,53 @@ class Body(Model):
 
 
 class Size(Body):
-    cpu: str | float | None = Field(None, description="Cores, such as 2 or 500m.")
-    memory: str | None = Field(None, description="Such as 4Gi.")
+    cpu: str | float | None = Field(None, description='Cores, such as 2, "1.5", "1,5" or "500m".')
+    memory: str | None = Field(None, description="Such as 4Gi, or 4 GiB or 4GB, which mean the same.")
     gpu: int | None = None
 
 
-class Home(Body):
+class HomeSize(Body):
+    size: str | None = Field(None, description="Such as 10Gi, or 10 GiB or 10GB, which mean the same.")
+
+
+class Home(HomeSize):
     enabled: bool | None = None
-    size: str | None = Field(None, description="Such as 10Gi.")
     reclaim_policy: ReclaimPolicy | None = None
 
 
 class NewSession(Body):
-    """The fields mean what they mean in a VDISession, and the API server checks them."""
+    """The fields mean what they mean in a VDISession, and must be within the template's limits."""
 
     template: str = Field(max_length=63, pattern=OBJECT_NAME_PATTERN)
     namespace: str | None = Field(None, max_length=63, description="Default: the first that you may use.")
     name: str | None = Field(
         None,
-        max_length=MAX_STEM,
+        max_length=63,
         pattern=OBJECT_NAME_PATTERN,
-        description="Default: the template's. A hash of the user is appended, so two users never clash.",
+        description="Default: the template's. A hash of the user is appended, so two users never clash. One of"
+        " the `names` of a kept home gets that home. Any other name may have 54 characters.",
+    )
+    home: str | None = Field(
+        None,
+        max_length=63,
+        pattern=OBJECT_NAME_PATTERN,
+        description="In place of `name`: the `name` of a kept home, which the session takes as it is. The"
+        " namespace defaults to the home's.",
     )
     user: str | None = Field(None, description='Default: you. Anyone else needs the verb "manage".')
     resources: Size | None = None
     persistence: Home | None = None
     time_zone: str | None = None
+
+
+class SessionChange(Body):
+    """A field that is left out stays as it is. Null removes the session's own value."""
+
+    template: str | None = Field(None, max_length=63, pattern=OBJECT_NAME_PATTERN)
+    resources: Size | None = None
+    persistence: HomeSize | None = Field(None, description="A home can grow, but never shrink.")
+    time_zone: str | None = None
+    keep_awake_until: Time | None = Field(None, description="It is not stopped as idle before this time.")
 
 
 class Whom(Body):
@@ -60,6 +80,9 @@ class Whom(Body):
 class NewShare(Whom):
     access: Access = Access.VIEW
     expires_at: Time | None = None
+    check_spelling: bool = Field(
+        False, description="Refuse a `user` who differs from a known user only in letter case."
+    )
 
 
 class Ticket(Body):
@@ -80,6 +103,15 @@ class Me(Model):
     oversees: bool = Field(description='They hold "manage" or "observe" where there are sessions.')
 
 
+class Limits(Model):
+    """The most that a template allows. Null means that it sets no maximum."""
+
+    cpu: str | None
+    memory: str | None
+    gpu: int | None
+    home_size: str | None
+
+
 class TemplateView(Model):
     name: str
     display_name: str
@@ -89,6 +121,7 @@ class TemplateView(Model):
     memory: str
     gpu: int
     home_size: str
+    limits: Limits
     namespaces: list[str] = Field(description="Where you may start it.")
     warm_in: list[str] = Field(
         description="The namespaces with warm desktops, which suit a temporary home with no size or time zone."
@@ -96,6 +129,23 @@ class TemplateView(Model):
     suggested_name: str = Field(
         description="A `name` for a new session that none of your sessions has taken."
     )
+    reuses_home: str | None = Field(
+        description="The `name` of the kept home that `suggestedName` gets in the first of `namespaces`."
+    )
+
+
+class HomeView(Model):
+    namespace: str
+    name: str = Field(description="The name of its session, past or present. Pass it as `home`.")
+    title: str = Field(description="The name that its owner chose, without the hash.")
+    names: list[str] = Field(description="Each `name` of a new session in its namespace that leads to it.")
+    size: str
+    created: Time
+    last_used: Time | None = Field(description="When a desktop last ran with it, if that is known.")
+    in_use: bool = Field(description="Whether a desktop is running with it now.")
+    session: str | None = Field(description="The session that has it. Null for a kept home.")
+    template: str | None = Field(description="The template that it was last used with, if that is known.")
+    unavailable: str | None = Field(description="Why no new session can have it now. Null if one can.")
 
 
 class ComingStop(Model):
@@ -109,6 +159,7 @@ class ComingStop(Model):
 class SessionView(Model):
     namespace: str
     name: str
+    title: str = Field(description="The name that its owner chose, without the hash.")
     uid: str
     user: str
     template: str
@@ -122,6 +173,9 @@ class SessionView(Model):
     phase: Phase
     reason: str | None
     message: str | None
+    explanation: str | None = Field(description="What `message` says, for someone who has only a browser.")
+    technical_detail: str | None = Field(description="The cluster's own words behind `explanation`.")
+    suspended_by: str | None = Field(description="The user who suspended or hibernated it, if that is known.")
     settled: bool = Field(description="False while it is on its way to another phase.")
     stalled: bool = Field(description="Someone has to act, and `message` says how.")
     restart_required: bool
@@ -132,6 +186,26 @@ class SessionView(Model):
     coming_stop: ComingStop | None = Field(description="Set during the warning period before a stop.")
     expires_at: Time | None = Field(description="When the session expires. After that, it cannot run.")
     home: Literal["Kept", "Deleted", "Temporary"] = Field(description="What deleting it does to its files.")
+    irreplaceable: list[str] = Field(
+        description="Sentences on the settings that a delete loses, and that this API cannot set again."
+    )
+    cpu: str | None = Field(description="Its own value, or else its template's. Null if it has neither.")
+    memory: str | None
+    gpu: int | None
+    home_size: str | None = Field(description="The size that its home has, or is growing to.")
+    refused_home_size: str | None = Field(
+        description="A size that the home could not get. Storage says so only after it has been asked."
+    )
+    limits: Limits | None = Field(description="Its template's limits. Null if the template is missing.")
+    time_zone: str | None
+    schedule: str | None = Field(description='Such as "Starts at 08:45 on weekdays (Europe/Berlin)".')
+    stops_when_idle: bool = Field(description="If false, `keepAwakeUntil` has no use.")
+    keep_awake_until: Time | None = Field(description="Null once that time has passed.")
+    keep_awake_limit: Time | None = Field(description="The latest `keepAwakeUntil` that its template allows.")
+    applies_at_restart: list[str] = Field(
+        description="The fields of a PATCH that need a restart now, out of template, resources, timeZone and"
+        " persistence. Empty while the desktop is stopped."
+    )
     shared_with: list[Share] | None = Field(description="The shares. Only the owner and managers see them.")
     may_share: list[Access] = Field(description="What its template lets you grant.")
 
@@ -142,6 +216,10 @@ class SessionList(Model):
 
 class TemplateList(Model):
     items: list[TemplateView]
+
+
+class HomeList(Model):
+    items: list[HomeView]
 
 
 class Entry(Model):
