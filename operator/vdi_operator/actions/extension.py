@@ -11,10 +11,9 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import NamedTuple
 
-from vdi_operator.actions.sessions import fetch, retry_on_conflict
+from vdi_operator.actions.sessions import edit, fetch, retry_on_conflict
 from vdi_operator.api.fields import length_of
 from vdi_operator.api.meta import Json
-from vdi_operator.api.resources import SESSIONS
 from vdi_operator.api.session import Session
 from vdi_operator.api.status import STOPPED_PHASES
 from vdi_operator.api.template import Lifecycle
@@ -143,6 +142,16 @@ class SessionLimits:
         return configured_expiry(self.session, self.lifecycle)
 
     @property
+    def latest_awake(self) -> datetime | None:
+        """When the template stops the desktop, however long it is kept awake."""
+        return min(filter(None, [self._latest_run_end, self._end_of_lifetime]), default=None)
+
+    @property
+    def _latest_run_end(self) -> datetime | None:
+        most = self.lifecycle.max_run_time
+        return self.started + length_of(most) if most and self.started else None
+
+    @property
     def _end_of_lifetime(self) -> datetime | None:
         return end_of_lifetime(self.session, self.lifecycle)
 
@@ -197,9 +206,8 @@ class SessionLimits:
             message = f"{self._subject} is already kept awake until {format_time(begin)}."
             return Extension(LimitKind.IDLE, None, begin, message)
         # Keeping a desktop awake does not lift the template's limits, so promising more would mislead.
-        most = self.lifecycle.max_run_time
-        last = self.started + length_of(most) if most and self.started else None
-        if last and end > last and last <= (self._end_of_lifetime or last):
+        most, last = self.lifecycle.max_run_time, self._latest_run_end
+        if last and end > last and last == self.latest_awake:
             raise self._exceeds_template(f"maxRunTime is {most}", last - begin, last)
         self._check_lifetime(begin, end)
         message = f"{self._subject} is not stopped as idle before {self._format_deadline(end)}."
@@ -250,4 +258,4 @@ async def write(client: Client, session: Session, changes: Json) -> Json:
         raise ExtensionError(
             f'The limits of session "{session.meta.name}" were changed meanwhile. Try again.'
         )
-    return await client.merge(SESSIONS, live.meta, {"spec": changes}, if_unchanged=True)
+    return await edit(client, live, changes)

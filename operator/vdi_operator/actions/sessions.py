@@ -4,16 +4,20 @@ Nothing here checks permissions. The CLI writes as its user, so the API server c
 them before it calls these functions.
 """
 
+import asyncio
 import itertools
 import secrets
 from collections.abc import Container
+from datetime import UTC, datetime
+from weakref import WeakValueDictionary
 
 import tenacity
 
+from vdi_operator.actions import suspension
 from vdi_operator.api.meta import Json, Key, Meta
 from vdi_operator.api.names import RESTART_ANNOTATION, WAKE_ANNOTATION, digest
-from vdi_operator.api.resources import SESSIONS
-from vdi_operator.api.session import Session, Share, State, read_session
+from vdi_operator.api.resources import OWN_USER_REVIEWS, SESSIONS
+from vdi_operator.api.session import MAX_SHARES, Session, Share, State, read_session
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import ApiError, KubeError
 
@@ -23,10 +27,17 @@ MAX_STEM = 54
 retry_on_conflict = tenacity.retry(
     retry=tenacity.retry_if_exception(lambda error: isinstance(error, ApiError) and error.code == 409),
     wait=tenacity.wait_random(0, 0.1),
-    stop=tenacity.stop_after_attempt(8),
+    stop=tenacity.stop_after_attempt(20),
     reraise=True,
 )
 """Decorates a function that reads an object and then writes it with a resourceVersion precondition."""
+
+_share_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+"""By session UID. One process edits a session's shares in turn, so that its edits do not conflict."""
+
+
+class TooManyShares(KubeError):
+    """The session has as many shares as the CRD allows."""
 
 
 def session_name(stem: str, user: str) -> str:
@@ -35,6 +46,11 @@ def session_name(stem: str, user: str) -> str:
     The result is the same every time, so that a retained home returns, and differs between users of a namespace.
     """
     return f"{stem[:MAX_STEM].rstrip('.-')}-{digest(user, 8)}"
+
+
+def title_of(name: str, user: str) -> str:
+    """Returns the name that the user chose for a session. A name without their hash is returned as it is."""
+    return name.removesuffix(f"-{digest(user, 8)}")
 
 
 def free_stem(template: str, user: str, taken: Container[str]) -> str:
@@ -77,12 +93,34 @@ async def restart(client: Client, session: Session) -> Json:
     return await client.merge(SESSIONS, session.meta, _start_patch({RESTART_ANNOTATION: pod_uid}))
 
 
-async def suspend(client: Client, session: Session) -> Json:
-    return await client.merge(SESSIONS, session.meta, {"spec": {"state": State.SUSPENDED}})
+async def suspend(client: Client, session: Session, by: str | None = None) -> Json:
+    """`by` is the user to record as having done it. The default is the client's own user."""
+    return await _stop(client, session, State.SUSPENDED, by)
 
 
-async def hibernate(client: Client, session: Session) -> Json:
-    return await client.merge(SESSIONS, session.meta, {"spec": {"state": State.HIBERNATED}})
+async def hibernate(client: Client, session: Session, by: str | None = None) -> Json:
+    return await _stop(client, session, State.HIBERNATED, by)
+
+
+async def _stop(client: Client, session: Session, state: State, by: str | None) -> Json:
+    patch: Json = {"spec": {"state": state}}
+    if session.spec.state is not state:
+        patch |= suspension.record(session, state, by or await _own_user(client))
+    return await client.merge(SESSIONS, session.meta, patch)
+
+
+async def _own_user(client: Client) -> str | None:
+    try:
+        review = await client.create(OWN_USER_REVIEWS, {})
+    except ApiError:
+        return None  # A cluster that does not say who we are must not keep a desktop from stopping.
+    return str(review["status"]["userInfo"]["username"])
+
+
+async def edit(client: Client, session: Session, changes: Json) -> Json:
+    """Merges changes other than `state` into the spec, unless the session has changed since it was read."""
+    record = suspension.record(session, session.spec.state, suspension.suspended_by(session))
+    return await client.merge(SESSIONS, session.meta, {"spec": changes} | record, if_unchanged=True)
 
 
 async def share(client: Client, session: Session, wanted: Share) -> Json:
@@ -94,14 +132,25 @@ async def unshare(client: Client, session: Session, guest: Share) -> Json:
     return await _replace_share(client, session, guest, [])
 
 
-@retry_on_conflict
 async def _replace_share(client: Client, session: Session, guest: Share, added: list[Share]) -> Json:
-    live = await fetch(client, session.meta.key, session.meta.uid)
-    kept = [
+    async with _share_locks.setdefault(session.meta.uid, asyncio.Lock()):
+        return await _write_shares(client, session, guest, added)
+
+
+@retry_on_conflict
+async def _write_shares(client: Client, session: Session, guest: Share, added: list[Share]) -> Json:
+    live, now = await fetch(client, session.meta.key, session.meta.uid), datetime.now(UTC)
+    shares = [
         entry for entry in live.spec.shared_with if (entry.user, entry.group) != (guest.user, guest.group)
     ]
-    shares = [entry.to_json() for entry in kept + added] or None
-    return await client.merge(SESSIONS, live.meta, {"spec": {"sharedWith": shares}}, if_unchanged=True)
+    if len(shares + added) > MAX_SHARES:
+        # An expired share stays until its place is needed, so that its guest can be told that it has ended.
+        shares = [entry for entry in shares if entry.expires_at is None or entry.expires_at > now]
+    if len(shares + added) > MAX_SHARES:
+        raise TooManyShares(
+            f"A desktop can have at most {MAX_SHARES} shares. Remove one, or share with a group."
+        )
+    return await edit(client, live, {"sharedWith": [entry.to_json() for entry in shares + added] or None})
 
 
 def _start_patch(annotations: Json) -> Json:

@@ -1,23 +1,27 @@
-"""Looks up sessions, templates and Pods in the gateway's caches, without calling the API server."""
+"""Looks up sessions, templates, Pods and PVCs in the gateway's caches, without calling the API server."""
 
 import asyncio
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from vdi_operator.actions.homes import owner_of
 from vdi_operator.api.fields import length_of
 from vdi_operator.api.meta import Json, Key
-from vdi_operator.api.names import MANAGED_SELECTOR
-from vdi_operator.api.resources import PODS, SESSIONS, TEMPLATES
+from vdi_operator.api.names import MANAGED_SELECTOR, USER_ANNOTATION, child_name
+from vdi_operator.api.resources import PODS, PVCS, SESSIONS, TEMPLATES
 from vdi_operator.api.session import Session, UnreadableSession, read_session
 from vdi_operator.api.template import Template, read_template
+from vdi_operator.gateway.multi_index import MultiIndex
 from vdi_operator.kube.cache import Cache
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.index import Index
 from vdi_operator.kube.manager import Manager
-from vdi_operator.policy.access import ConnectionPolicy, connection_policy
+from vdi_operator.policy.access import ConnectionPolicy, Person, connection_policy
+from vdi_operator.policy.homes import is_garbage
 from vdi_operator.workload.child import name_of_children
 from vdi_operator.workload.pod_state import Pod
+from vdi_operator.workload.pvc import Pvc
 
 
 class Lister:
@@ -25,7 +29,14 @@ class Lister:
         self.sessions = Cache(SESSIONS, read_session)
         self.templates = Cache(TEMPLATES, read_template)
         self._pods = Cache(PODS, Pod.read, MANAGED_SELECTOR)
-        self.manager = Manager(client, [self.templates, self.sessions, self._pods], watch_seconds)
+        self._pvcs = Cache(PVCS, Pvc.read, MANAGED_SELECTOR)
+        self.manager = Manager(client, [self.templates, self.sessions, self._pods, self._pvcs], watch_seconds)
+        self._by_namespace = MultiIndex(self.sessions, lambda session: [session.meta.namespace])
+        self._by_guest = MultiIndex(self.sessions, _guests)
+        # Users are indexed without letter case, so that the same indexes find the spellings of a name.
+        self._by_user = Index(self.sessions, _folded_user)
+        self._pvcs_by_user = Index(self._pvcs, _folded_user_of_home)
+        self._warm_pods = Index(self._pods, _pool_of)
         self._by_uid = Index(self.sessions, lambda session: session.meta.uid)
         self._subscribers: dict[str, set[asyncio.Event]] = {}
         self.sessions.on_change(self._notify_subscribers)
@@ -43,6 +54,38 @@ class Lister:
 
     def session_with_uid(self, uid: str) -> Session | None:
         return next((found for found in self._by_uid[uid] if isinstance(found, Session)), None)
+
+    def namespaces_with_sessions(self) -> list[str]:
+        return self._by_namespace.terms()
+
+    def sessions_in(self, namespace: str) -> list[Session]:
+        return _readable(self._by_namespace[namespace])
+
+    def sessions_of(self, user: str) -> list[Session]:
+        return [session for session in _readable(self._by_user[user.casefold()]) if session.spec.user == user]
+
+    def sessions_shared_with(self, person: Person) -> list[Session]:
+        """Returns each session with a share that names the person or a group of theirs, expired or not."""
+        terms = [f"user {person.name}", *(f"group {group}" for group in person.groups)]
+        return _readable({found.meta.key: found for term in terms for found in self._by_guest[term]}.values())
+
+    def spellings_of(self, user: str) -> set[str]:
+        """Returns the owners of sessions and homes who have this name, in any letter case."""
+        folded = user.casefold()
+        return {session.spec.user for session in _readable(self._by_user[folded])} | {
+            pvc.meta.annotations[USER_ANNOTATION] for pvc in self._pvcs_by_user[folded]
+        }
+
+    def pvcs_of(self, user: str) -> list[Pvc]:
+        found = self._pvcs_by_user[user.casefold()]
+        return [pvc for pvc in found if pvc.meta.annotations[USER_ANNOTATION] == user]
+
+    def home_of(self, session: Session) -> Pvc | None:
+        """Returns the session's PVC, unless there is none yet, or only an earlier session's that is to go."""
+        pvc = self._pvcs.get(Key(session.meta.namespace, name_of_children(session)))
+        if pvc is None or not session.spec.persistence.enabled or not pvc.is_home_of(session):
+            return None
+        return None if is_garbage(pvc.meta, session.meta.uid) else pvc
 
     def record_deletion(self, session: Session, response: Json) -> None:
         """Applies the API server's response to a DELETE, so that the next read on this replica reflects it."""
@@ -69,11 +112,13 @@ class Lister:
                 return pod
         return None
 
-    def warm_namespaces_and_templates(self) -> set[tuple[str, str | None]]:
-        """Returns each pair of a namespace and a template that has warm Pods."""
-        return {
-            (pod.meta.namespace, pod.template) for pod in self._pods if pod.is_warm and not pod.meta.deleting
-        }
+    def has_warm_pods(self, namespace: str, template: str) -> bool:
+        return (namespace, template) in self._warm_pods
+
+    def template_in_force(self, session: Session) -> Template | None:
+        """Returns the template that the session's Pod runs from, or else the one that its next Pod will."""
+        pod = self.pod_of(session)
+        return self.template((pod and pod.template) or session.spec.template)
 
     def idle_seconds(self, session: Session) -> float | None:
         """Returns the idle timeout of the template that the session's Pod runs from, if it has a Pod."""
@@ -101,13 +146,35 @@ class Lister:
         The Pod's template counts, so that editing `spec.template` cannot loosen the rules of a running
         desktop.
         """
-        pod = self.pod_of(session)
-        template = self.template((pod and pod.template) or session.spec.template)
+        pod, template = self.pod_of(session), self.template_in_force(session)
         return connection_policy(template.spec if template else None, pod.connection if pod else None)
 
     def _notify_subscribers(self, changed: Session | UnreadableSession) -> None:
         for subscriber in self._subscribers.get(changed.meta.uid, ()):
             subscriber.set()
+
+
+def _readable(found: Iterable[Session | UnreadableSession]) -> list[Session]:
+    return [session for session in found if isinstance(session, Session)]
+
+
+def _guests(session: Session | UnreadableSession) -> list[str]:
+    shares = session.spec.shared_with if isinstance(session, Session) else ()
+    return [f"user {share.user}" if share.user else f"group {share.group}" for share in shares]
+
+
+def _folded_user(session: Session | UnreadableSession) -> str | None:
+    return session.spec.user.casefold() if isinstance(session, Session) else None
+
+
+def _folded_user_of_home(pvc: Pvc) -> str | None:
+    """A copy of a home has its annotations under another name. No session would mount it, so it is left out."""
+    owner = owner_of(pvc)
+    return owner.user.casefold() if owner and pvc.meta.name == child_name(*owner) else None
+
+
+def _pool_of(pod: Pod) -> tuple[str, str | None] | None:
+    return (pod.meta.namespace, pod.template) if pod.is_warm and not pod.meta.deleting else None
 
 
 def _idle_seconds(template: object) -> float | None:

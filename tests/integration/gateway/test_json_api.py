@@ -51,7 +51,7 @@ def shows(visitor, session, **wanted):
 
 def refusal(response):
     assert response.json().keys() == {"error"}
-    assert response.json()["error"].keys() == {"code", "message"}
+    assert response.json()["error"].keys() - {"field"} == {"code", "message"}
     return response.status, response.json()["error"]["code"]
 
 
@@ -111,7 +111,7 @@ def test_the_document_is_valid_and_describes_the_answers(alice, template):
     document = alice.get("/api/v1/openapi.json").json()
     openapi_spec_validator.validate(document)
     alice.post(SESSIONS, {"template": template})
-    for path in ("/api/v1/info", "/api/v1/me", "/api/v1/templates", SESSIONS):
+    for path in ("/api/v1/info", "/api/v1/me", "/api/v1/templates", "/api/v1/homes", SESSIONS):
         schema = document["paths"][path]["get"]["responses"]["200"]["content"]["application/json"]["schema"]
         jsonschema.validate(alice.get(path).json(), schema | {"components": document["components"]})
 

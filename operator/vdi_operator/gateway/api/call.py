@@ -6,8 +6,9 @@ from typing import TypeVar
 from aiohttp import web
 from pydantic import ValidationError
 
-from vdi_operator.api.fields import Model, describe_error
+from vdi_operator.api.fields import Model
 from vdi_operator.api.meta import Key
+from vdi_operator.gateway.api.refusals import invalid_input
 from vdi_operator.gateway.auth.authenticator import Principal
 from vdi_operator.gateway.errors import HttpError
 from vdi_operator.gateway.services import SERVICES, Services
@@ -39,13 +40,13 @@ class Call:
         except ValidationError as error:
             if error.errors()[0]["type"] == "json_invalid":
                 raise HttpError(400, "The body is not JSON.") from error
-            raise HttpError(422, describe_error(error, "body")) from error
+            raise invalid_input(error, "body") from error
 
     def query(self, model: type[M]) -> M:
         try:
             return model.model_validate(dict(self.request.query))
         except ValidationError as error:
-            raise HttpError(422, describe_error(error, "query")) from error
+            raise invalid_input(error, "query") from error
 
 
 def reply(model: Model, status: int = 200) -> web.Response:

@@ -7,6 +7,8 @@ from aiohttp import web
 
 from vdi_operator.api.fields import Model
 from vdi_operator.gateway.api.call import Call
+from vdi_operator.gateway.api.refusals import refused_by_cluster
+from vdi_operator.kube.errors import ApiError
 
 PREFIX = "/api/v1"
 
@@ -24,4 +26,9 @@ class Endpoint:
     public: bool = False
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
-        return await self.handler(Call(request))
+        try:
+            return await self.handler(Call(request))
+        except ApiError as error:
+            if refusal := refused_by_cluster(error):
+                raise refusal from error
+            raise

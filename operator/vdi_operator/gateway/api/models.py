@@ -50,7 +50,9 @@ class NewSession(Body):
         description="In place of `name`: the `name` of a kept home, which the session takes as it is. The"
         " namespace defaults to the home's.",
     )
-    user: str | None = Field(None, description='Default: you. Anyone else needs the verb "manage".')
+    user: str | None = Field(
+        None, min_length=1, max_length=254, description='Default: you. Anyone else needs the verb "manage".'
+    )
     resources: Size | None = None
     persistence: Home | None = None
     time_zone: str | None = None
@@ -144,7 +146,9 @@ class HomeView(Model):
     last_used: Time | None = Field(description="When a desktop last ran with it, if that is known.")
     in_use: bool = Field(description="Whether a desktop is running with it now.")
     session: str | None = Field(description="The session that has it. Null for a kept home.")
-    template: str | None = Field(description="The template that it was last used with, if that is known.")
+    template: str | None = Field(
+        description="Its session's template, or else the one that it is named after."
+    )
     unavailable: str | None = Field(description="Why no new session can have it now. Null if one can.")
 
 
@@ -198,13 +202,13 @@ class SessionView(Model):
     )
     limits: Limits | None = Field(description="Its template's limits. Null if the template is missing.")
     time_zone: str | None
-    schedule: str | None = Field(description='Such as "Starts at 08:45 on weekdays (Europe/Berlin)".')
+    schedule: str | None = Field(description='Such as "Starts at 08:45 every day (Europe/Berlin)".')
     stops_when_idle: bool = Field(description="If false, `keepAwakeUntil` has no use.")
     keep_awake_until: Time | None = Field(description="Null once that time has passed.")
     keep_awake_limit: Time | None = Field(description="The latest `keepAwakeUntil` that its template allows.")
     applies_at_restart: list[str] = Field(
         description="The fields of a PATCH that need a restart now, out of template, resources, timeZone and"
-        " persistence. Empty while the desktop is stopped."
+        " persistence. Empty if it has no programs that a restart would end."
     )
     shared_with: list[Share] | None = Field(description="The shares. Only the owner and managers see them.")
     may_share: list[Access] = Field(description="What its template lets you grant.")

@@ -2,14 +2,16 @@
 
 from aiohttp import web
 
-from vdi_operator.gateway.api import account, catalogue, desktops, sessions, stops
+from vdi_operator.gateway.api import account, catalogue, changes, desktops, homes, sessions, shares, stops
 from vdi_operator.gateway.api.endpoint import PREFIX, Endpoint
 from vdi_operator.gateway.api.models import (
     Entry,
+    HomeList,
     Info,
     Me,
     NewSession,
     NewShare,
+    SessionChange,
     SessionList,
     SessionView,
     TemplateList,
@@ -25,9 +27,11 @@ ENDPOINTS = (
     Endpoint("GET", "/me", account.me, Me),
     Endpoint("POST", "/sign-out", account.sign_out, status=204),
     Endpoint("GET", "/templates", catalogue.list_templates, TemplateList),
+    Endpoint("GET", "/homes", homes.list_homes, HomeList),
     Endpoint("GET", "/sessions", sessions.list_sessions, SessionList, query=sessions.Selection),
     Endpoint("POST", "/sessions", catalogue.create_session, SessionView, 201, body=NewSession),
     Endpoint("GET", _SESSION, sessions.get_session, SessionView),
+    Endpoint("PATCH", _SESSION, changes.change_session, SessionView, body=SessionChange),
     Endpoint("DELETE", _SESSION, sessions.delete, status=204),
     Endpoint("POST", f"{_SESSION}/start", sessions.start, SessionView),
     Endpoint("POST", f"{_SESSION}/suspend", sessions.suspend, SessionView),
@@ -35,8 +39,8 @@ ENDPOINTS = (
     Endpoint("POST", f"{_SESSION}/restart", sessions.restart, SessionView),
     Endpoint("POST", f"{_SESSION}/keep-working", stops.keep_working, status=204),
     Endpoint("GET", f"{_SESSION}/warnings", stops.warnings, status=101),
-    Endpoint("POST", f"{_SESSION}/shares", sessions.share, SessionView, body=NewShare),
-    Endpoint("DELETE", f"{_SESSION}/shares", sessions.unshare, SessionView, query=Whom),
+    Endpoint("POST", f"{_SESSION}/shares", shares.share, SessionView, body=NewShare),
+    Endpoint("DELETE", f"{_SESSION}/shares", shares.unshare, SessionView, query=Whom),
     Endpoint("POST", f"{_SESSION}/ticket", account.redeem, status=204, body=Ticket, public=True),
     Endpoint("GET", f"{_SESSION}/vnc", desktops.vnc, status=101),
     Endpoint("POST", f"{_SESSION}/vnc/check", desktops.check_vnc, status=204),

@@ -1,4 +1,4 @@
-"""The handlers that read and change existing sessions."""
+"""The handlers that read, start, stop and delete existing sessions."""
 
 from datetime import UTC, datetime
 
@@ -7,14 +7,14 @@ from aiohttp import web
 from vdi_operator.actions import sessions
 from vdi_operator.api.meta import Json
 from vdi_operator.api.resources import SESSIONS
-from vdi_operator.api.session import Session, Share
+from vdi_operator.api.session import Session
 from vdi_operator.gateway.api.account import overseen_namespaces
 from vdi_operator.gateway.api.call import Call, reply
-from vdi_operator.gateway.api.models import Body, NewShare, SessionList, Whom
+from vdi_operator.gateway.api.models import Body, SessionList
 from vdi_operator.gateway.api.views import session_view
 from vdi_operator.gateway.audit import audit
 from vdi_operator.gateway.errors import HttpError
-from vdi_operator.policy.access import Grant, share_fault
+from vdi_operator.policy.access import Grant
 from vdi_operator.policy.expiry import is_known_to_be_expired
 
 
@@ -26,14 +26,18 @@ async def list_sessions(call: Call) -> web.Response:
     """Your sessions and those shared with you. With `all`, also those that you manage or observe."""
     services, principal = call.services, await call.principal()
     namespaces = await overseen_namespaces(services, principal) if call.query(Selection).all else {}
-    views = []
-    for session in list(services.lister.all_sessions()):
-        namespace, grant = session.meta.namespace, None
+    lister, views = services.lister, []
+    candidates = [
+        *lister.sessions_of(principal.person.name),
+        *lister.sessions_shared_with(principal.person),
+        *(session for namespace in namespaces for session in lister.sessions_in(namespace)),
+        *filter(None, map(lister.session_with_uid, principal.session_uids or ())),
+    ]
+    for session in {session.meta.key: session for session in candidates}.values():
+        namespace = session.meta.namespace
         if session.meta.uid in (principal.session_uids or ()):
             grant = await services.authorizer.grant(principal, session)
-        elif (
-            session.spec.user == principal.person.name or session.spec.shared_with or namespace in namespaces
-        ):
+        else:
             manages, observes = namespaces.get(namespace, False), namespace in namespaces
             grant = services.authorizer.grant_without_review(principal, session, manages, observes)
         if grant:
@@ -49,61 +53,44 @@ async def get_session(call: Call) -> web.Response:
 
 async def start(call: Call) -> web.Response:
     """Start the desktop, whatever stopped it, unless it has expired."""
-    session, grant = await _writable(call, starts=True)
+    session, grant = await writable(call, starts=True)
     _refuse_expired(session)
+    if call.services.lister.pod_of(session) is None:
+        _refuse_withdrawn_template(call, session)
     return respond_to_write(call, "start", await sessions.start(call.services.client, session), grant)
 
 
 async def restart(call: Call) -> web.Response:
     """End the desktop's programs and start it anew."""
-    session, grant = await _writable(call, starts=True)
+    session, grant = await writable(call, starts=True)
     _refuse_expired(session)
+    _refuse_withdrawn_template(call, session)
     return respond_to_write(call, "restart", await sessions.restart(call.services.client, session), grant)
 
 
 async def suspend(call: Call) -> web.Response:
     """Stop the desktop, and keep its home."""
-    session, grant = await _writable(call)
-    return respond_to_write(call, "suspend", await sessions.suspend(call.services.client, session), grant)
+    session, grant = await writable(call)
+    written = await sessions.suspend(call.services.client, session, (await call.principal()).person.name)
+    return respond_to_write(call, "suspend", written, grant)
 
 
 async def hibernate(call: Call) -> web.Response:
     """Stop the desktop, and keep its programs too. Experimental, and only while `canHibernate` holds."""
-    session, grant = await _writable(call)
+    session, grant = await writable(call)
     if not (session.status.can_hibernate or session.status.checkpoint):
-        raise HttpError(
-            409, f'Desktop "{session.meta.name}" cannot hibernate. Save your work, and suspend it.'
-        )
-    return respond_to_write(call, "hibernate", await sessions.hibernate(call.services.client, session), grant)
+        raise HttpError(409, f"{_subject(session)} cannot hibernate. Save your work, and suspend it.")
+    written = await sessions.hibernate(call.services.client, session, (await call.principal()).person.name)
+    return respond_to_write(call, "hibernate", written, grant)
 
 
 async def delete(call: Call) -> web.Response:
     """Delete the session. Its `home` says what becomes of its files."""
-    session, _ = await _writable(call, verb="delete")
+    session, _ = await writable(call, verb="delete")
     response = await call.services.client.delete(SESSIONS, session.meta)
     call.services.lister.record_deletion(session, response)
     audit(call.request, "delete", session=str(call.key))
     return web.Response(status=204)
-
-
-async def share(call: Call) -> web.Response:
-    """Share it with a user or a group, in place of an earlier share with them."""
-    session, grant = await _writable(call)
-    wanted = Share.model_validate((await call.body(NewShare)).to_json())
-    if fault := share_fault(wanted, call.services.lister.connection_policy(session), session.spec.template):
-        raise HttpError(422, fault)
-    if wanted.expires_at and wanted.expires_at <= datetime.now(UTC):
-        raise HttpError(422, "body.expiresAt: must be in the future")
-    written = await sessions.share(call.services.client, session, wanted)
-    return respond_to_write(call, "share", written, grant, share=wanted.to_json())
-
-
-async def unshare(call: Call) -> web.Response:
-    """Take a share away. Its open connections close within 5 s."""
-    session, grant = await _writable(call)
-    whom = call.query(Whom).to_json()
-    written = await sessions.unshare(call.services.client, session, Share.model_validate(whom))
-    return respond_to_write(call, "unshare", written, grant, share=whom)
 
 
 def respond_to_write(
@@ -119,13 +106,24 @@ def respond_to_write(
 def _refuse_expired(session: Session) -> None:
     if is_known_to_be_expired(session, datetime.now(UTC)):
         raise HttpError(
-            409,
-            f'Desktop "{session.meta.name}" has expired, so it cannot start.'
-            ' Extend it with "kubectl vdi extend", or ask an administrator.',
+            409, f"{_subject(session)} has expired, so it cannot start. Ask your administrator to extend it."
         )
 
 
-async def _writable(call: Call, verb: str = "patch", *, starts: bool = False) -> tuple[Session, Grant]:
+def _refuse_withdrawn_template(call: Call, session: Session) -> None:
+    template = call.services.lister.template(session.spec.template)
+    if template and not template.spec.is_offered_in(session.meta.namespace):
+        raise HttpError(
+            409,
+            f"{_subject(session)} has a template that is not offered here. Choose another in its settings.",
+        )
+
+
+def _subject(session: Session) -> str:
+    return f'Desktop "{sessions.title_of(session.meta.name, session.spec.user)}"'
+
+
+async def writable(call: Call, verb: str = "patch", *, starts: bool = False) -> tuple[Session, Grant]:
     """Authorizes a write, and returns the session as the API server has it now."""
     services, principal = call.services, await call.principal()
     cached, grant = await services.authorizer.find(principal, call.key)

@@ -2,14 +2,20 @@
 
 from datetime import UTC, datetime
 
+from vdi_operator.actions.extension import SessionLimits
+from vdi_operator.actions.sessions import title_of
+from vdi_operator.actions.suspension import suspended_by
+from vdi_operator.api.fields import amount
 from vdi_operator.api.names import viewer_path
-from vdi_operator.api.session import Session
+from vdi_operator.api.session import Resources, Session
 from vdi_operator.api.status import Phase, SessionStatus
 from vdi_operator.api.template import Template
-from vdi_operator.gateway.api.models import ComingStop, SessionView, TemplateView
+from vdi_operator.gateway.api.models import ComingStop, Limits, SessionView, TemplateView
+from vdi_operator.gateway.api.summary import describe_schedule, irreplaceable_settings
+from vdi_operator.gateway.api.wording import explain
 from vdi_operator.gateway.lister import Lister
 from vdi_operator.policy.access import Grant, Role, grantable
-from vdi_operator.policy.homes import home_fate
+from vdi_operator.policy.homes import fate_of_pvc, home_fate
 from vdi_operator.policy.problem import Reason
 from vdi_operator.policy.record import awaits_operator
 
@@ -18,9 +24,13 @@ def session_view(lister: Lister, session: Session, grant: Grant) -> SessionView:
     meta, spec, status = session.meta, session.spec, session.status
     template, policy = lister.template(spec.template), lister.connection_policy(session)
     can_manage = grant.role in (Role.OWNER, Role.MANAGER)
+    own, default = spec.resources or Resources(), template.spec.resources.default if template else Resources()
+    explanation, pvc, in_force = explain(session), lister.home_of(session), lister.template_in_force(session)
+    awake_until = spec.keep_awake_until
     return SessionView(
         namespace=meta.namespace,
         name=meta.name,
+        title=title_of(meta.name, spec.user),
         uid=meta.uid,
         user=spec.user,
         template=spec.template,
@@ -34,6 +44,9 @@ def session_view(lister: Lister, session: Session, grant: Grant) -> SessionView:
         phase=status.phase or Phase.PENDING,
         reason=status.reason,
         message=status.message,
+        explanation=explanation.text,
+        technical_detail=explanation.detail,
+        suspended_by=suspended_by(session),
         settled=not awaits_operator(session)
         and status.reason != Reason.CHECKPOINTING
         and (status.phase is Phase.RUNNING or not status.condition("Reconciling")),
@@ -45,7 +58,20 @@ def session_view(lister: Lister, session: Session, grant: Grant) -> SessionView:
         start_time=status.start_time,
         coming_stop=coming_stop(session),
         expires_at=status.expires_at,
-        home=home_fate(spec, orphans=session.meta.orphans).value,
+        home=(fate_of_pvc(session, pvc.meta) if pvc else home_fate(spec, orphans=meta.orphans)).value,
+        irreplaceable=irreplaceable_settings(spec),
+        cpu=own.cpu or default.cpu,
+        memory=own.memory or default.memory,
+        gpu=default.gpu if own.gpu is None else own.gpu,
+        home_size=current_home_size(lister, session),
+        refused_home_size=status.refused_size,
+        limits=_limits(template) if template else None,
+        time_zone=spec.time_zone,
+        schedule=describe_schedule(spec),
+        stops_when_idle=bool(in_force and in_force.spec.lifecycle.idle_timeout),
+        keep_awake_until=awake_until if awake_until and awake_until > datetime.now(UTC) else None,
+        keep_awake_limit=keep_awake_limit(lister, session),
+        applies_at_restart=_applies_at_restart(session),
         shared_with=list(spec.shared_with) if can_manage else None,
         may_share=grantable(policy) if can_manage else [],
     )
@@ -59,8 +85,26 @@ def coming_stop(session: Session) -> ComingStop | None:
     return ComingStop(reason=warning.reason, at=at, seconds=seconds)
 
 
+def current_home_size(lister: Lister, session: Session) -> str | None:
+    """Returns the size that the session's home has, or is about to get."""
+    asked, pvc = session.spec.persistence.size, lister.home_of(session)
+    if pvc is None:
+        template = lister.template(session.spec.template)
+        return asked or (template.spec.persistence.default_size if template else None)
+    if session.status.refused_size:
+        return pvc.capacity or pvc.size
+    return max(filter(None, [asked, pvc.capacity or pvc.size]), key=amount)
+
+
+def keep_awake_limit(lister: Lister, session: Session) -> datetime | None:
+    template = lister.template_in_force(session)
+    return (
+        SessionLimits(session, template.spec.lifecycle, datetime.now(UTC)).latest_awake if template else None
+    )
+
+
 def template_view(
-    template: Template, namespaces: list[str], warm: set[tuple[str, str | None]], suggested_name: str
+    lister: Lister, template: Template, namespaces: list[str], suggested_name: str, reuses_home: str | None
 ) -> TemplateView:
     spec = template.spec
     return TemplateView(
@@ -72,10 +116,33 @@ def template_view(
         memory=spec.resources.default.memory,
         gpu=spec.resources.default.gpu,
         home_size=spec.persistence.default_size,
+        limits=_limits(template),
         namespaces=namespaces,
-        warm_in=[namespace for namespace in namespaces if (namespace, template.meta.name) in warm],
+        warm_in=[
+            namespace for namespace in namespaces if lister.has_warm_pods(namespace, template.meta.name)
+        ],
         suggested_name=suggested_name,
+        reuses_home=reuses_home,
     )
+
+
+def _limits(template: Template) -> Limits:
+    most = template.spec.resources.max or Resources()
+    return Limits(
+        cpu=most.cpu, memory=most.memory, gpu=most.gpu, home_size=template.spec.persistence.max_size
+    )
+
+
+def _applies_at_restart(session: Session) -> list[str]:
+    """A PVC grows while it is mounted, but the size of a temporary home is part of the Pod."""
+    if session.status.pod_name is None and session.status.checkpoint is None:
+        return []
+    return [
+        "template",
+        "resources",
+        "timeZone",
+        *([] if session.spec.persistence.enabled else ["persistence"]),
+    ]
 
 
 def _lost_programs(status: SessionStatus) -> str | None:
