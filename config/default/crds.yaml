@@ -603,6 +603,15 @@ spec:
                 maxLength: 1000
                 type: string
                 description: A description that helps people choose this template.
+              namespaces:
+                items:
+                  maxLength: 63
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                  type: string
+                maxItems: 1024
+                type: array
+                description: The namespaces in which this template is offered and its desktops can start. If unset,
+                  that is every namespace, and an empty list means none. A change stops no running desktop.
               display:
                 properties:
                   protocol:

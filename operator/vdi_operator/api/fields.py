@@ -185,6 +185,8 @@ Gpus = Annotated[int, Field(ge=0, le=1024)]
 _DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 OBJECT_NAME_PATTERN = rf"^{_DNS_LABEL}(\.{_DNS_LABEL})*$"
 
+NamespaceName = Annotated[str, Field(max_length=63, pattern=f"^{_DNS_LABEL}$")]
+
 Subject = Annotated[
     str,
     Field(

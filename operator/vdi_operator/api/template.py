@@ -8,7 +8,17 @@ from typing import Annotated, Any
 from pydantic import ConfigDict, Field, ValidationError, WithJsonSchema
 
 from vdi_operator.api.borrowed import EgressRule, EnvVar
-from vdi_operator.api.fields import Bytes, Cpu, Duration, Gpus, Model, checked, describe_error, rule
+from vdi_operator.api.fields import (
+    Bytes,
+    Cpu,
+    Duration,
+    Gpus,
+    Model,
+    NamespaceName,
+    checked,
+    describe_error,
+    rule,
+)
 from vdi_operator.api.meta import Json, Meta
 from vdi_operator.api.session import Resources
 
@@ -276,6 +286,12 @@ class TemplateSpec(Model):
     description: str | None = Field(
         None, max_length=1000, description="A description that helps people choose this template."
     )
+    namespaces: tuple[NamespaceName, ...] | None = Field(
+        None,
+        max_length=1024,
+        description="The namespaces in which this template is offered and its desktops can start. If unset,"
+        " that is every namespace, and an empty list means none. A change stops no running desktop.",
+    )
     display: Display = Field(Display(), description="How to connect to the display server in the image.")
     resources: ResourcePolicy = Field(
         ResourcePolicy(), description="The default and maximum CPU, memory and GPUs of a desktop."
@@ -319,6 +335,9 @@ class TemplateSpec(Model):
         description="Changes to merge into the Pod that the operator builds, such as volumes, sidecars or a"
         " node selector.",
     )
+
+    def is_offered_in(self, namespace: str) -> bool:
+        return self.namespaces is None or namespace in self.namespaces
 
 
 @dataclass(frozen=True, slots=True)

@@ -36,6 +36,7 @@ class Reason(StrEnum):
 
     # Problems that someone has to correct.
     TEMPLATE_NOT_FOUND = "TemplateNotFound"
+    TEMPLATE_NOT_OFFERED = "TemplateNotOffered"
     INVALID_TEMPLATE = "InvalidTemplate"
     INVALID_SESSION = "InvalidSession"
     INVALID_POOL = "InvalidPool"

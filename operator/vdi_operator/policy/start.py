@@ -33,8 +33,21 @@ SPEC_CHECKS: tuple[Callable[[SessionSpec, TemplateSpec], Problem | None], ...] =
 )
 
 
-def validate_spec(session: SessionSpec, template: Template | UnreadableTemplate | None) -> Problem | None:
-    """Why no Pod can be built for this spec from this template, or None if one can."""
+def template_is_not_offered(template: Template, namespace: str) -> Problem | None:
+    if template.spec.is_offered_in(namespace):
+        return None
+    # The message leaves out the other namespaces, whose names this one's users may have no right to know.
+    message = (
+        f'Template "{template.meta.name}" is not offered in namespace "{namespace}". Pick another template, or'
+        " have the namespace added to the template's spec.namespaces."
+    )
+    return stalled(Reason.TEMPLATE_NOT_OFFERED, message)
+
+
+def validate_spec(
+    session: SessionSpec, template: Template | UnreadableTemplate | None, namespace: str
+) -> Problem | None:
+    """Why no Pod can be built in this namespace for this spec from this template, or None if one can."""
     name = session.template
     if template is None:
         message = f'Template "{name}" does not exist. Create it, or pick one from "kubectl get vditemplates".'
@@ -42,12 +55,12 @@ def validate_spec(session: SessionSpec, template: Template | UnreadableTemplate 
     if isinstance(template, UnreadableTemplate):
         message = f'Template "{name}" cannot be read: {template.problem}. Correct it.'
         return stalled(Reason.INVALID_TEMPLATE, message)
-    return first_finding(SPEC_CHECKS, session, template.spec)
+    return template_is_not_offered(template, namespace) or first_finding(SPEC_CHECKS, session, template.spec)
 
 
 def validate_session(session: Session, template: Template | UnreadableTemplate | None) -> Problem | None:
     """Adds to `validate_spec` the checks that need the session's metadata, which a warm Pod does not have."""
-    problem = validate_spec(session.spec, template)
+    problem = validate_spec(session.spec, template, session.meta.namespace)
     if problem or not isinstance(template, Template):
         return problem
     return expiry_exceeds_template(session, template.spec)

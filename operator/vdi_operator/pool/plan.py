@@ -47,12 +47,18 @@ class PoolSnapshot:
             return stalled(
                 Reason.PASSWORD_KEY_DAMAGED, "The operator's password key is damaged. See its log."
             )
-        return validate_spec(plain_session(self.spec.template), self.template)
+        return validate_spec(plain_session(self.spec.template), self.template, self.pool.meta.namespace)
+
+    @property
+    def template_is_not_offered(self) -> bool:
+        """True if the template is not offered in the pool's namespace, so no session there can use the pool."""
+        template = self.template
+        return isinstance(template, Template) and not template.spec.is_offered_in(self.pool.meta.namespace)
 
     @property
     def current(self) -> list[Pod]:
         """The warm Pods that match the current template and key, which a session can adopt once they are ready."""
-        if not isinstance(self.template, Template):
+        if not isinstance(self.template, Template) or self.template_is_not_offered:
             return []
         wanted = warm_digest(plain_session(self.spec.template), self.template.spec), self.keys.current
         return [
@@ -77,7 +83,7 @@ def plan(snapshot: PoolSnapshot, seed: str, now: datetime) -> list[Write]:
         for pod in snapshot.pods
         if pod.meta.uid not in kept and not pod.meta.deleting
     ]
-    if snapshot.pre_pull and not snapshot.spec.pre_pull:
+    if snapshot.pre_pull and (snapshot.template_is_not_offered or not snapshot.spec.pre_pull):
         writes.append(Delete(DAEMON_SETS, snapshot.pre_pull.meta))
     if snapshot.blocker or not isinstance(template, Template) or keys.current is None:
         return writes
