@@ -205,17 +205,22 @@ def test_quantities_are_read_as_people_type_them_and_as_kubernetes_does(ada, use
             assert patch(ada, session, resources={name: typed}).json()[name] == meant
 
 
-def test_settings_repair_a_stuck_desktop_one_fault_at_a_time(ada, user, template, desktops, gateway):
-    session = desktops.create(
-        user=user, template="missing", resources={"cpu": 8}, timeZone="Berlin", persistence={"size": "50Gi"}
-    )
+def test_a_desktop_whose_template_is_gone_can_take_another_that_it_fits(ada, user, template, desktops):
+    session = desktops.create(user=user, template="missing", resources={"cpu": 8})
     shows(ada, session, stalled=True, limits=None)
     assert refusal(patch(ada, session, template=template))[:2] == (422, "resources.cpu")
-    assert patch(ada, session, timeZone="Europe/Berlin").status == 200
-    assert (
-        patch(ada, session, template=template, resources={"cpu": 2}, persistence={"size": "5GB"}).status
-        == 200
+    assert patch(ada, session, template=template, resources=None).status == 200
+    shows(ada, session, phase="Running", cpu="1")
+
+
+def test_settings_repair_a_stuck_desktop_one_fault_at_a_time(ada, user, template, desktops, gateway):
+    session = desktops.create(
+        user=user, template=template, resources={"cpu": 8}, timeZone="Berlin", persistence={"size": "50Gi"}
     )
+    shows(ada, session, stalled=True)
+    for repair in ({"timeZone": "UTC"}, {"persistence": {"size": "5GB"}}, {"resources": {"cpu": 2}}):
+        response = patch(ada, session, **repair)
+        assert response.status == 200, response.data
 
     view = shows(ada, session, phase="Running", stalled=False, cpu="2", homeSize="5Gi")
     assert view["appliesAtRestart"] == ["template", "resources", "timeZone"]
@@ -266,7 +271,7 @@ def test_a_change_needs_the_rights_that_admission_would_ask_for(gateway, desktop
     assert patch(limited, session, timeZone="Asia/Tokyo").status == 403
     assert patch(ada, session, resources={"cpu": 2}).status == 403
     assert patch(limited, session, user=user).status == 422
-    view = shows(limited, session, schedule="Starts at 08:45 on Monday through Friday (UTC)", cpu="1.0")
+    view = shows(limited, session, schedule="Starts at 08:45 on Monday through Friday (UTC)", cpu="1")
     assert view["irreplaceable"] == ["It starts at 08:45 on Monday through Friday (UTC)."]
 
 

@@ -177,7 +177,7 @@ class SessionView(Model):
     phase: Phase
     reason: str | None
     message: str | None
-    explanation: str | None = Field(description="What `message` says, for someone who has only a browser.")
+    explanation: str = Field(description="Its state, in words for someone who has only a browser.")
     technical_detail: str | None = Field(description="The cluster's own words behind `explanation`.")
     suspended_by: str | None = Field(description="The user who suspended or hibernated it, if that is known.")
     settled: bool = Field(description="False while it is on its way to another phase.")

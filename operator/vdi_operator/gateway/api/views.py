@@ -8,11 +8,11 @@ from vdi_operator.actions.suspension import suspended_by
 from vdi_operator.api.fields import amount
 from vdi_operator.api.names import viewer_path
 from vdi_operator.api.session import Resources, Session
-from vdi_operator.api.status import Phase, SessionStatus
+from vdi_operator.api.status import Phase
 from vdi_operator.api.template import Template
 from vdi_operator.gateway.api.models import ComingStop, Limits, SessionView, TemplateView
 from vdi_operator.gateway.api.summary import describe_schedule, irreplaceable_settings
-from vdi_operator.gateway.api.wording import explain
+from vdi_operator.gateway.api.wording import explain, explain_lost_programs
 from vdi_operator.gateway.lister import Lister
 from vdi_operator.policy.access import Grant, Role, grantable
 from vdi_operator.policy.homes import fate_of_pvc, home_fate
@@ -53,7 +53,7 @@ def session_view(lister: Lister, session: Session, grant: Grant) -> SessionView:
         stalled=status.condition("Stalled") is not None,
         restart_required=status.condition("RestartRequired") is not None,
         can_hibernate=bool(status.can_hibernate),
-        lost_programs=_lost_programs(status),
+        lost_programs=lost.text if (lost := explain_lost_programs(session)) else None,
         created=meta.created,
         start_time=status.start_time,
         coming_stop=coming_stop(session),
@@ -143,12 +143,3 @@ def _applies_at_restart(session: Session) -> list[str]:
         "timeZone",
         *([] if session.spec.persistence.enabled else ["persistence"]),
     ]
-
-
-def _lost_programs(status: SessionStatus) -> str | None:
-    """Returns why the running desktop started cold although it had hibernated, if it did."""
-    start = status.last_start
-    harmless = (Reason.RESTORED, Reason.NO_CHECKPOINT)
-    return (
-        start.message if start and start.pod_uid == status.pod_uid and start.reason not in harmless else None
-    )
