@@ -218,9 +218,11 @@ def test_settings_repair_a_stuck_desktop_one_fault_at_a_time(ada, user, template
         user=user, template=template, resources={"cpu": 8}, timeZone="Berlin", persistence={"size": "50Gi"}
     )
     shows(ada, session, stalled=True)
-    for repair in ({"timeZone": "UTC"}, {"persistence": {"size": "5GB"}}, {"resources": {"cpu": 2}}):
-        response = patch(ada, session, **repair)
-        assert response.status == 200, response.data
+    assert "other settings first" in refusal(patch(ada, session, persistence={"size": "5GB"}))[2]
+    assert patch(ada, session, timeZone="UTC").status == 200
+    assert patch(ada, session, resources={"cpu": 2}, persistence={"size": "50 GiB"}).status == 200
+    shows(ada, session, refusedHomeSize="50Gi")
+    assert patch(ada, session, persistence={"size": "5GB"}).status == 200
 
     view = shows(ada, session, phase="Running", stalled=False, cpu="2", homeSize="5Gi")
     assert view["appliesAtRestart"] == ["template", "resources", "timeZone"]

@@ -22,6 +22,7 @@ from vdi_operator.gateway.api.sessions import respond_to_write, writable
 from vdi_operator.gateway.api.views import current_home_size, keep_awake_limit
 from vdi_operator.gateway.errors import HttpError
 from vdi_operator.gateway.lister import Lister
+from vdi_operator.policy.allocation import home_exceeds_template
 from vdi_operator.policy.expiry import end_of_lifetime
 from vdi_operator.policy.formatting import format_duration, format_time
 from vdi_operator.policy.start import expiry_exceeds_template, timeout_exceeds_template
@@ -67,7 +68,7 @@ def _check_against_template(lister: Lister, session: Session, spec: SessionSpec,
         checks.check_home_size(spec, template, lister.home_of(session))
     elif unchanged := lister.template(spec.template):
         checks.check_resources(spec, unchanged, changes.get("resources") or ())
-        if "size" in changes.get("persistence", {}):
+        if spec.persistence.size != session.spec.persistence.size:
             checks.check_home_size(spec, unchanged, lister.home_of(session))
 
 
@@ -90,9 +91,16 @@ def _check_growth(lister: Lister, session: Session, size: str | None) -> None:
     has = current_home_size(lister, session)
     if has is None or not (is_binding or lister.home_of(session)):
         return
-    if amount(size) < amount(has) if size else is_binding:
+    shrinks = amount(size) < amount(has) if size else is_binding
+    if not shrinks:
+        return
+    template = lister.template(session.spec.template)
+    if not lister.home_of(session) and template and home_exceeds_template(session.spec, template.spec):
+        # The CRD lets a size be lowered once the operator has refused it, and it checks the size last.
+        message = "Save the other settings first. Once the desktop has tried to start, this can be lowered."
+    else:
         message = f"A home can grow, but never shrink. This one has {format_size(has)}."
-        raise HttpError(422, message, "persistence.size")
+    raise HttpError(422, message, "persistence.size")
 
 
 def _awake_until(lister: Lister, session: Session, until: datetime) -> str:
