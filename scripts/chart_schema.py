@@ -60,6 +60,13 @@ def gateway() -> Json:
         url=text(f"({origin}/?)?", 255),
         desktopDomain=text(f"({SUBDOMAIN})?", 253 - len(f"{UUID(int=0)}.")),
         sessionNamespaces=namespaces(),
+        branding=section(
+            name=text(r".*\S.*", 60),
+            logoConfigMap=section(
+                name=optional_name, key=text(r"[-._a-zA-Z0-9]+\.(svg|png|jpe?g|SVG|PNG|JPE?G)", 253)
+            ),
+            supportUrl=text(r"((https?://|mailto:)\S+)?", 2000),
+        ),
         signInSeconds=count(30 * 86400),
         pingSeconds=count(600),
         maxSessionsPerUser=count(),
@@ -74,6 +81,7 @@ def gateway() -> Json:
             groupsClaim=WORD,
             groupsPrefix=STRING,
             caConfigMap=entry,
+            postLogoutRedirect=BOOLEAN,
         ),
         service=section(type=one_of("ClusterIP", "NodePort", "LoadBalancer"), annotations=STRING_MAP),
         ingress=section(

@@ -68,7 +68,7 @@ operator:
 gateway:
   # Run the gateway, which serves the portal and the HTTP API, and proxies connections to desktops.
   enabled: true
-  # The number of gateway replicas. They are stateless, and all of them serve requests.
+  # The number of gateway replicas. All of them serve requests.
   replicas: 2
   # The gateway's public URL, such as https://vdi.example.com. Each session's status.url starts with it. If
   # empty, people reach the gateway only through the port-forward of "kubectl vdi connect".
@@ -78,6 +78,14 @@ gateway:
   # The namespaces in which the portal creates sessions. If empty, it uses watchNamespaces or, if that is
   # empty too, "default".
   sessionNamespaces: []
+  branding:
+    # What the pages call this installation, such as "Physics Desktops".
+    name: Desktops
+    # The ConfigMap in the release's namespace that holds the logo, of up to 256 KiB. The key must end in .svg,
+    # .png, .jpg or .jpeg. If the name is empty, the built-in logo is shown.
+    logoConfigMap: {name: "", key: logo.svg}
+    # Where the pages' "Help" link leads: a web address, or mailto: and an email address. If empty, there is none.
+    supportUrl: ""
   # How many seconds a sign-in lasts. The maximum is 30 days.
   signInSeconds: 43200
   # The gateway pings a websocket that has been silent for this many seconds. Keep this below the idle timeout
@@ -109,6 +117,9 @@ gateway:
     groupsPrefix: ""
     # The ConfigMap in the release's namespace that holds the provider's CA certificate, if its CA is private.
     caConfigMap: {name: "", key: ca.crt}
+    # Return to the portal after the provider's logout. First register <gateway.url>/ with the provider as a
+    # post-logout redirect URI. If false, people stay on the provider's own page.
+    postLogoutRedirect: false
   service:
     # The Service's type: ClusterIP, NodePort or LoadBalancer. The gateway serves plain HTTP, so a proxy in
     # front of it must terminate TLS.

@@ -486,14 +486,26 @@ rules:
   verbs:
   - get
 - apiGroups:
+  - ''
+  resources:
+  - configmaps
+  resourceNames:
+  - vdi-announcement
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
   - coordination.k8s.io
   resources:
   - leases
-  resourceNames:
-  - vdi-gateway
   verbs:
   - get
+  - list
+  - watch
+  - create
   - patch
+  - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -725,6 +737,7 @@ spec:
         - --log-level=info
         - --max-connections-per-user=512
         - --max-sessions-per-user=10
+        - --name=Desktops
         - --ping-seconds=20
         - --sign-in-seconds=43200
         ports:
@@ -878,6 +891,41 @@ metadata:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: vdi-operator-gateway
+  labels:
+    app.kubernetes.io/component: gateway
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: vdi-system
+    resourceRules:
+    - apiGroups:
+      - coordination.k8s.io
+      apiVersions:
+      - v1
+      resources:
+      - leases
+      operations:
+      - CREATE
+      - UPDATE
+      - DELETE
+  matchConditions:
+  - name: by-the-gateway
+    expression: request.userInfo.username == 'system:serviceaccount:vdi-system:vdi-operator-gateway'
+  validations:
+  - expression: request.name == 'vdi-gateway' || request.name.startsWith('vdi-gateway-')
+    reason: Forbidden
+    message: The gateway may write only Leases whose names begin with vdi-gateway.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: vdi-operator-pools
   labels:
     app.kubernetes.io/instance: vdi-operator
@@ -990,6 +1038,21 @@ spec:
     reason: Forbidden
     message: The annotation vdi-operator.dev/ticket may name only your own user and groups. Remove it, and open
       the desktop with "kubectl vdi connect".
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: vdi-operator-gateway
+  labels:
+    app.kubernetes.io/component: gateway
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: vdi-operator-gateway
+  validationActions:
+  - Deny
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -8,6 +8,8 @@ from vdi_testkit.vdi import gateway, install
 
 pytestmark = pytest.mark.api_only
 
+READ = ("get", "list", "watch")
+
 
 @pytest.fixture
 def account(installed, cluster, tmp_path):
@@ -49,13 +51,32 @@ def test_the_gateway_holds_only_the_permissions_that_it_uses(account, cluster, k
 
     at_a_tenant = permissions(account, kube.namespace)
     assert at_a_tenant - anyone == {
-        *((verb, resource) for verb in ("get", "list", "watch") for resource in ("pods", "vdisessions")),
+        *(
+            (verb, resource)
+            for verb in READ
+            for resource in ("pods", "persistentvolumeclaims", "vdisessions")
+        ),
         *((verb, "vdisessions") for verb in ("create", "patch", "delete", "manage")),
         ("use", "vditemplates"),
         ("create", "subjectaccessreviews"),
     }
     assert permissions(account, install.NAMESPACE) - at_a_tenant == {
         ("get", "secrets", "vdi-password-key", "vdi-checkpoint-keys"),
-        ("get", "leases", "vdi-gateway"),
-        ("patch", "leases", "vdi-gateway"),
+        *((verb, "configmaps", "vdi-announcement") for verb in READ),
+        *((verb, "leases") for verb in (*READ, "create", "patch", "delete")),
     }
+
+
+def test_the_gateway_writes_no_lease_but_its_own(account, cluster_kube, request):
+    system, others = account.within(install.NAMESPACE), cluster_kube.within(install.NAMESPACE)
+    others.create("Lease", "someone-elses")
+    request.addfinalizer(lambda: others.delete("Lease", "someone-elses"))
+
+    system.create("Lease", "vdi-gateway-sign-out-0", dry_run=True)
+    for attempt in (
+        lambda: system.create("Lease", "another"),
+        lambda: system.patch("Lease", "someone-elses", {"spec": {"holderIdentity": "gateway"}}),
+        lambda: system.delete("Lease", "someone-elses"),
+    ):
+        with pytest.raises(ApiError, match="only Leases whose names begin with vdi-gateway"):
+            attempt()

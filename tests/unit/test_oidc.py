@@ -99,7 +99,8 @@ def idp():
 
 
 def sign_in(client):
-    return asyncio.run(client.finish(CALLBACK, "the-code", {"code_verifier": "v" * 43, "nonce": "n"}))
+    person, _ = asyncio.run(client.finish(CALLBACK, "the-code", {"code_verifier": "v" * 43, "nonce": "n"}))
+    return person
 
 
 def refusal(client):

@@ -2,7 +2,15 @@
 {{- include "vdi.checkGateway" . }}
 {{- $gateway := .Values.gateway }}
 {{- $oidc := $gateway.oidc }}
+{{- /* "helm upgrade --reuse-values" from a release without branding leaves it unset. */}}
+{{- $branding := $gateway.branding | default dict }}
+{{- $logo := $branding.logoConfigMap | default dict }}
+{{- $logoFile := $logo.key | default "logo.svg" }}
+{{- /* Free text has its dollar signs doubled, because Kubernetes expands $(NAME) in an argument. */}}
 {{- $flags := dict
+  "name" ($branding.name | default "" | replace "$" "$$")
+  "logo" (and $logo.name (printf "/etc/vdi/logo/%s" $logoFile))
+  "support-url" ($branding.supportUrl | default "" | replace "$" "$$")
   "url" $gateway.url
   "desktop-domain" $gateway.desktopDomain
   "sign-in-seconds" (int $gateway.signInSeconds)
@@ -52,6 +60,9 @@ spec:
             - {{ printf "--%s=%v" $flag $value | quote }}
             {{- end }}
             {{- end }}
+            {{- if and $oidc.issuerUrl $oidc.postLogoutRedirect }}
+            - --oidc-post-logout-redirect
+            {{- end }}
           {{- if or $oidc.clientSecret.name $gateway.extraEnv }}
           env:
             {{- if $oidc.clientSecret.name }}
@@ -73,13 +84,26 @@ spec:
           */}}
           lifecycle: {preStop: {sleep: {seconds: 5}}}
           {{- end }}
-      {{- if $oidc.caConfigMap.name }}
+      {{- if or $oidc.caConfigMap.name $logo.name }}
           volumeMounts:
+            {{- if $oidc.caConfigMap.name }}
             - {name: oidc-ca, mountPath: /etc/vdi/oidc, readOnly: true}
+            {{- end }}
+            {{- if $logo.name }}
+            - {name: logo, mountPath: /etc/vdi/logo, readOnly: true}
+            {{- end }}
       volumes:
+        {{- if $logo.name }}
+        - name: logo
+          configMap:
+            name: {{ $logo.name | quote }}
+            items: [{key: {{ $logoFile | quote }}, path: {{ $logoFile | quote }}}]
+        {{- end }}
+        {{- if $oidc.caConfigMap.name }}
         - name: oidc-ca
           configMap:
             name: {{ $oidc.caConfigMap.name | quote }}
             items: [{key: {{ $oidc.caConfigMap.key | quote }}, path: ca.crt}]
+        {{- end }}
       {{- end }}
 {{- end }}

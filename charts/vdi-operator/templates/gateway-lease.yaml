@@ -1,7 +1,6 @@
 {{- /*
-The gateway's replicas write their heartbeats to this Lease. The chart creates it because RBAC cannot limit
-the verb create to one name, so the gateway could otherwise create any Lease. Where it is not applied, as under
-Argo CD, the operator creates it.
+The gateway's replicas write their heartbeats to this Lease. Where it is not applied, as under Argo CD, the
+operator or the gateway creates it.
 */ -}}
 {{- if .Values.gateway.enabled }}
 apiVersion: coordination.k8s.io/v1

@@ -15,7 +15,8 @@ allows those writes only if the gateway has the verbs manage and use.
 
 {{- define "vdi.gateway.systemRules" -}}
 - {apiGroups: [""], resources: [secrets], resourceNames: [vdi-password-key, vdi-checkpoint-keys], verbs: [get]}
-- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [vdi-gateway], verbs: [get, patch]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [vdi-announcement], verbs: [get, list, watch]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, patch, delete]}
 {{- end -}}
 
 {{- /*

@@ -53,6 +53,9 @@ KEY_SECRET = "vdi-password-key"
 CHECKPOINT_KEYS_SECRET = "vdi-checkpoint-keys"
 OPERATOR_LEASE = PRODUCT
 GATEWAY_LEASE = "vdi-gateway"
+ANNOUNCEMENT_CONFIG_MAP = "vdi-announcement"
+# On the Leases that gateway replicas create to tell each other of sign-outs and connections.
+GATEWAY_RECORD_LABEL = f"{GROUP}/gateway-record"
 GATEWAY_LABELS = {"app.kubernetes.io/name": PRODUCT, "app.kubernetes.io/component": "gateway"}
 
 DESKTOP_CONTAINER = "desktop"

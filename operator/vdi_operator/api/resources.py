@@ -11,6 +11,7 @@ POOLS = Resource(GROUP, VERSION, "vdipools", "VDIPool")
 
 PVCS = Resource("", "v1", "persistentvolumeclaims", "PersistentVolumeClaim")
 CLAIMS = PVCS  # A released name, which other projects may import.
+CONFIG_MAPS = Resource("", "v1", "configmaps", "ConfigMap")
 EVENTS = Resource("", "v1", "events", "Event")
 NODES = Resource("", "v1", "nodes", "Node", namespaced=False)
 PODS = Resource("", "v1", "pods", "Pod")

@@ -10,7 +10,7 @@ from vdi_operator.api.names import viewer_path
 from vdi_operator.gateway.api.routes import api_routes
 from vdi_operator.gateway.audit import audit
 from vdi_operator.gateway.auth import sign_in
-from vdi_operator.gateway.errors import CODES, HttpError
+from vdi_operator.gateway.errors import CODES, HttpError, json_error
 from vdi_operator.gateway.portal.pages import security_headers
 from vdi_operator.gateway.services import SERVICES, Services
 from vdi_operator.gateway.sites import SITE
@@ -59,6 +59,7 @@ def build_application(services: Services, upstream: aiohttp.ClientSession) -> we
             web.get(viewer_path("{namespace}", "{name}"), file("/static/viewer.html")),
             web.get("/{folder:static|novnc}/{path:.+}", file()),
             web.get("/auth/login", sign_in.begin),
+            web.get("/auth/logout", sign_in.log_out),
             web.get(sign_in.CALLBACK, sign_in.finish),
             *(web.get(path, _healthy) for path in _HEALTH_PATHS),
             *api_routes(),
@@ -97,6 +98,5 @@ def _error_response(request: web.Request, services: Services, error: HttpError) 
     asked = {"method": request.method, "host": request.headers.get("Host"), "path": request.path}
     audit(request, "refusal", **asked, code=error.code, message=str(error))
     if "text/html" in request.headers.get("Accept", "") and not request.path.startswith("/api/v1/"):
-        return services.files.error_page(error, request.get(SITE))
-    fault = {"code": error.code, "message": str(error)} | ({"field": error.field} if error.field else {})
-    return web.json_response({"error": fault}, status=error.status)
+        return services.files.error_page(request, error)
+    return json_error(error)

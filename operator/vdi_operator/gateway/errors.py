@@ -2,6 +2,8 @@
 
 import json
 
+from aiohttp import web
+
 _MAX_QUOTED_LENGTH = 400
 
 CODES = {
@@ -31,6 +33,11 @@ class HttpError(Exception):
         self.field = field
         self.status = status
         self.code = CODES[status]
+
+
+def json_error(error: HttpError) -> web.Response:
+    fault = {"code": error.code, "message": str(error)} | ({"field": error.field} if error.field else {})
+    return web.json_response({"error": fault}, status=error.status)
 
 
 def quoted(value: object) -> str:

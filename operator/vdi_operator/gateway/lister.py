@@ -7,10 +7,13 @@ from collections.abc import Iterator
 
 from vdi_operator.api.fields import length_of
 from vdi_operator.api.meta import Json, Key
-from vdi_operator.api.names import MANAGED_SELECTOR
-from vdi_operator.api.resources import PODS, SESSIONS, TEMPLATES
-from vdi_operator.api.session import Session, UnreadableSession, read_session
+from vdi_operator.api.names import ANNOUNCEMENT_CONFIG_MAP, MANAGED_SELECTOR
+from vdi_operator.api.resources import CONFIG_MAPS, PODS, SESSIONS, TEMPLATES
+from vdi_operator.api.session import Session, read_session
 from vdi_operator.api.template import Template, read_template
+from vdi_operator.gateway.announcement import Announcement
+from vdi_operator.gateway.presence.reader import PresenceReader
+from vdi_operator.gateway.records import Records
 from vdi_operator.kube.cache import Cache
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.index import Index
@@ -21,14 +24,25 @@ from vdi_operator.workload.pod_state import Pod
 
 
 class Lister:
-    def __init__(self, client: Client, watch_seconds: int) -> None:
+    def __init__(self, client: Client, records: Records, system_namespace: str, watch_seconds: int) -> None:
         self.sessions = Cache(SESSIONS, read_session)
         self.templates = Cache(TEMPLATES, read_template)
         self._pods = Cache(PODS, Pod.read, MANAGED_SELECTOR)
         self.manager = Manager(client, [self.templates, self.sessions, self._pods], watch_seconds)
         self._by_uid = Index(self.sessions, lambda session: session.meta.uid)
         self._subscribers: dict[str, set[asyncio.Event]] = {}
-        self.sessions.on_change(self._notify_subscribers)
+        self.sessions.on_change(lambda session: self._notify_subscribers(session.meta.uid))
+        self.presence = PresenceReader(records)
+        self.presence.on_change(self._notify_subscribers)
+        self._announcements = Cache(
+            CONFIG_MAPS, Announcement.read, fields=f"metadata.name={ANNOUNCEMENT_CONFIG_MAP}"
+        )
+        self._announcements.on_change(lambda _: self._notify_subscribers(*self._subscribers))
+        self.manager.add(records.cache, system_namespace)
+        self.manager.add(self._announcements, system_namespace)
+
+    def announcement(self) -> str | None:
+        return next((announcement.message for announcement in self._announcements), None)
 
     def is_stale(self) -> bool:
         """True if a watch has been failing for so long that the caches cannot be trusted."""
@@ -85,7 +99,7 @@ class Lister:
 
     @contextlib.contextmanager
     def subscribe(self, uid: str) -> Iterator[asyncio.Event]:
-        """Yields an event that is set whenever the session with this UID changes."""
+        """Yields an event that is set whenever this session, its connections or the announcement change."""
         changed, subscribers = asyncio.Event(), self._subscribers.setdefault(uid, set())
         subscribers.add(changed)
         try:
@@ -105,9 +119,10 @@ class Lister:
         template = self.template((pod and pod.template) or session.spec.template)
         return connection_policy(template.spec if template else None, pod.connection if pod else None)
 
-    def _notify_subscribers(self, changed: Session | UnreadableSession) -> None:
-        for subscriber in self._subscribers.get(changed.meta.uid, ()):
-            subscriber.set()
+    def _notify_subscribers(self, *uids: str) -> None:
+        for uid in uids:
+            for subscriber in self._subscribers.get(uid, ()):
+                subscriber.set()
 
 
 def _idle_seconds(template: object) -> float | None:

@@ -8,8 +8,17 @@ from collections.abc import Iterator
 from aiohttp import web
 
 from vdi_operator.actions.preflight import check_cluster, end_when_servable
-from vdi_operator.api.names import GATEWAY_LEASE, KEY_SECRET
-from vdi_operator.api.resources import ACCESS_REVIEWS, LEASES, PODS, PVCS, SECRETS, SESSIONS, TEMPLATES
+from vdi_operator.api.names import ANNOUNCEMENT_CONFIG_MAP, KEY_SECRET
+from vdi_operator.api.resources import (
+    ACCESS_REVIEWS,
+    CONFIG_MAPS,
+    LEASES,
+    PODS,
+    PVCS,
+    SECRETS,
+    SESSIONS,
+    TEMPLATES,
+)
 from vdi_operator.gateway.activity.heartbeat import HeartbeatSender, replica_name
 from vdi_operator.gateway.app import build_application
 from vdi_operator.gateway.services import Services
@@ -58,6 +67,7 @@ class Gateway:
             async def stop() -> None:
                 self._services.connections.stop()
                 await runner.cleanup()
+                await asyncio.gather(self._services.sign_outs.flush(), self._services.presence.remove())
                 # If reports were lost, the heartbeat stays and goes stale, which postpones idle stops.
                 if await activity.flush():
                     await heartbeat.remove()
@@ -67,6 +77,8 @@ class Gateway:
                     client, _permissions_in, [name for name in settings.watched if name not in served]
                 ),
                 self._services.keys.run(),
+                self._services.sign_outs.run(),
+                self._services.presence.run(),
                 activity.run(),
                 heartbeat.run(),
                 self._serve(runner, listen),
@@ -95,7 +107,8 @@ def _own_permissions(system_namespace: str) -> Iterator[Permission]:
     yield from (Permission(verb, TEMPLATES) for verb in READ)
     yield Permission("create", ACCESS_REVIEWS)
     yield Permission("get", SECRETS, system_namespace, KEY_SECRET)
-    yield Permission("patch", LEASES, system_namespace, GATEWAY_LEASE)
+    yield from (Permission(verb, LEASES, system_namespace) for verb in (*READ, "create", "patch", "delete"))
+    yield from (Permission(verb, CONFIG_MAPS, system_namespace, ANNOUNCEMENT_CONFIG_MAP) for verb in READ)
 
 
 def _permissions_in(namespace: str) -> Iterator[Permission]:

@@ -8,9 +8,12 @@ from vdi_operator.gateway.auth.authorizer import Authorizer
 from vdi_operator.gateway.auth.cookies import Cookies
 from vdi_operator.gateway.auth.keys import KeyCache
 from vdi_operator.gateway.auth.oidc import Provider
+from vdi_operator.gateway.auth.sign_outs import SignOuts
 from vdi_operator.gateway.auth.tokens import EncryptedTokens
 from vdi_operator.gateway.lister import Lister
 from vdi_operator.gateway.portal.pages import StaticFiles
+from vdi_operator.gateway.presence.writer import PresenceWriter
+from vdi_operator.gateway.records import Records
 from vdi_operator.gateway.settings import Settings
 from vdi_operator.gateway.sites import Sites
 from vdi_operator.gateway.streams.connections import Connections
@@ -22,17 +25,25 @@ class Services:
         self.client = client
         self.settings = settings
         self.sites = Sites(settings.url, settings.desktop_domain)
-        self.files = StaticFiles(settings.novnc)
+        self.files = StaticFiles(settings.novnc, settings.branding)
         self.keys = KeyCache(client, settings.system_namespace)
         self.tokens = EncryptedTokens(self.keys)
         self.cookies = Cookies(self.tokens)
         self.provider = Provider(settings.oidc) if settings.oidc else None
-        self.authenticator = Authenticator(self.cookies, self.provider)
-        self.lister = Lister(client, settings.watch_seconds)
+        records = Records(client, settings.system_namespace)
+        self.sign_outs = SignOuts(records, settings.sign_in_seconds)
+        self.authenticator = Authenticator(self.cookies, self.provider, self.sign_outs)
+        self.lister = Lister(client, records, settings.system_namespace, settings.watch_seconds)
+        self.presence = PresenceWriter(records, self.lister.presence, settings.watch_seconds)
         self.activity = ActivityReporter(client, self.lister)
         self.authorizer = Authorizer(client, self.lister)
         self.connections = Connections(
-            self.lister, self.authorizer, self.keys, settings.max_connections_per_user
+            self.lister,
+            self.authorizer,
+            self.keys,
+            self.sign_outs,
+            self.presence,
+            settings.max_connections_per_user,
         )
 
 

@@ -19,6 +19,14 @@ class OidcSettings:
     groups_claim: str | None
     groups_prefix: str
     ca_file: Path | None
+    post_logout_redirect: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Branding:
+    name: str
+    logo: Path | None
+    support_url: str | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -32,6 +40,7 @@ class Settings:
     url: str | None
     desktop_domain: str | None
     oidc: OidcSettings | None
+    branding: Branding
     novnc: Path
     watch_seconds: int
     sign_in_seconds: int
@@ -58,6 +67,7 @@ class Settings:
             groups_claim=flags["oidc_groups_claim"],
             groups_prefix=flags["oidc_groups_prefix"],
             ca_file=flags["oidc_ca_file"],
+            post_logout_redirect=flags["oidc_post_logout_redirect"],
         )
         return cls(
             system_namespace=system_namespace,
@@ -66,6 +76,7 @@ class Settings:
             url=flags["url"],
             desktop_domain=flags["desktop_domain"],
             oidc=oidc,
+            branding=Branding(name=flags["name"], logo=flags["logo"], support_url=flags["support_url"]),
             novnc=flags["novnc"],
             watch_seconds=flags["watch_timeout"],
             sign_in_seconds=flags["sign_in_seconds"],

@@ -30,7 +30,12 @@ class Manager:
         self._client = client
         self._caches = caches
         self._watch_seconds = watch_seconds
+        self._in_one_namespace: list[tuple[Cache[Any], str]] = []
         self._informers: list[Informer] = []
+
+    def add(self, cache: Cache[Any], namespace: str) -> None:
+        """Adds a cache that is filled from this one namespace, whichever namespaces `run` is given."""
+        self._in_one_namespace.append((cache, namespace))
 
     def not_ready(self) -> str | None:
         return None if self.synced.is_set() else "The caches are still being filled."
@@ -64,7 +69,7 @@ class Manager:
             self._new_informer(cache, namespace)
             for cache in self._caches
             for namespace in cache.resource.scopes(namespaces)
-        ]
+        ] + [self._new_informer(cache, namespace) for cache, namespace in self._in_one_namespace]
         async with self._client.login.new_session() as session:
             background = await self._start_framework(namespaces)
             background += [asyncio.create_task(one.run(session), name=one.path) for one in self._informers]

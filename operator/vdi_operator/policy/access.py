@@ -122,9 +122,16 @@ def share_fault(share: Share, policy: ConnectionPolicy, template: str) -> str | 
     return f'Template "{template}" allows sharing only with View access.'
 
 
+def share_has_expired(person: Person, session: SessionSpec, now: datetime) -> bool:
+    return any(_names(share, person) and not _applies(share, person, now) for share in session.shared_with)
+
+
+def _names(share: Share, person: Person) -> bool:
+    return share.user == person.name or share.group in person.groups
+
+
 def _applies(share: Share, person: Person, now: datetime) -> bool:
-    named = share.user == person.name or share.group in person.groups
-    return named and (share.expires_at is None or now < share.expires_at)
+    return _names(share, person) and (share.expires_at is None or now < share.expires_at)
 
 
 def _allowed_access(asked: Access, policy: ConnectionPolicy) -> Access | None:

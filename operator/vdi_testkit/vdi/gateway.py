@@ -109,6 +109,7 @@ def local_gateway(
             f"--oidc-ca-file={provider.authority}",
             "--oidc-username-claim=email",
             "--oidc-groups-claim=groups",
+            "--oidc-post-logout-redirect",
         ]
     kubeconfig = write_kubeconfig(cluster, install.NAMESPACE, NAME, directory / "gateway.kubeconfig")
     # coverage.py does not measure a forked process, and a command that starts with `env` cannot be forked.
@@ -166,5 +167,6 @@ def prepare_sign_in(kube: Kube, provider: Provider) -> list[str]:
     }
     return [
         f"--set=gateway.sessionNamespaces={{{SESSION_NAMESPACE}}}",
+        "--set=gateway.oidc.postLogoutRedirect=true",
         *(f"--set-string=gateway.oidc.{name}={value}" for name, value in oidc.items()),
     ]

@@ -51,7 +51,7 @@ def test_no_part_of_a_cookie_outlives_its_sign_in(gateway, provider):
     assert bob.get("/api/v1/me").json()["groups"] == ["staff", "system:authenticated"]
 
     assert bob.post("/api/v1/sign-out").status == 204
-    assert bob.cookies["localhost"] == {}
+    assert list(bob.cookies["localhost"]) == ["vdi-gateway-signed-out"]
 
 
 def test_too_many_groups_are_refused_with_the_limit(gateway):

@@ -95,7 +95,11 @@ def test_a_share_ends_by_itself_when_it_expires(gateway, session, desktop, sees_
     with rfb.connect(bob, session) as screen:
         assert screen.ending(4 + SECONDS_FOR_A_SHARE) == THROWN_OUT
         assert datetime.now(UTC) >= end
-    assert sees_nothing(BOB)
+    assert rfb.refusal(bob, session) == (
+        404,
+        f"The share of this desktop has ended. Ask {ALICE} to share it again.",
+    )
+    assert sees_nothing(CAROL)
 
 
 def test_the_templates_limit_caps_a_share_and_shows_in_the_status(

@@ -56,7 +56,7 @@ def test_a_ticket_that_is_past_or_too_far_from_its_end_is_refused(gateway, deskt
     session = desktops.create()
     refused = redeem(gateway.anonymous(), session, issue_ticket(session, seconds))
     assert refused.status == 401
-    assert "kubectl vdi connect" in refused.json()["error"]["message"]
+    assert "Get a new one" in refused.json()["error"]["message"]
 
 
 def test_a_ticket_works_if_the_api_servers_clock_is_ahead(gateway, desktops, issue_ticket):

@@ -128,4 +128,6 @@ def test_someone_in_200_groups_follows_a_deep_link_and_opens_both_kinds_of_deskt
         assert page.evaluate(FIRST_MESSAGE, [api_path(vnc, "vnc"), None]) == "RFB 003.008\n"
         page.get_by_role("button", name="Sign out").click()
         expect(page.get_by_role("link", name="Sign in")).to_be_visible()
-        assert page.context.cookies(portal) == []
+        assert [cookie["name"] for cookie in page.context.cookies(portal)] == [
+            "__Host-vdi-gateway-signed-out"
+        ]

@@ -1,6 +1,7 @@
 """`vdi gateway` runs the portal, the JSON API and the way into desktops."""
 
 import os
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,26 @@ from vdi_operator.cli.servers import serve, server_options
 
 if TYPE_CHECKING:
     from vdi_operator.kube.client import Client
+
+
+_LOGO_SUFFIXES = (".svg", ".png", ".jpg", ".jpeg")
+_MAX_LOGO_BYTES = 256 * 1024
+
+
+def _check_logo(_context: click.Context, _parameter: click.Parameter, logo: Path | None) -> Path | None:
+    if logo and logo.suffix.lower() not in _LOGO_SUFFIXES:
+        raise click.BadParameter(f"the file's name must end in one of {', '.join(_LOGO_SUFFIXES)}")
+    if logo and not 0 < logo.stat().st_size <= _MAX_LOGO_BYTES:
+        raise click.BadParameter(
+            f"the file has {logo.stat().st_size} bytes, and must have 1 to {_MAX_LOGO_BYTES}"
+        )
+    return logo
+
+
+def _check_support_url(_context: click.Context, _parameter: click.Parameter, url: str | None) -> str | None:
+    if url and not re.fullmatch(r"(https?://|mailto:)\S+", url):
+        raise click.BadParameter(f"{url!r} must begin with https://, http:// or mailto:, and have no space")
+    return url
 
 
 @click.command(context_settings={"show_default": True})
@@ -28,6 +49,16 @@ if TYPE_CHECKING:
     type=NamespaceName(),
     multiple=True,
     help='Where the portal creates sessions. Repeatable.  [default: those watched, or "default"]',
+)
+@click.option("--name", default="Desktops", help="What the pages call this installation.")
+@click.option(
+    "--logo",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    callback=_check_logo,
+    help="An SVG, PNG or JPEG file to show on the pages.",
+)
+@click.option(
+    "--support-url", metavar="URL", callback=_check_support_url, help='Where the pages\' "Help" leads.'
 )
 @click.option("--novnc", type=click.Path(path_type=Path), default="/usr/share/novnc", help="noVNC's folder.")
 @click.option(
@@ -75,6 +106,11 @@ if TYPE_CHECKING:
 @click.option("--oidc-groups-claim", metavar="CLAIM")
 @click.option("--oidc-groups-prefix", metavar="PREFIX", default="")
 @click.option("--oidc-ca-file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option(
+    "--oidc-post-logout-redirect",
+    is_flag=True,
+    help="Have the provider's logout return to --url, which must be registered there for that.",
+)
 def gateway(**options: Any) -> None:
     """Run the portal, the API and the way into desktops."""
     if options["oidc_issuer_url"] and not (options["oidc_client_id"] and options["url"]):

@@ -13,7 +13,8 @@ from vdi_operator.gateway.api.call import Call, reply
 from vdi_operator.gateway.api.models import Info, Me, Ticket
 from vdi_operator.gateway.audit import audit
 from vdi_operator.gateway.auth.authenticator import Principal
-from vdi_operator.gateway.errors import HttpError
+from vdi_operator.gateway.auth.sign_in import remember_sign_out
+from vdi_operator.gateway.errors import HttpError, json_error
 from vdi_operator.gateway.services import Services
 from vdi_operator.gateway.sites import SITE, check_origin
 from vdi_operator.kube.errors import KubeError
@@ -24,9 +25,16 @@ _MAX_TICKETS_PER_COOKIE = 64
 
 async def info(call: Call) -> web.Response:
     """What this gateway can do. Needs no credentials."""
-    services = call.services
-    problem = services.files.viewer_problem
-    return reply(Info(version=__version__, sign_in=services.provider is not None, viewer_problem=problem))
+    services, branding = call.services, call.services.settings.branding
+    return reply(
+        Info(
+            version=__version__,
+            sign_in=services.provider is not None,
+            viewer_problem=services.files.viewer_problem,
+            name=branding.name,
+            support_url=branding.support_url,
+        )
+    )
 
 
 async def me(call: Call) -> web.Response:
@@ -58,10 +66,18 @@ async def overseen_namespaces(services: Services, principal: Principal) -> dict[
 
 
 async def sign_out(call: Call) -> web.Response:
-    """Remove this browser's cookie."""
-    await call.principal()
+    """End this sign-in, with its connections and every copy of its cookies, on all replicas within 5 s."""
+    services, principal = call.services, await call.principal()
     response = web.Response(status=204)
-    call.services.authenticator.remove_cookie(call.request, response)
+    if not await services.sign_outs.end(principal.sign_in_id, principal.expires):
+        message = (
+            "You are signed out of this page, but the cluster does not answer, so desktops that you opened may"
+            " stay open. Close the browser and clear its cookies before you leave this computer."
+        )
+        response = json_error(HttpError(503, message))
+    services.authenticator.remove_cookie(call.request, response)
+    if principal.session_uids is None:
+        await remember_sign_out(call.request, response, principal)
     audit(call.request, "sign-out")
     return response
 
@@ -89,7 +105,7 @@ async def redeem(call: Call) -> web.Response:
     )
     if redeemed is None:
         raise HttpError(
-            401, 'This link has been used, or has expired. Get a new one with "kubectl vdi connect".'
+            401, "This link has been used, or has expired. Get a new one the way you got this one."
         )
     person, session = redeemed
     services.lister.sessions.put(session)
@@ -114,4 +130,4 @@ def _merge_principals(earlier: Principal | None, new: Principal) -> Principal:
     if earlier.session_uids is None:
         return earlier
     session_uids = tuple(dict.fromkeys(new.session_uids + earlier.session_uids))[:_MAX_TICKETS_PER_COOKIE]
-    return Principal(new.person, new.expires, session_uids)
+    return Principal(new.person, new.expires, session_uids, earlier.sign_in_id)

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from vdi_operator.api.fields import Model, describe_error
 from vdi_operator.api.meta import Key
+from vdi_operator.gateway.audit import USER
 from vdi_operator.gateway.auth.authenticator import Principal
 from vdi_operator.gateway.errors import HttpError
 from vdi_operator.gateway.services import SERVICES, Services
@@ -26,6 +27,11 @@ class Call:
     @property
     def key(self) -> Key:
         return Key(self.request.match_info["namespace"], self.request.match_info["name"])
+
+    @property
+    def user(self) -> str:
+        """The caller's name, once `principal` has returned."""
+        return self.request[USER]
 
     async def principal(self) -> Principal:
         return await self.services.authenticator.authenticate(self.request)

@@ -1,12 +1,15 @@
-"""The handlers that connect to a running desktop."""
+"""The handlers that connect to a running desktop, or keep it running."""
 
 from functools import partial
 
 from aiohttp import web
 
+from vdi_operator.api.session import Access
+from vdi_operator.api.status import Phase
 from vdi_operator.api.template import Protocol
 from vdi_operator.gateway.api.call import Call, reply
 from vdi_operator.gateway.api.models import Entry
+from vdi_operator.gateway.audit import audit
 from vdi_operator.gateway.errors import HttpError
 from vdi_operator.gateway.sites import SITE, is_websocket
 from vdi_operator.gateway.streams.connections import Connection
@@ -38,6 +41,18 @@ async def entry(call: Call) -> web.Response:
     uid = connection.session.meta.uid
     url = call.request[SITE].origin_of(uid) + ENTRY_PATH
     return reply(Entry(url=url, token=await entry_token(call.services.tokens, connection.principal, uid)))
+
+
+async def keep_working(call: Call) -> web.Response:
+    """Begin a new idle period, as a key press would. It starts no desktop that has stopped."""
+    session, grant = await call.services.authorizer.find(await call.principal(), call.key)
+    if grant.access is not Access.CONTROL:
+        raise HttpError(403, "Only someone who may control this desktop can keep it running.")
+    if session.status.phase is not Phase.RUNNING:
+        raise HttpError(409, "The desktop is not running.")
+    call.services.activity.record_input(session.meta.uid)
+    audit(call.request, "keep-working", session=str(session.meta.key))
+    return web.Response(status=204)
 
 
 async def _admit_to_vnc(call: Call) -> Connection:

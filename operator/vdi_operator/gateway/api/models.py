@@ -10,6 +10,7 @@ from vdi_operator.api.session import Access, ReclaimPolicy, Share
 from vdi_operator.api.status import Phase
 from vdi_operator.api.template import Protocol
 from vdi_operator.gateway.errors import CODES
+from vdi_operator.gateway.presence.reader import Connected
 from vdi_operator.policy.access import Role
 
 
@@ -70,6 +71,8 @@ class Info(Model):
     version: str
     sign_in: bool = Field(description="Whether an identity provider is set up.")
     viewer_problem: str | None = Field(description="Why VNC desktops cannot be shown.")
+    name: str = Field(description="What the installation calls itself.")
+    support_url: str | None = Field(description="Where people can get help.")
 
 
 class Me(Model):
@@ -106,6 +109,12 @@ class ComingStop(Model):
     )
 
 
+class ConnectedView(Connected):
+    """One open window on a VNC desktop, or one person on an HTTP desktop."""
+
+    you: bool = Field(description="Whether this is the caller's own user.")
+
+
 class SessionView(Model):
     namespace: str
     name: str
@@ -134,6 +143,7 @@ class SessionView(Model):
     home: Literal["Kept", "Deleted", "Temporary"] = Field(description="What deleting it does to its files.")
     shared_with: list[Share] | None = Field(description="The shares. Only the owner and managers see them.")
     may_share: list[Access] = Field(description="What its template lets you grant.")
+    connected: list[ConnectedView] = Field(description="Who is connected to it, in their order of arrival.")
 
 
 class SessionList(Model):

@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from vdi_operator.gateway.api import account, catalogue, desktops, sessions, stops
+from vdi_operator.gateway.api import account, catalogue, desktops, live, sessions
 from vdi_operator.gateway.api.endpoint import PREFIX, Endpoint
 from vdi_operator.gateway.api.models import (
     Entry,
@@ -24,6 +24,7 @@ ENDPOINTS = (
     Endpoint("GET", "/info", account.info, Info, public=True),
     Endpoint("GET", "/me", account.me, Me),
     Endpoint("POST", "/sign-out", account.sign_out, status=204),
+    Endpoint("GET", "/announcement", live.announcement, live.AnnouncementView),
     Endpoint("GET", "/templates", catalogue.list_templates, TemplateList),
     Endpoint("GET", "/sessions", sessions.list_sessions, SessionList, query=sessions.Selection),
     Endpoint("POST", "/sessions", catalogue.create_session, SessionView, 201, body=NewSession),
@@ -33,8 +34,9 @@ ENDPOINTS = (
     Endpoint("POST", f"{_SESSION}/suspend", sessions.suspend, SessionView),
     Endpoint("POST", f"{_SESSION}/hibernate", sessions.hibernate, SessionView),
     Endpoint("POST", f"{_SESSION}/restart", sessions.restart, SessionView),
-    Endpoint("POST", f"{_SESSION}/keep-working", stops.keep_working, status=204),
-    Endpoint("GET", f"{_SESSION}/warnings", stops.warnings, status=101),
+    Endpoint("POST", f"{_SESSION}/keep-working", desktops.keep_working, status=204),
+    Endpoint("GET", f"{_SESSION}/warnings", live.warnings, status=101),
+    Endpoint("GET", f"{_SESSION}/live", live.live, status=101),
     Endpoint("POST", f"{_SESSION}/shares", sessions.share, SessionView, body=NewShare),
     Endpoint("DELETE", f"{_SESSION}/shares", sessions.unshare, SessionView, query=Whom),
     Endpoint("POST", f"{_SESSION}/ticket", account.redeem, status=204, body=Ticket, public=True),

@@ -37,14 +37,14 @@ async def list_sessions(call: Call) -> web.Response:
             manages, observes = namespaces.get(namespace, False), namespace in namespaces
             grant = services.authorizer.grant_without_review(principal, session, manages, observes)
         if grant:
-            views.append(session_view(services.lister, session, grant))
+            views.append(session_view(services.lister, session, grant, call.user))
     return reply(SessionList(items=sorted(views, key=lambda view: (view.namespace, view.name))))
 
 
 async def get_session(call: Call) -> web.Response:
     """One session."""
     session, grant = await call.services.authorizer.find(await call.principal(), call.key)
-    return reply(session_view(call.services.lister, session, grant))
+    return reply(session_view(call.services.lister, session, grant, call.user))
 
 
 async def start(call: Call) -> web.Response:
@@ -113,7 +113,7 @@ def respond_to_write(
     session = sessions.readable(written)
     call.services.lister.sessions.put(written)
     audit(call.request, event, session=str(session.meta.key), **details)
-    return reply(session_view(call.services.lister, session, grant), status)
+    return reply(session_view(call.services.lister, session, grant, call.user), status)
 
 
 def _refuse_expired(session: Session) -> None:

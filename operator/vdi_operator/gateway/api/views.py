@@ -6,7 +6,7 @@ from vdi_operator.api.names import viewer_path
 from vdi_operator.api.session import Session
 from vdi_operator.api.status import Phase, SessionStatus
 from vdi_operator.api.template import Template
-from vdi_operator.gateway.api.models import ComingStop, SessionView, TemplateView
+from vdi_operator.gateway.api.models import ComingStop, ConnectedView, SessionView, TemplateView
 from vdi_operator.gateway.lister import Lister
 from vdi_operator.policy.access import Grant, Role, grantable
 from vdi_operator.policy.homes import home_fate
@@ -14,7 +14,7 @@ from vdi_operator.policy.problem import Reason
 from vdi_operator.policy.record import awaits_operator
 
 
-def session_view(lister: Lister, session: Session, grant: Grant) -> SessionView:
+def session_view(lister: Lister, session: Session, grant: Grant, caller: str) -> SessionView:
     meta, spec, status = session.meta, session.spec, session.status
     template, policy = lister.template(spec.template), lister.connection_policy(session)
     can_manage = grant.role in (Role.OWNER, Role.MANAGER)
@@ -48,7 +48,15 @@ def session_view(lister: Lister, session: Session, grant: Grant) -> SessionView:
         home=home_fate(spec, orphans=session.meta.orphans).value,
         shared_with=list(spec.shared_with) if can_manage else None,
         may_share=grantable(policy) if can_manage else [],
+        connected=connected_views(lister, session, caller),
     )
+
+
+def connected_views(lister: Lister, session: Session, caller: str) -> list[ConnectedView]:
+    return [
+        ConnectedView(**dict(one), you=one.user == caller)
+        for one in lister.presence.connected_to(session.meta.uid)
+    ]
 
 
 def coming_stop(session: Session) -> ComingStop | None:

@@ -1,14 +1,17 @@
 """Finds out who a request comes from, by its bearer token or its sign-in cookie."""
 
-from dataclasses import dataclass
+import secrets
+from dataclasses import dataclass, field
 from typing import Self
 
 from aiohttp import web
 
 from vdi_operator.api.meta import Json
+from vdi_operator.api.names import digest
 from vdi_operator.gateway.audit import USER
 from vdi_operator.gateway.auth.cookies import Cookies
 from vdi_operator.gateway.auth.oidc import Provider
+from vdi_operator.gateway.auth.sign_outs import SignOuts
 from vdi_operator.gateway.errors import HttpError
 from vdi_operator.gateway.sites import SITE, changes_state, check_origin
 from vdi_operator.policy.access import Person
@@ -24,6 +27,10 @@ class Principal:
     expires: float
     session_uids: tuple[str, ...] | None = None
     """The only sessions that this principal may reach, as after a ticket. None after a full sign-in."""
+    sign_in_id: str = field(default_factory=lambda: secrets.token_hex(16))
+    """Shared by all cookies and connections that one sign-out ends."""
+    logout_hint: str | None = field(default=None, repr=False)
+    """The ID token, by which the identity provider knows whom to sign out."""
 
     def to_json(self) -> Json:
         """The keys are stored in cookies, so they must stay readable by other versions of the gateway."""
@@ -32,16 +39,22 @@ class Principal:
             "groups": self.person.groups,
             "until": self.expires,
             "only": self.session_uids,
+            "id": self.sign_in_id,
+            "hint": self.logout_hint,
         }
 
     @classmethod
     def from_json(cls, content: Json) -> Self:
         session_uids = None if content["only"] is None else tuple(content["only"])
-        return cls(Person(content["user"], tuple(content["groups"])), content["until"], session_uids)
+        # An earlier release's cookies have no ID. Those of one sign-in share their expiry, to the microsecond.
+        sign_in_id = content.get("id") or digest(f"{content['user']} {content['until']}", 32)
+        person = Person(content["user"], tuple(content["groups"]))
+        return cls(person, content["until"], session_uids, sign_in_id, content.get("hint"))
 
 
 class Authenticator:
-    def __init__(self, cookies: Cookies, provider: Provider | None) -> None:
+    def __init__(self, cookies: Cookies, provider: Provider | None, sign_outs: SignOuts) -> None:
+        self._sign_outs = sign_outs
         self._cookies = cookies
         self._provider = provider
 
@@ -49,7 +62,10 @@ class Authenticator:
         """Returns the principal of a request to the portal or the API, or raises 401."""
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() == "bearer" and self._provider:
-            principal: Principal | None = Principal(*await self._provider.verify(token))
+            person, expires = await self._provider.verify(token)
+            # The signature is left out, because one token's signature can be written in several ways.
+            sign_in_id = digest(token.rpartition(".")[0], 32)
+            principal = self.unless_signed_out(Principal(person, expires, sign_in_id=sign_in_id))
         elif (principal := await self.read_cookie(request)) and changes_state(request):
             request[USER] = principal.person.name
             check_origin(request, request[SITE].portal)
@@ -60,7 +76,10 @@ class Authenticator:
 
     async def read_cookie(self, request: web.Request) -> Principal | None:
         content = await self._cookies.read(request, _COOKIE)
-        return Principal.from_json(content) if content else None
+        return self.unless_signed_out(Principal.from_json(content)) if content else None
+
+    def unless_signed_out(self, principal: Principal) -> Principal | None:
+        return None if self._sign_outs.has_ended(principal.sign_in_id) else principal
 
     async def write_cookie(
         self, request: web.Request, response: web.StreamResponse, principal: Principal

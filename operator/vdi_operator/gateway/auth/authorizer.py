@@ -20,7 +20,7 @@ from vdi_operator.gateway.lister import Lister
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import KubeError, Unreachable
 from vdi_operator.kube.permissions import Permission, user_is_allowed
-from vdi_operator.policy.access import Grant, Person, Role, grant_for
+from vdi_operator.policy.access import Grant, Person, Role, grant_for, share_has_expired
 
 CACHE_SECONDS = 10
 _OUTAGE_CACHE_SECONDS = 45
@@ -45,7 +45,7 @@ class Authorizer:
             await self.admin_permissions(principal.person, key)
         elif grant := await self.grant(principal, session):
             return session, grant
-        raise no_such_session()
+        raise no_access(principal, session)
 
     async def grant(self, principal: Principal, session: Session) -> Grant | None:
         """Returns what the principal may do on this desktop, or None if they may not see it."""
@@ -122,6 +122,19 @@ class Authorizer:
         if len(self._reviews) > _MAX_CACHED_REVIEWS:
             self._reviews.popitem(last=False)
         return allowed
+
+
+def no_access(principal: Principal, session: Session | None) -> HttpError:
+    """Only someone who has had a share learns that the session exists."""
+    if (
+        session
+        and principal.session_uids is None
+        and share_has_expired(principal.person, session.spec, datetime.now(UTC))
+    ):
+        return HttpError(
+            404, f"The share of this desktop has ended. Ask {session.spec.user} to share it again."
+        )
+    return no_such_session()
 
 
 def _cache_key(person: Person, permission: Permission) -> tuple[str, Permission]:

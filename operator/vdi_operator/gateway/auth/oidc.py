@@ -13,6 +13,7 @@ from authlib.integrations.base_client import BaseApp, FrameworkIntegration
 from authlib.integrations.base_client.async_app import AsyncOAuth2Mixin
 from authlib.integrations.base_client.async_openid import AsyncOpenIDMixin
 from authlib.integrations.httpx_client import AsyncOAuth2Client, OAuth2ClientAuth
+from yarl import URL
 
 from vdi_operator.api.meta import Json
 from vdi_operator.gateway.auth.claims import person_of
@@ -61,21 +62,38 @@ class Provider:
         )
         self._application.expected_issuer = settings.issuer
 
-    async def begin(self, redirect_uri: str) -> Json:
-        """Returns the `url` to send the browser to, with its `state`, `nonce` and `code_verifier`."""
+    async def begin(self, redirect_uri: str, *, ask_again: bool = False) -> Json:
+        """Returns the `url` to send the browser to, with its `state`, `nonce` and `code_verifier`.
+
+        With `ask_again`, the provider asks for credentials even if it remembers the browser.
+        """
+        prompt = {"prompt": "login"} if ask_again else {}
         with _logging_failures(), self._as_http_errors():
-            begun: Json = await self._application.create_authorization_url(redirect_uri)
+            begun: Json = await self._application.create_authorization_url(redirect_uri, **prompt)
         return begun
 
-    async def finish(self, redirect_uri: str, code: str, begun: Json) -> Person:
-        """Exchanges the authorization code for an ID token, and returns the person that it names."""
+    async def finish(self, redirect_uri: str, code: str, begun: Json) -> tuple[Person, str]:
+        """Exchanges the authorization code for an ID token. Returns the person that it names, and the token."""
         with _logging_failures():
             with self._as_http_errors(code):
                 tokens = await self._fetch_tokens(redirect_uri, code, begun["code_verifier"])
                 # Authlib fetches new signing keys at most once a minute, and a forged token can use up that
                 # fetch. Forcing one here keeps sign-ins working after the provider rotates its keys.
                 await self._application.fetch_jwk_set(force=True)
-            return person_of(await self._claims(tokens, begun["nonce"]), self._settings)
+            return person_of(await self._claims(tokens, begun["nonce"]), self._settings), tokens["id_token"]
+
+    async def logout_url(self, id_token: str | None, return_to: str) -> str | None:
+        """Returns the address of the provider's RP-initiated logout, or None if it has none."""
+        with self._as_http_errors():
+            endpoint = (await self._application.load_server_metadata()).get("end_session_endpoint")
+            query = {
+                "client_id": self._settings.client_id,
+                "id_token_hint": id_token,
+                # A provider refuses the whole logout if this address has not been registered with it.
+                "post_logout_redirect_uri": return_to if self._settings.post_logout_redirect else None,
+            }
+            given = {name: value for name, value in query.items() if value}
+            return str(URL(endpoint).update_query(given)) if endpoint else None
 
     async def verify(self, id_token: str) -> tuple[Person, float]:
         """Verifies a script's bearer token, and returns the person that it names and when it expires."""

@@ -9,6 +9,7 @@ import contextlib
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -16,13 +17,15 @@ from typing import Any
 from aiohttp import WebSocketError, WSCloseCode, WSMsgType, web
 
 from vdi_operator.api.session import Session
-from vdi_operator.api.template import AuthType, Display
+from vdi_operator.api.template import AuthType, Display, Protocol
 from vdi_operator.gateway.audit import audit
 from vdi_operator.gateway.auth.authenticator import Principal
 from vdi_operator.gateway.auth.authorizer import Authorizer
 from vdi_operator.gateway.auth.keys import KeyCache
+from vdi_operator.gateway.auth.sign_outs import SignOuts
 from vdi_operator.gateway.errors import HttpError
 from vdi_operator.gateway.lister import Lister
+from vdi_operator.gateway.presence.writer import PresenceWriter, cannot_be_shown
 from vdi_operator.kube.errors import KubeError
 from vdi_operator.kube.manager import cancel
 from vdi_operator.policy.access import Grant, Role
@@ -38,6 +41,7 @@ class CloseReason(StrEnum):
     DESKTOP_CLOSED = "DesktopClosed"
     ACCESS_CHANGED = "AccessChanged"
     SIGN_IN_EXPIRED = "SignInExpired"
+    SIGNED_OUT = "SignedOut"
     GATEWAY_STOPPING = "GatewayStopping"
     CLUSTER_UNREACHABLE = "ClusterUnreachable"
     PROTOCOL_ERROR = "ProtocolError"
@@ -47,6 +51,7 @@ class CloseReason(StrEnum):
 _CLOSE_CODES = {
     CloseReason.ACCESS_CHANGED: WSCloseCode.POLICY_VIOLATION,
     CloseReason.SIGN_IN_EXPIRED: WSCloseCode.POLICY_VIOLATION,
+    CloseReason.SIGNED_OUT: WSCloseCode.POLICY_VIOLATION,
     CloseReason.GATEWAY_STOPPING: WSCloseCode.SERVICE_RESTART,
     CloseReason.CLUSTER_UNREACHABLE: WSCloseCode.TRY_AGAIN_LATER,
     CloseReason.PROTOCOL_ERROR: WSCloseCode.PROTOCOL_ERROR,
@@ -82,10 +87,20 @@ class Connection:
 
 
 class Connections:
-    def __init__(self, lister: Lister, authorizer: Authorizer, keys: KeyCache, max_per_user: int) -> None:
+    def __init__(
+        self,
+        lister: Lister,
+        authorizer: Authorizer,
+        keys: KeyCache,
+        sign_outs: SignOuts,
+        presence: PresenceWriter,
+        max_per_user: int,
+    ) -> None:
         self._lister = lister
         self._authorizer = authorizer
         self._keys = keys
+        self._sign_outs = sign_outs
+        self._presence = presence
         self._max_per_user = max_per_user
         self._open: Counter[str] = Counter()
         self._stopping = False
@@ -112,6 +127,8 @@ class Connections:
             grant.role is not Role.OWNER or display.auth.type is not AuthType.VNC
         ):
             raise HttpError(503, "The gateway has lost touch with the cluster. It tries again by itself.")
+        if grant.role is not Role.OWNER and self._presence.is_failing:
+            raise cannot_be_shown()
         if display.auth.type is not AuthType.NONE:
             ring = await self._keys.ring_for_password(pod.password_key or "")
             if ring is None:
@@ -134,6 +151,15 @@ class Connections:
             self._open[user] -= 1
             if not self._open[user]:
                 del self._open[user]
+
+    def shown_to_others(self, connection: Connection) -> AbstractAsyncContextManager[None]:
+        """Lists the person as connected to the desktop while the block runs."""
+        return self._presence.connected(
+            connection.session.meta.uid,
+            connection.principal.person.name,
+            connection.grant,
+            many_requests=connection.display.protocol is not Protocol.VNC,
+        )
 
     async def supervise(
         self, connection: Connection, *pumps: Coroutine[Any, Any, CloseReason]
@@ -180,6 +206,8 @@ class Connections:
         transport = connection.request.transport
         if transport is None or transport.is_closing():
             return CloseReason.CLIENT_LEFT
+        if self._sign_outs.has_ended(connection.principal.sign_in_id):
+            return CloseReason.SIGNED_OUT
         if self._stopping:
             return CloseReason.GATEWAY_STOPPING
         if time.time() >= connection.principal.expires:
@@ -188,7 +216,9 @@ class Connections:
         pod = session and self._lister.pod_of(session)
         if session is None or pod is None or pod.meta.uid != connection.pod_uid:
             return CloseReason.DESKTOP_CLOSED
-        if connection.grant.role is not Role.OWNER and self._lister.is_stale():
+        if connection.grant.role is not Role.OWNER and (
+            self._lister.is_stale() or self._presence.has_lapsed()
+        ):
             return CloseReason.CLUSTER_UNREACHABLE
         # Owners and guests are checked without RBAC, so a slow API server cannot prolong a share.
         if connection.grant.role in (Role.OWNER, Role.GUEST):

@@ -4,6 +4,7 @@ import json
 import os
 import secrets
 from pathlib import Path
+from urllib.parse import urljoin
 
 from vdi_testkit.clusters.pki import Authority
 from vdi_testkit.npm import NODE, install_project
@@ -33,6 +34,7 @@ class Provider(OperatorProcess):
                 "client_id": self.client_id,
                 "client_secret": self.client_secret,
                 "redirect_uris": [redirect_uri],
+                "post_logout_redirect_uris": [urljoin(redirect_uri, "/")],
             },
         }
         server = install_project("provider", _SOURCES) / "server.js"

@@ -8,13 +8,22 @@ import Provider from "oidc-provider";
 const { issuer, port, certificate, key, client } = JSON.parse(process.argv[2]);
 const FORM = `<!doctype html><title>Sign in</title><form method="post">
 <input name="login" aria-label="Name"><input name="groups" aria-label="Groups"><button type="submit">Sign in</button>`;
+const CONFIRM = `<input type="hidden" form="op.logoutForm" name="logout" value="yes">
+<script>document.forms[0].submit()</script>`;
 const groupsOf = new Map();
 
 const provider = new Provider(issuer, {
   clients: [client],
   claims: { email: ["email", "email_verified"], profile: ["groups"] },
   conformIdTokenClaims: false,
-  features: { devInteractions: { enabled: false } },
+  features: {
+    devInteractions: { enabled: false },
+    // The library's own pages load a font from the internet.
+    rpInitiatedLogout: {
+      logoutSource: (context, form) => (context.body = `<!doctype html><title>Sign out</title>${form}${CONFIRM}`),
+      postLogoutSuccessSource: (context) => (context.body = "<!doctype html><title>Signed out</title>Signed out"),
+    },
+  },
   pkce: { required: () => true },
   jwks: { keys: [generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ format: "jwk" })] },
   findAccount: (_, name) => ({

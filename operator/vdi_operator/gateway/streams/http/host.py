@@ -30,9 +30,8 @@ _MAX_ENTRY_BYTES = MAX_TOKEN_BYTES + 1024
 
 
 async def entry_token(tokens: EncryptedTokens, principal: Principal, uid: str) -> str:
-    return await tokens.encrypt(
-        f"entry {uid}", replace(principal, session_uids=(uid,)).to_json(), time.time() + _ENTRY_SECONDS
-    )
+    narrowed = replace(principal, session_uids=(uid,), logout_hint=None)
+    return await tokens.encrypt(f"entry {uid}", narrowed.to_json(), time.time() + _ENTRY_SECONDS)
 
 
 class DesktopHosts:
@@ -66,10 +65,11 @@ class DesktopHosts:
         if _is_navigation(request) and (returning := await return_to_link(services.cookies, request)):
             return returning
         with services.connections.counted(principal), services.activity.in_use(uid):
-            if is_websocket(request):
-                ping_seconds = services.settings.ping_seconds
-                return await proxy_websocket(services.connections, connection, ping_seconds)
-            return await proxy_request(self._upstream, services.connections, connection)
+            async with services.connections.shown_to_others(connection):
+                if is_websocket(request):
+                    ping_seconds = services.settings.ping_seconds
+                    return await proxy_websocket(services.connections, connection, ping_seconds)
+                return await proxy_request(self._upstream, services.connections, connection)
 
     async def _enter(self, request: web.Request, uid: str) -> web.Response:
         portal = request[SITE].portal
@@ -79,11 +79,12 @@ class DesktopHosts:
             check_origin(request, portal)
         token = await _posted_token(request)
         content = await self._services.tokens.decrypt(f"entry {uid}", token) if token else None
+        principal = content and self._services.authenticator.unless_signed_out(Principal.from_json(content))
         session = self._services.lister.session_with_uid(uid)
-        if content is None or session is None:
+        if not principal or session is None:
             raise HttpError(401, "This link has expired. Open the desktop from the portal.")
         response = redirect("/")
-        await self._services.authenticator.write_cookie(request, response, Principal.from_json(content))
+        await self._services.authenticator.write_cookie(request, response, principal)
         audit(request, "enter", session=str(session.meta.key))
         return response
 

@@ -18,6 +18,7 @@ _MAX_HEADER_BYTES = 32 * 1024
 _ERRORS_BY_CLOSE_REASON = {
     CloseReason.ACCESS_CHANGED: (403, "Your access to this desktop has changed."),
     CloseReason.SIGN_IN_EXPIRED: (401, "Your sign-in has expired. Open this desktop from the portal."),
+    CloseReason.SIGNED_OUT: (401, "You have signed out."),
     CloseReason.CLUSTER_UNREACHABLE: (503, "The gateway has lost touch with the cluster."),
     CloseReason.GATEWAY_STOPPING: (503, "The gateway is restarting. Try again."),
 }

@@ -43,7 +43,10 @@ async def logged_in(
 async def relay(
     connections: Connections, connection: Connection, ping_seconds: int, on_input: Callable[[], None]
 ) -> web.WebSocketResponse:
-    async with logged_in(connections, connection) as (reader, server_init):
+    async with (
+        logged_in(connections, connection) as (reader, server_init),
+        connections.shown_to_others(connection),
+    ):
         socket = web.WebSocketResponse(
             protocols=["binary"], heartbeat=ping_seconds, compress=False, max_msg_size=MAX_MESSAGE_BYTES
         )

@@ -1,0 +1,66 @@
+"""Remembers which sign-ins have been ended.
+
+A cookie cannot be taken back from a browser that copied it, or from a desktop's own host. So every cookie that stems
+from one sign-in carries that sign-in's ID, and a sign-out records the ID until the last of them has expired.
+"""
+
+import asyncio
+import contextlib
+import logging
+import math
+import time
+
+from vdi_operator.gateway.records import Kind, Records
+from vdi_operator.kube.errors import KubeError
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 1
+_CLEAN_UP_SECONDS = 60
+_CLOCK_SKEW_SECONDS = 300
+
+
+class SignOuts:
+    def __init__(self, records: Records, sign_in_seconds: int) -> None:
+        self._records = records
+        self._sign_in_seconds = sign_in_seconds
+        self._unrecorded: dict[str, int] = {}
+        """The sign-outs that only this replica knows of so far, with how many seconds each must last."""
+
+    def has_ended(self, sign_in_id: str) -> bool:
+        return sign_in_id in self._unrecorded or self._records.get(Kind.SIGN_OUT, sign_in_id) is not None
+
+    async def end(self, sign_in_id: str, expires: float) -> bool:
+        """Ends a sign-in on this replica at once. Returns False if the other replicas cannot be told yet."""
+        # A copy of the cookie may have been extended since, but not by more than one whole sign-in.
+        seconds = max(expires - time.time(), self._sign_in_seconds)
+        self._unrecorded[sign_in_id] = math.ceil(seconds) + _CLOCK_SKEW_SECONDS
+        return await self.flush()
+
+    async def flush(self) -> bool:
+        try:
+            for sign_in_id, seconds in list(self._unrecorded.items()):
+                await self._records.create(Kind.SIGN_OUT, sign_in_id, seconds=seconds)
+                if self._records.get(Kind.SIGN_OUT, sign_in_id):
+                    self._unrecorded.pop(sign_in_id, None)
+        except KubeError as error:
+            log.warning("Cannot tell the other replicas of a sign-out yet: %s", error)
+            return False
+        return True
+
+    async def run(self) -> None:
+        cleaned_at = -math.inf
+        while True:
+            await asyncio.sleep(_RETRY_SECONDS)
+            if await self.flush() and time.monotonic() - cleaned_at >= _CLEAN_UP_SECONDS:
+                cleaned_at = time.monotonic()
+                with contextlib.suppress(KubeError):  # The next round tries again.
+                    await self._delete_expired()
+
+    async def _delete_expired(self) -> None:
+        for record in list(self._records.cache):
+            if (
+                record.kind == Kind.SIGN_OUT
+                and record.meta.created.timestamp() + record.seconds < time.time()
+            ):
+                await self._records.delete(record)

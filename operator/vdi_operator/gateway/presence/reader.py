@@ -1,0 +1,68 @@
+"""Lists who is connected to a desktop, from the cache of the replicas' records."""
+
+from collections.abc import Callable
+
+from vdi_operator.api.fields import Model
+from vdi_operator.api.resources import GROUP
+from vdi_operator.api.session import Access
+from vdi_operator.gateway.records import Kind, Record, Records
+from vdi_operator.kube.index import Index
+from vdi_operator.policy.access import Role
+
+SESSION_ANNOTATION = f"{GROUP}/session-uid"
+CONNECTION_ANNOTATION = f"{GROUP}/connected"
+
+
+class Connected(Model):
+    """One open window on a VNC desktop, or one person on an HTTP desktop."""
+
+    id: str
+    user: str
+    role: Role
+    access: Access | None
+
+
+class PresenceReader:
+    def __init__(self, records: Records) -> None:
+        self._cache = records.cache
+        self._by_session = Index(records.cache, _session_uid)
+        self._by_replica = Index(records.cache, _replica_uid)
+        self._by_kind = Index(records.cache, lambda record: record.kind)
+
+    def replicas(self) -> list[Record]:
+        return self._by_kind[Kind.REPLICA]
+
+    def connected_to(self, session_uid: str) -> list[Connected]:
+        """Returns the connections in their order of arrival."""
+        records = sorted(self._by_session[session_uid], key=lambda record: record.meta.version)
+        alive = {replica.meta.uid for replica in self.replicas()} if records else set()
+        return [
+            Connected.model_validate_json(record.meta.annotations[CONNECTION_ANNOTATION])
+            for record in records
+            if _replica_uid(record) in alive
+        ]
+
+    def connections_of(self, replica: Record) -> list[Record]:
+        return self._by_replica[replica.meta.uid]
+
+    def on_change(self, listener: Callable[[str], None]) -> None:
+        """Calls `listener` with the UID of each session whose connections have changed."""
+
+        def track(old: Record | None, new: Record | None) -> None:
+            if old and new:
+                return  # This is a renewal.
+            record = old or new
+            assert record
+            for changed in self.connections_of(record) if record.kind == Kind.REPLICA else [record]:
+                if uid := _session_uid(changed):
+                    listener(uid)
+
+        self._cache.track(track)
+
+
+def _session_uid(record: Record) -> str | None:
+    return record.meta.annotations.get(SESSION_ANNOTATION)
+
+
+def _replica_uid(record: Record) -> str | None:
+    return next(iter(record.meta.owners), None)

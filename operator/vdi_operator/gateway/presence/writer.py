@@ -1,0 +1,186 @@
+"""Keeps this replica's records in step with its connections, and deletes the records of dead replicas."""
+
+import asyncio
+import contextlib
+import logging
+import math
+import secrets
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from vdi_operator.api.names import digest
+from vdi_operator.api.resources import LEASES
+from vdi_operator.gateway.errors import HttpError
+from vdi_operator.gateway.presence.reader import (
+    CONNECTION_ANNOTATION,
+    SESSION_ANNOTATION,
+    Connected,
+    PresenceReader,
+)
+from vdi_operator.gateway.records import WRITE_TIMEOUT_SECONDS, Kind, Record, Records
+from vdi_operator.kube.errors import KubeError
+from vdi_operator.policy.access import Grant, Role
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 1
+_WRITES_AT_ONCE = 32
+# An HTTP desktop's page makes many short requests, and its person is still there between them.
+_SECONDS_BETWEEN_REQUESTS = 15
+
+
+def cannot_be_shown() -> HttpError:
+    return HttpError(
+        503, "The cluster does not answer, so the desktop's owner cannot be told that you are here."
+    )
+
+
+@dataclass(slots=True)
+class _Entry:
+    session_uid: str
+    connected: Connected
+    open: int = 0
+    listed_until: float = 0
+    recorded: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class PresenceWriter:
+    def __init__(self, records: Records, reader: PresenceReader, watch_seconds: int) -> None:
+        self.is_failing = False
+        self._records = records
+        self._reader = reader
+        self._id = secrets.token_hex(8)
+        self._entries: dict[str, _Entry] = {}
+        self._changed = asyncio.Event()
+        self._renewed_at = -math.inf
+        self._renew_seconds = watch_seconds / 2
+        # A replica gives up on its writes after the same time as on its watches.
+        self._lapse_seconds = 2 * watch_seconds + 5
+        self._unchanged_since: dict[tuple[str, int], float] = {}
+
+    def has_lapsed(self) -> bool:
+        """True if the other replicas will soon stop listing this one's connections."""
+        return self.is_failing and time.monotonic() - self._renewed_at > self._lapse_seconds
+
+    @contextlib.asynccontextmanager
+    async def connected(
+        self, session_uid: str, user: str, grant: Grant, *, many_requests: bool
+    ) -> AsyncIterator[None]:
+        """Lists a connection while the block runs. With `many_requests`, all of a person's count as one."""
+        same = digest(f"{self._id} {session_uid} {user} {grant}") if many_requests else secrets.token_hex(8)
+        if (entry := self._entries.get(same)) is None:
+            connected = Connected(id=same, user=user, role=grant.role, access=grant.access)
+            entry = self._entries[same] = _Entry(session_uid, connected)
+            self._changed.set()
+        entry.open += 1
+        try:
+            if grant.role is not Role.OWNER:
+                await _wait_until_recorded(entry)
+            yield
+        finally:
+            entry.open -= 1
+            if many_requests:
+                entry.listed_until = time.monotonic() + _SECONDS_BETWEEN_REQUESTS
+            else:
+                self._changed.set()
+
+    async def run(self) -> None:
+        while True:
+            self._changed.clear()
+            try:
+                more_to_write = await self._reconcile()
+            except KubeError as error:
+                if not self.is_failing:
+                    log.warning("Cannot record who is connected: %s", error)
+                self.is_failing = True
+                # The same outage may have kept the other replicas from renewing.
+                self._unchanged_since.clear()
+                await asyncio.sleep(_RETRY_SECONDS)
+                continue
+            self.is_failing = False
+            if not more_to_write:
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(min(_RETRY_SECONDS, self._renew_seconds)):
+                        await self._changed.wait()
+
+    async def remove(self) -> None:
+        """Ends the listing of all this replica's connections."""
+        if own := self._records.get(Kind.REPLICA, self._id):
+            with contextlib.suppress(KubeError):  # Another replica deletes the Lease once it has expired.
+                await self._records.delete(own)
+
+    async def _reconcile(self) -> bool:
+        now = time.monotonic()
+        self._entries = {
+            key: entry for key, entry in self._entries.items() if entry.open or now < entry.listed_until
+        }
+        if not (self._entries or self.is_failing or self._reader.replicas()):
+            return False
+        if (own := await self._own_lease()) is None:
+            return False
+        writes = self._connection_writes(own)
+        await asyncio.gather(*(write() for write in writes[:_WRITES_AT_ONCE]))
+        return len(writes) > _WRITES_AT_ONCE
+
+    async def _own_lease(self) -> Record | None:
+        own, now = self._records.get(Kind.REPLICA, self._id), time.monotonic()
+        if own and not self.is_failing and now - self._renewed_at < self._renew_seconds:
+            return own
+        if own:
+            await self._records.renew(own)
+        else:
+            await self._records.create(Kind.REPLICA, self._id, seconds=self._lapse_seconds + 5)
+        self._renewed_at = now
+        await self._delete_dead_replicas(now)
+        return self._records.get(Kind.REPLICA, self._id)
+
+    def _connection_writes(self, own: Record) -> list[Callable[[], Awaitable[None]]]:
+        # Names differ from those under an earlier Lease of ours, which the garbage collector is deleting.
+        suffix = own.meta.uid[:8]
+        unwanted = {record.meta.uid: record for record in self._reader.connections_of(own)}
+        missing = []
+        for key, entry in self._entries.items():
+            if record := self._records.get(Kind.CONNECTION, f"{key}-{suffix}"):
+                unwanted.pop(record.meta.uid, None)
+                entry.recorded.set()
+            else:
+                missing.append((f"{key}-{suffix}", entry))
+        missing.sort(key=lambda one: one[1].connected.role is Role.OWNER)  # Only the others are waiting.
+        return [
+            *(partial(self._record, record_id, entry, own) for record_id, entry in missing),
+            *(partial(self._records.delete, record) for record in unwanted.values()),
+        ]
+
+    async def _record(self, record_id: str, entry: _Entry, own: Record) -> None:
+        owner = {
+            "apiVersion": LEASES.api_version,
+            "kind": LEASES.kind,
+            "name": own.meta.name,
+            "uid": own.meta.uid,
+        }
+        annotations = {
+            SESSION_ANNOTATION: entry.session_uid,
+            CONNECTION_ANNOTATION: entry.connected.model_dump_json(),
+        }
+        await self._records.create(
+            Kind.CONNECTION, record_id, annotations=annotations, ownerReferences=[owner]
+        )
+        entry.recorded.set()
+
+    async def _delete_dead_replicas(self, now: float) -> None:
+        """Measures on this process's clock how long each Lease has stayed the same, so skew cannot matter."""
+        replicas = {(record.meta.uid, record.meta.version): record for record in self._reader.replicas()}
+        self._unchanged_since = {state: self._unchanged_since.get(state, now) for state in replicas}
+        for state, record in replicas.items():
+            if now - self._unchanged_since[state] > record.seconds:
+                await self._records.delete(record)
+
+
+async def _wait_until_recorded(entry: _Entry) -> None:
+    try:
+        async with asyncio.timeout(2 * WRITE_TIMEOUT_SECONDS):
+            await entry.recorded.wait()
+    except TimeoutError as error:
+        raise cannot_be_shown() from error
