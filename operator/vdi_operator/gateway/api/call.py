@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from vdi_operator.api.fields import Model
 from vdi_operator.api.meta import Key
 from vdi_operator.gateway.api.refusals import invalid_input
+from vdi_operator.gateway.audit import USER
 from vdi_operator.gateway.auth.authenticator import Principal
 from vdi_operator.gateway.errors import HttpError
 from vdi_operator.gateway.services import SERVICES, Services
@@ -27,6 +28,11 @@ class Call:
     @property
     def key(self) -> Key:
         return Key(self.request.match_info["namespace"], self.request.match_info["name"])
+
+    @property
+    def user(self) -> str:
+        """The caller's name, once `principal` has returned."""
+        return self.request[USER]
 
     async def principal(self) -> Principal:
         return await self.services.authenticator.authenticate(self.request)

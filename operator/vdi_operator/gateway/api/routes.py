@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from vdi_operator.gateway.api import account, catalogue, changes, desktops, homes, sessions, shares, stops
+from vdi_operator.gateway.api import account, catalogue, changes, desktops, homes, live, sessions, shares
 from vdi_operator.gateway.api.endpoint import PREFIX, Endpoint
 from vdi_operator.gateway.api.models import (
     Entry,
@@ -26,6 +26,7 @@ ENDPOINTS = (
     Endpoint("GET", "/info", account.info, Info, public=True),
     Endpoint("GET", "/me", account.me, Me),
     Endpoint("POST", "/sign-out", account.sign_out, status=204),
+    Endpoint("GET", "/announcement", live.announcement, live.AnnouncementView),
     Endpoint("GET", "/templates", catalogue.list_templates, TemplateList),
     Endpoint("GET", "/homes", homes.list_homes, HomeList),
     Endpoint("GET", "/sessions", sessions.list_sessions, SessionList, query=sessions.Selection),
@@ -37,8 +38,9 @@ ENDPOINTS = (
     Endpoint("POST", f"{_SESSION}/suspend", sessions.suspend, SessionView),
     Endpoint("POST", f"{_SESSION}/hibernate", sessions.hibernate, SessionView),
     Endpoint("POST", f"{_SESSION}/restart", sessions.restart, SessionView),
-    Endpoint("POST", f"{_SESSION}/keep-working", stops.keep_working, status=204),
-    Endpoint("GET", f"{_SESSION}/warnings", stops.warnings, status=101),
+    Endpoint("POST", f"{_SESSION}/keep-working", desktops.keep_working, status=204),
+    Endpoint("GET", f"{_SESSION}/warnings", live.warnings, status=101),
+    Endpoint("GET", f"{_SESSION}/live", live.live, status=101),
     Endpoint("POST", f"{_SESSION}/shares", shares.share, SessionView, body=NewShare),
     Endpoint("DELETE", f"{_SESSION}/shares", shares.unshare, SessionView, query=Whom),
     Endpoint("POST", f"{_SESSION}/ticket", account.redeem, status=204, body=Ticket, public=True),

@@ -10,7 +10,7 @@ from vdi_operator.api.names import viewer_path
 from vdi_operator.api.session import Resources, Session
 from vdi_operator.api.status import Phase
 from vdi_operator.api.template import Template
-from vdi_operator.gateway.api.models import ComingStop, Limits, SessionView, TemplateView
+from vdi_operator.gateway.api.models import ComingStop, ConnectedView, Limits, SessionView, TemplateView
 from vdi_operator.gateway.api.summary import describe_schedule, irreplaceable_settings
 from vdi_operator.gateway.api.wording import explain, explain_lost_programs
 from vdi_operator.gateway.lister import Lister
@@ -20,7 +20,7 @@ from vdi_operator.policy.problem import Reason
 from vdi_operator.policy.record import awaits_operator
 
 
-def session_view(lister: Lister, session: Session, grant: Grant) -> SessionView:
+def session_view(lister: Lister, session: Session, grant: Grant, caller: str) -> SessionView:
     meta, spec, status = session.meta, session.spec, session.status
     template, policy = lister.template(spec.template), lister.connection_policy(session)
     can_manage = grant.role in (Role.OWNER, Role.MANAGER)
@@ -74,7 +74,15 @@ def session_view(lister: Lister, session: Session, grant: Grant) -> SessionView:
         applies_at_restart=_applies_at_restart(session),
         shared_with=list(spec.shared_with) if can_manage else None,
         may_share=grantable(policy) if can_manage else [],
+        connected=connected_views(lister, session, caller),
     )
+
+
+def connected_views(lister: Lister, session: Session, caller: str) -> list[ConnectedView]:
+    return [
+        ConnectedView(**dict(one), you=one.user == caller)
+        for one in lister.presence.connected_to(session.meta.uid)
+    ]
 
 
 def coming_stop(session: Session) -> ComingStop | None:
