@@ -94,6 +94,8 @@ def test_helm_s_linter_is_content(tmp_path, major):
         ("gateway.url=https://example.com/vdi", "gateway/url"),
         ("gateway.desktopDomain=*.example.com", "gateway/desktopDomain"),
         ("gateway.signInSeconds=0", "gateway/signInSeconds"),
+        ("gateway.branding.supportUrl=javascript:alert(1)", "branding/supportUrl"),
+        ("gateway.branding.logoConfigMap.key=logo.pdf", "logoConfigMap/key"),
         ("gateway.oidc.clientSecret=hunter2", "oidc/clientSecret"),
         ("gateway.oidc.clientID=vdi", "clientID"),
         ("admissionPolicy.enabled=no", "admissionPolicy/enabled"),

@@ -1,4 +1,4 @@
-"""The values in the pages on identity providers and load balancers, rendered through the chart."""
+"""The values in the pages on identity providers, load balancers and branding, rendered through the chart."""
 
 import json
 import re
@@ -74,3 +74,24 @@ def test_gke_finds_its_backend_config_and_a_health_check_on_the_serving_port(ren
     check, serving = config["spec"]["healthCheck"], service["spec"]["ports"][0]["targetPort"]
     assert container["readinessProbe"]["httpGet"] == {"path": check["requestPath"], "port": serving}
     assert {"name": serving, "containerPort": check["port"]} in container["ports"]
+
+
+def test_the_branding_example_mounts_its_logo_beside_a_providers_ca(render):
+    [values] = examples("branding.md", "A name, a logo and a support link")
+    values["gateway"]["branding"]["name"] += " $(HOME)"
+    oidc = {"issuerUrl": "https://id.example.com", "clientId": "vdi", "caConfigMap": {"name": "ca"}}
+    objects = render({"gateway": values["gateway"] | {"oidc": oidc | {"postLogoutRedirect": True}}})
+
+    container = container_of(objects)
+    assert set(container["args"]) >= {
+        "--name=Physics Desktops $$(HOME)",
+        "--logo=/etc/vdi/logo/logo.svg",
+        "--support-url=https://help.example.com/desktops",
+        "--oidc-post-logout-redirect",
+    }
+    volumes = objects["Deployment"]["spec"]["template"]["spec"]["volumes"]
+    config_maps = {volume["name"]: volume["configMap"]["name"] for volume in volumes}
+    assert {mount["mountPath"]: config_maps[mount["name"]] for mount in container["volumeMounts"]} == {
+        "/etc/vdi/logo": "vdi-logo",
+        "/etc/vdi/oidc": "ca",
+    }
