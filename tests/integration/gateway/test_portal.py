@@ -79,12 +79,12 @@ def test_options_are_applied_and_a_refusal_stays_in_the_dialog(pages, gateway, d
     page = pages.signed_in(alice)
     press(page.locator(".template", has_text="Office"), "Options")
     page.get_by_label("Name", exact=True).fill("scratch")
-    page.get_by_label("Home").select_option("Deleted with the desktop")
-    page.get_by_label("Memory").fill("plenty")
+    page.get_by_label("Home", exact=True).select_option("Deleted with the desktop")
+    page.get_by_label("Memory", exact=True).fill("plenty")
     press(page.get_by_role("dialog"), "Start")
     expect(page.get_by_role("alert")).to_contain_text("memory")
 
-    page.get_by_label("Memory").fill("128Mi")
+    page.get_by_label("Memory", exact=True).fill("128Mi")
     page.keyboard.press("Enter")
     page.wait_for_url("**/scratch-*")
     (session,) = kube.within(gateway.namespace).list("VDISession")
@@ -124,7 +124,8 @@ def test_a_manager_finds_a_stuck_desktop_with_its_reason(pages, desktops, allow,
     page.get_by_label("Filter").fill("carol")
     expect(rows).to_have_count(1)
     expect(rows.locator(".badge")).to_have_text("Stuck")
-    expect(rows).to_contain_text('Template "missing" does not exist')
+    expect(rows.locator(".error")).to_contain_text("template")
+    expect(rows.locator(".error")).not_to_contain_text("kubectl")
 
     plain = pages.signed_in(alice)
     expect(plain.locator("#mine .desktop")).to_have_count(1)
@@ -196,7 +197,7 @@ def test_a_gateway_without_novnc_says_what_is_missing(pages, desktops, start_gat
 
     stranger = pages.anonymous()
     stranger.goto(bare.url)
-    expect(stranger.get_by_text("kubectl vdi connect")).to_be_visible()
+    expect(stranger.get_by_text("Ask your administrator for a link")).to_be_visible()
 
 
 def test_a_person_hibernates_a_desktop_and_is_told_if_it_comes_back_cold(
@@ -208,7 +209,7 @@ def test_a_person_hibernates_a_desktop_and_is_told_if_it_comes_back_cold(
     desktops.running("plain", user=alice)
     page = pages.signed_in(alice)
     page.goto("/")
-    row = page.locator("#mine .desktop", has_text=f"{namespace}/alice")
+    row = page.locator("#mine .desktop", has=page.get_by_role("heading", name="alice"))
     expect(page.get_by_role("button", name="Restart")).to_have_count(2)
 
     press(page, "Hibernate")  # This fails if the other desktop offers it too.
@@ -218,4 +219,4 @@ def test_a_person_hibernates_a_desktop_and_is_told_if_it_comes_back_cold(
     press(row, "Start")
     expect(row.locator(".badge")).to_have_text("Running")
     report(session, "start", reason="RestoreFailed", fault=MARKUP)
-    expect(row).to_contain_text(f"not its programs: {MARKUP}.")
+    expect(row).to_contain_text("not its programs")

@@ -19,8 +19,9 @@ export async function signOut() {
   try {
     await api("POST", "/sign-out");
   } catch (error) {
-    if (!(error instanceof ApiError && error.status === 503)) throw error;
-    problem = error.message;
+    // A 401 means that the sign-in had ended already. The provider's may not have.
+    if (!(error instanceof ApiError && [401, 503].includes(error.status))) throw error;
+    if (error.status === 503) problem = error.message;
   }
   channel.postMessage("signed-out");
   if (!problem) location.replace("/auth/logout");
