@@ -23,7 +23,7 @@ TICKET_ANNOTATION = f"{GROUP}/ticket"
 # Annotations on a PVC, which record whose home it is. A Pod has the user annotation too.
 SESSION_ANNOTATION = f"{GROUP}/session"
 USER_ANNOTATION = f"{GROUP}/user"
-# On a PVC: when a desktop last had the home, in RFC 3339. session/children/last_use.py says when it is written.
+# On a PVC: when a desktop that had the home last stopped, in RFC 3339. controller/last_use.py writes it.
 LAST_USED = f"{GROUP}/last-used"
 
 # On a Pod: a digest of the manifest that it was built from, which shows when the Pod is outdated.

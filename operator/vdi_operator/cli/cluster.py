@@ -59,6 +59,19 @@ class Cluster:
     async def list_templates(self) -> list[TemplateSummary]:
         return [TemplateSummary.read(body) for body in await self.list_objects(TEMPLATES)]
 
+    async def list_offered_templates(self) -> list[str]:
+        """The names of the templates that are offered in the chosen namespace.
+
+        One that this version cannot read is included, because the operator may be of a later version.
+        """
+        from vdi_operator.api.template import Template, read_template
+
+        return [
+            template.meta.name
+            for template in map(read_template, await self.list_objects(TEMPLATES))
+            if not isinstance(template, Template) or template.spec.is_offered_in(self.namespace)
+        ]
+
     async def list_pods(self, namespace: str) -> list[PodSummary]:
         """Lists a namespace's Pods, or nothing if the caller may not."""
         return [PodSummary.read(body) for body in await unless_forbidden(self._list(PODS, namespace)) or ()]

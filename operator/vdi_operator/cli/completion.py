@@ -36,7 +36,7 @@ async def _session_names(cluster: "Cluster") -> set[str]:
 
 
 async def _template_names(cluster: "Cluster") -> set[str]:
-    return {template.name for template in await cluster.list_templates()}
+    return set(await cluster.list_offered_templates())
 
 
 session_argument = click.argument(

@@ -21,6 +21,7 @@ from vdi_operator.api.template import Template
 from vdi_operator.controller.gateway_lease import keep_gateway_lease
 from vdi_operator.controller.heartbeats import HeartbeatMonitor
 from vdi_operator.controller.key_store import KeyStore
+from vdi_operator.controller.last_use import LastUseRecorder
 from vdi_operator.controller.metrics import StateCollector
 from vdi_operator.controller.orphans import OrphanCollector
 from vdi_operator.controller.permissions import own_permissions, permissions_in
@@ -82,6 +83,8 @@ class Operator:
         )
         self._orphan_queue = WorkQueue()
         self._orphans = OrphanCollector(fenced, caches, self._orphan_queue.add)
+        self._home_queue = WorkQueue()
+        self._last_use = LastUseRecorder(fenced, caches, self._home_queue.add)
         self._keep_gateway_lease = partial(
             keep_gateway_lease, fenced, self._elector, system_namespace, helm_release
         )
@@ -126,6 +129,7 @@ class Operator:
                 self._work_when_ready(self._queue, self._sessions.reconcile, "session"),
                 self._work_when_ready(self._pool_queue, self._pools.reconcile, "pool"),
                 self._work_when_ready(self._orphan_queue, self._orphans.reconcile, "orphan"),
+                self._work_when_ready(self._home_queue, self._last_use.reconcile, "home"),
             )
             await self._manager.run(served, jobs, after_jobs=self._elector.resign)
 
@@ -142,6 +146,7 @@ class Operator:
         log.info("Reconciling %d sessions as the leader", len(self._caches.sessions))
         self._usage.count_from_now()
         self._orphans.enqueue_all()
+        self._last_use.enqueue_all()
         self._enqueue_all()
 
     def _enqueue_all(self) -> None:

@@ -87,7 +87,7 @@ def grant_for(
     if manages:
         return control(Role.MANAGER)
     shared = {
-        _allowed_access(share.access, policy) for share in session.shared_with if _applies(share, person, now)
+        allowed_access(share.access, policy) for share in session.shared_with if _applies(share, person, now)
     }
     if Access.CONTROL in shared:
         return control(Role.GUEST)
@@ -98,14 +98,14 @@ def grant_for(
 
 def grantable(policy: ConnectionPolicy) -> list[Access]:
     """The kinds of access that a share can give in full."""
-    return [access for access in Access if _allowed_access(access, policy) is access]
+    return [access for access in Access if allowed_access(access, policy) is access]
 
 
 def share_exceeds_template(session: SessionSpec, template: Template) -> Problem | None:
     policy = connection_policy(template.spec)
     for share in session.shared_with:
         if fault := share_fault(share, policy, template.meta.name):
-            gets = _allowed_access(share.access, policy) or "no"
+            gets = allowed_access(share.access, policy) or "no"
             message = f'{fault} "{share.user or share.group}" gets {gets} access. Correct spec.sharedWith.'
             return stalled(Reason.SHARE_NOT_ALLOWED, message)
     return None
@@ -127,7 +127,7 @@ def _applies(share: Share, person: Person, now: datetime) -> bool:
     return named and (share.expires_at is None or now < share.expires_at)
 
 
-def _allowed_access(asked: Access, policy: ConnectionPolicy) -> Access | None:
+def allowed_access(asked: Access, policy: ConnectionPolicy) -> Access | None:
     """The access that was asked for, reduced to what the template allows."""
     if policy.sharing is Sharing.NONE:
         return None

@@ -93,29 +93,41 @@ def removes_the_mounts(spec: Json, _: TemplateSpec) -> str | None:
 
 
 def puts_home_on_another_volume(spec: Json, template: TemplateSpec) -> str | None:
-    """Follows HOME to the mount that holds it."""
-    desktop, mount_path = _desktop(spec), template.persistence.mount_path
-    set_by_template = next(
-        (variable.value for variable in template.env or () if variable.name == "HOME"), None
-    )
-    home = _path(_named(desktop, "env", "HOME").get("value") or set_by_template or mount_path)
-    mounts: dict[PurePosixPath, Json] = {_path(mount_path): {}}
-    mounts |= {_path(mount.get("mountPath")): mount for mount in _entries(desktop, "volumeMounts")}
-    holder = next((mounts[path] for path in (home, *home.parents) if path in mounts), None)
+    home, holder = _home_and_its_mount(spec, template)
     if holder is None:
         return f"sets HOME to {home}, where files are lost at every stop. Set persistence.mountPath to it instead"
     if holder.get("name", HOME_VOLUME) == HOME_VOLUME or _is_personal(holder, spec, template):
         return None
-    if home == _path(set_by_template) != _path(mount_path) and "emptyDir" in _named(
-        spec, "volumes", holder["name"]
-    ):
-        return (
-            None  # The template's own `env` asks for a scratch HOME, and the home is still mounted beside it.
-        )
+    if has_scratch_home(template):
+        return None  # The template's own `env` asks for this, and the home is still mounted beside it.
     return (
         f'puts HOME on the volume "{holder["name"]}", in place of each person\'s own. Mount that elsewhere, and'
         " choose the home's path with persistence.mountPath"
     )
+
+
+def has_scratch_home(template: TemplateSpec) -> bool:
+    """True if the template's `env` moves HOME to an emptyDir, whose files are lost at every stop.
+
+    A session's PVC is then still mounted at `persistence.mountPath`, and only what is saved there lasts.
+    """
+    spec = (template.pod_template and template.pod_template.spec) or {}
+    home, holder = _home_and_its_mount(spec, template)
+    is_moved_by_env = home == _path(_home_in_env(template)) != _path(template.persistence.mount_path)
+    return is_moved_by_env and "emptyDir" in _named(spec, "volumes", (holder or {}).get("name", HOME_VOLUME))
+
+
+def _home_in_env(template: TemplateSpec) -> str | None:
+    return next((variable.value for variable in template.env or () if variable.name == "HOME"), None)
+
+
+def _home_and_its_mount(spec: Json, template: TemplateSpec) -> tuple[PurePosixPath, Json | None]:
+    """Follows HOME to the mount that holds it. The operator's own mount of the home is an empty map."""
+    desktop, mount_path = _desktop(spec), template.persistence.mount_path
+    home = _path(_named(desktop, "env", "HOME").get("value") or _home_in_env(template) or mount_path)
+    mounts: dict[PurePosixPath, Json] = {_path(mount_path): {}}
+    mounts |= {_path(mount.get("mountPath")): mount for mount in _entries(desktop, "volumeMounts")}
+    return home, next((mounts[path] for path in (home, *home.parents) if path in mounts), None)
 
 
 def _is_personal(mount: Json, spec: Json, template: TemplateSpec) -> bool:

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any, Self
 
 from vdi_operator.api.fields import amount
 from vdi_operator.api.meta import Json, Meta
-from vdi_operator.api.names import SESSION_ANNOTATION, USER_ANNOTATION
+from vdi_operator.api.names import LAST_USED, SESSION_ANNOTATION, USER_ANNOTATION
 from vdi_operator.api.session import Session
 from vdi_operator.api.template import TemplateSpec
 from vdi_operator.policy.allocation import home_size
@@ -49,6 +50,15 @@ class Pvc:
     def is_growing(self) -> bool:
         """True if the volume is smaller than the PVC requests."""
         return self.capacity not in (None, self.size) and amount(self.capacity or "0") < amount(self.size)
+
+    @property
+    def last_used(self) -> datetime | None:
+        """When a desktop that had this home last stopped. None if that is not recorded, or not as a time."""
+        try:
+            time = datetime.fromisoformat(self.meta.annotations.get(LAST_USED, ""))
+            return time.astimezone(UTC) if time.tzinfo else None
+        except (ValueError, OverflowError):
+            return None
 
     def is_home_of(self, session: Session) -> bool:
         """True if the PVC's annotations name this session and its user. No other session may mount it."""

@@ -1,8 +1,17 @@
 """Turns the API server's refusal of a write into a reason and a message that a person can act on."""
 
+import re
+
 from vdi_operator.kube.errors import ApiError
 from vdi_operator.kube.writes import Create, Delete, Write
 from vdi_operator.policy.problem import Problem, Reason, stalled, waiting
+
+# How the API server's admission plugins say that a Pod names an object which does not exist.
+_MISSING_OBJECTS = {
+    "ServiceAccount": re.compile(r'serviceaccount "([^"]+)" not found'),
+    "PriorityClass": re.compile(r"no PriorityClass with name (\S+) was found"),
+    "RuntimeClass": re.compile(r'RuntimeClass "([^"]+)" not found'),
+}
 
 
 def explain_write_error(error: ApiError, write: Write, template: str) -> Problem:
@@ -15,7 +24,14 @@ def explain_write_error(error: ApiError, write: Write, template: str) -> Problem
         # Kubernetes' own controllers have not yet caught up with a new namespace or quota.
         return waiting(Reason.API_ERROR, f"{refused} for now: {answer}.")
     if error.code == 403 or "denied" in answer:
-        return stalled(Reason.ADMISSION_DENIED, f"{refused}: {answer}. Change the template or that rule.")
+        return stalled(Reason.ADMISSION_DENIED, f"{refused}: {answer}. {_advice_on_denial(answer, template)}")
     if error.code in (400, 413, 422):
         return stalled(Reason.INVALID_TEMPLATE, f'{refused}: {answer}. Correct template "{template}".')
     return waiting(Reason.API_ERROR, f"{refused} for now: {answer}. The operator keeps trying.")
+
+
+def _advice_on_denial(answer: str, template: str) -> str:
+    for kind, pattern in _MISSING_OBJECTS.items():
+        if missing := pattern.search(answer):
+            return f'Create {kind} "{missing[1]}", or change template "{template}" to do without it.'
+    return "Change the template or that rule."

@@ -13,6 +13,7 @@ from vdi_operator.policy.formatting import format_time
 
 if TYPE_CHECKING:
     from vdi_operator.api.session import Session, Share
+    from vdi_operator.api.template import Template
     from vdi_operator.cli.cluster import Cluster
 
 
@@ -64,7 +65,7 @@ async def share(
             session = sessions.readable(await sessions.share(cluster.client, session, wanted))
             if session.status.url:
                 note(f"Guests sign in at {session.status.url}")
-    _print_shares(session, cluster.flags.output)
+    await _print_shares(cluster, session)
 
 
 def _check_share_exists(session: "Session", share: "Share") -> None:
@@ -83,17 +84,32 @@ async def _check_template_allows(cluster: "Cluster", session: "Session", share: 
         raise Failure(fault)
 
 
-def _print_shares(session: "Session", output: str | None) -> None:
-    shares = session.spec.shared_with
+async def _print_shares(cluster: "Cluster", session: "Session") -> None:
+    shares, output = session.spec.shared_with, cluster.flags.output
     if output:
         dump({"items": [entry.to_json() for entry in shares]}, output)
     elif shares:
+        template = await cluster.get_template(session.spec.template)
         rows = [
-            ["User" if s.user else "Group", s.user or s.group or "", s.access, _format_end(s)] for s in shares
+            [
+                "User" if s.user else "Group",
+                s.user or s.group or "",
+                _format_access(s, template),
+                _format_end(s),
+            ]
+            for s in shares
         ]
         table(["KIND", "NAME", "ACCESS", "ENDS"], rows)
     else:
         note(f'Session "{session.meta.name}" is shared with nobody.')
+
+
+def _format_access(share: "Share", template: "Template | None") -> str:
+    """The access that the guest gets, which is less than the share asks for if the template allows less."""
+    from vdi_operator.policy.access import allowed_access, connection_policy
+
+    given = allowed_access(share.access, connection_policy(template.spec)) if template else share.access
+    return share.access if given is share.access else f"{given or 'None'} (template forbids {share.access})"
 
 
 def _format_end(share: "Share") -> str:

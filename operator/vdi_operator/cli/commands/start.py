@@ -87,7 +87,7 @@ async def _create_or_resume(cluster: "Cluster", template: str, stem: str | None,
     from vdi_operator.kube.errors import ApiError
 
     if (existing := await cluster.get_own_session(stem or template)) is None:
-        await _check_template_exists(cluster, template)
+        await _check_template_is_offered(cluster, template)
         user = await cluster.user()
         key = Key(cluster.namespace, sessions.session_name(stem or template, user))
         try:
@@ -114,15 +114,18 @@ async def _create_or_resume(cluster: "Cluster", template: str, stem: str | None,
     return written
 
 
-async def _check_template_exists(cluster: "Cluster", template: str) -> None:
-    """Keeps a misspelt template name from leaving a broken session behind.
+async def _check_template_is_offered(cluster: "Cluster", template: str) -> None:
+    """Keeps a misspelt template name or a wrong namespace from leaving a broken session behind.
 
     The check is skipped for someone who may not list templates, because they may still be allowed to use one.
     """
     from vdi_operator.cli.cluster import unless_forbidden
 
-    if (templates := await unless_forbidden(cluster.list_templates())) is None:
+    offered = await unless_forbidden(cluster.list_offered_templates())
+    if offered is None or template in offered:
         return
-    if template not in (names := [listed.name for listed in templates]):
-        advice = f"Pick one of: {', '.join(names)}." if names else "Ask an administrator to create one."
-        raise Failure(f'Template "{template}" does not exist. {advice}')
+    choice = f"Pick one of: {', '.join(offered)}." if offered else ""
+    if await cluster.get_template(template):
+        fault = f'Template "{template}" is not offered in {cluster.scope}.'
+        raise Failure(f"{fault} Pass another -n, or choose another template. {choice}".rstrip())
+    raise Failure(f'Template "{template}" does not exist. {choice or "Ask an administrator to create one."}')

@@ -20,12 +20,14 @@ async def check_session_permissions(target: Target) -> Outcome:
 
 async def check_usable_templates(target: Target) -> Outcome:
     cluster = target.cluster
-    if not (templates := await cluster.list_templates()):
+    if not (offered := await cluster.list_offered_templates()):
+        if await cluster.list_templates():
+            return "failed", f"No template is offered in {cluster.scope}. Pass another -n, or ask for one."
         return "failed", "There is no VDITemplate. Ask an administrator to create one."
     usable = [
-        template.name
-        for template in templates
-        if await is_allowed(cluster.client, Permission("use", TEMPLATES, cluster.namespace, template.name))
+        name
+        for name in offered
+        if await is_allowed(cluster.client, Permission("use", TEMPLATES, cluster.namespace, name))
     ]
     if not usable:
         return "failed", f'You lack the verb "use" on every template, in {cluster.scope}. Ask for it.'

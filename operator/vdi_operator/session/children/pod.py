@@ -6,6 +6,7 @@ from vdi_operator.api.resources import PODS
 from vdi_operator.api.session import State
 from vdi_operator.kube.writes import Delete, Patch
 from vdi_operator.policy.chain import first_finding
+from vdi_operator.policy.problem import Reason
 from vdi_operator.policy.record import restart_is_requested
 from vdi_operator.policy.run_inputs import Programs
 from vdi_operator.session.children.network_policy import pod_owners
@@ -64,15 +65,27 @@ def pod_has_finished(inputs: PlanInputs, pod: Pod) -> PartialPlan | None:
     return attempt(inputs.snapshot, Delete(PODS, pod.meta))
 
 
+def _is_unused(inputs: PlanInputs, pod: Pod) -> bool:
+    has_been_ready = pod.was_ready or inputs.snapshot.first_ready_time(pod)
+    return not has_been_ready and inputs.programs is Programs.NONE
+
+
 def outdated_pod_is_unused(inputs: PlanInputs, pod: Pod) -> PartialPlan | None:
     """Replaces an outdated Pod that has never been ready, because the edit may fix what keeps it from starting.
 
     A Pod that has been ready stays even after a crash, because its emptyDirs may hold someone's files.
     """
-    has_been_ready = pod.was_ready or inputs.snapshot.first_ready_time(pod)
-    if not inputs.outdated or has_been_ready or inputs.programs is not Programs.NONE:
+    if not (inputs.outdated and _is_unused(inputs, pod)):
         return None
     # The precondition saves a Pod that has become ready in the meantime.
+    return attempt(inputs.snapshot, Delete(PODS, pod.meta, if_unchanged=True))
+
+
+def unused_pod_is_not_offered(inputs: PlanInputs, pod: Pod) -> PartialPlan | None:
+    """Ends a start that the template no longer allows here. It may be waiting for a volume that never comes."""
+    error = inputs.validation_error
+    if not (error and error.reason == Reason.TEMPLATE_NOT_OFFERED and _is_unused(inputs, pod)):
+        return None
     return attempt(inputs.snapshot, Delete(PODS, pod.meta, if_unchanged=True))
 
 
@@ -104,6 +117,7 @@ POD_CHECKS: tuple[PodCheck, ...] = (
     stop_or_restart_is_due,
     pod_has_finished,
     outdated_pod_is_unused,
+    unused_pod_is_not_offered,
     metadata_was_changed,
     policy_ownership_is_wrong,
     restore_cannot_be_scheduled,

@@ -1,0 +1,90 @@
+"""Records on a home's PVC when its desktop last stopped, so that this is still known once the session is gone.
+
+A run ends when a session whose status showed a started desktop no longer shows that one, or is deleted. That costs
+one write, and a start costs none. While a desktop runs, the annotation therefore still holds the end of the run
+before, and readers must look at the session to see that the home is in use.
+
+A deleted session leaves nothing to reconcile, so the ends of runs are taken from changes of the cache. A standby
+collects them too, and writes after a takeover what the leader did not. Only a session that is deleted while no
+replica is watching goes unrecorded. Closing that gap would take a finalizer, which the operator never sets.
+"""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from vdi_operator.api.meta import Key
+from vdi_operator.api.names import LAST_USED
+from vdi_operator.api.resources import PVCS
+from vdi_operator.api.session import Session, UnreadableSession
+from vdi_operator.kube.client import Client
+from vdi_operator.kube.errors import ApiError
+from vdi_operator.kube.queue import Result
+from vdi_operator.policy.formatting import format_time
+from vdi_operator.session.caches import Caches
+from vdi_operator.workload.pvc import Pvc
+
+# A recorded time this close is left alone. Replicas see a run end at slightly different times, and a new leader
+# would otherwise write again what the old one wrote.
+_PRECISION = timedelta(minutes=1)
+
+StoredSession = Session | UnreadableSession | None
+
+
+class _EndOfRun(NamedTuple):
+    pvc_uid: str
+    time: datetime
+
+
+def _started_pod_uid(session: StoredSession) -> str | None:
+    """The UID of the session's Pod, from when it is first ready until it is gone or the session is deleted."""
+    if session is None or session.meta.deleting or session.status.start_time is None:
+        return None
+    return session.status.pod_uid
+
+
+def _is_deleted_with(pvc: Pvc, session_uid: str, session: StoredSession) -> bool:
+    deletes_children = session is None or (session.meta.deleting is not None and not session.meta.orphans)
+    return deletes_children and session_uid in pvc.meta.owners
+
+
+def _is_unrecorded(pvc: Pvc, end: _EndOfRun) -> bool:
+    if pvc.meta.uid != end.pvc_uid or pvc.meta.deleting:
+        return False
+    return pvc.last_used is None or end.time - pvc.last_used > _PRECISION
+
+
+class LastUseRecorder:
+    """Its keys are the names of PVCs."""
+
+    def __init__(self, client: Client, caches: Caches, enqueue: Callable[[Key], None]) -> None:
+        self._client = client
+        self._pvcs = caches.pvcs
+        self._enqueue = enqueue
+        self._ends: dict[Key, _EndOfRun] = {}
+        caches.sessions.track(self._note_end_of_run)
+
+    def enqueue_all(self) -> None:
+        for key in self._ends:
+            self._enqueue(key)
+
+    def _note_end_of_run(self, old: StoredSession, new: StoredSession) -> None:
+        if old is None or _started_pod_uid(old) in (None, _started_pod_uid(new)):
+            return
+        pvc = self._pvcs.get(Key(old.meta.namespace, old.status.claim_name or ""))
+        if pvc and not _is_deleted_with(pvc, old.meta.uid, new):
+            self._ends[pvc.meta.key] = _EndOfRun(pvc.meta.uid, datetime.now(UTC))
+            self._enqueue(pvc.meta.key)
+
+    async def reconcile(self, key: Key) -> Result:
+        end, pvc = self._ends.get(key), self._pvcs.get(key)
+        if end and pvc and _is_unrecorded(pvc, end):
+            patch = {"metadata": {"annotations": {LAST_USED: format_time(end.time)}}}
+            try:
+                await self._client.merge(PVCS, pvc.meta, patch)
+            except ApiError as error:
+                if error.code != 404:
+                    raise
+        if self._ends.get(key) is end:  # Another run may have ended during the write.
+            self._ends.pop(key, None)
+        return Result()
