@@ -15,6 +15,7 @@ pytestmark = pytest.mark.api_only
 
 LATER = "2099-01-01T00:00:00Z"
 OTHER = "other"
+BOTH = "the two namespaces of the test"
 GOOD = {
     "template": OTHER,
     "state": "Suspended",
@@ -41,6 +42,7 @@ TEMPLATE_EDITS = {
     "image": "other.invalid/desktop:2",
     "displayName": "Another",
     "description": "For something else.",
+    "namespaces": BOTH,
     "display": {"port": 5902, "auth": {"secretEnv": "PASSWORD"}},
     "resources": {"default": {"memory": "300Mi"}, "shmSize": "64Mi"},
     "persistence": {"mountPath": "/home/other"},
@@ -55,6 +57,7 @@ TEMPLATE_EDITS = {
     "podTemplate": {"metadata": {"labels": {"team": "blue"}}},
 }
 BAD_TEMPLATE_EDITS = {
+    "namespaces": [],
     "resources": {"max": {"memory": "64Mi"}},
     "lifecycle": {"maxRunTime": "1h"},
     "sharing": "None",
@@ -125,7 +128,8 @@ def test_a_templates_edit_and_a_restart_equal_a_fresh_create(desktops, kube, nam
     session = desktops.running()
     pod = session.pod()
 
-    template.edit(**{field: TEMPLATE_EDITS[field]})
+    value = [kube.namespace, fresh.kube.namespace] if TEMPLATE_EDITS[field] == BOTH else TEMPLATE_EDITS[field]
+    template.edit(**{field: value})
     session.restart()
 
     session.runs_anew(pod)

@@ -27,6 +27,7 @@ def follow(desktops, kubectl, namespace):
         theirs = re.search(r"kubectl create namespace (\S+)", text)[1]
         manifests = "---\n".join(re.findall(r"```yaml\n(.*?)```", text, re.DOTALL))
         manifests = manifests.replace(f"namespace: {theirs}}}", f"namespace: {namespace}}}")
+        manifests = manifests.replace(f"namespaces: [{theirs}]", f"namespaces: [{namespace}]")
         applied.append(re.sub(r"(?m)^(  image:) .+$", rf"\1 {desktops.image}", manifests))
         kubectl("apply", "--filename=-", stdin=applied[-1])
 

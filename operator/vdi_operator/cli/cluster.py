@@ -101,6 +101,18 @@ class Cluster:
         template = body and read_template(body)
         return template if isinstance(template, Template) else None
 
+    async def scratch_home_warning(self, session: Session) -> str | None:
+        """Says which files a stop loses, if the session has a PVC but its template keeps HOME off it."""
+        from vdi_operator.policy.pod_template import has_scratch_home
+
+        template = (
+            await self.get_template(session.spec.template) if session.spec.persistence.enabled else None
+        )
+        if not (template and has_scratch_home(template.spec)):
+            return None
+        volume = template.spec.persistence.mount_path
+        return f"Its HOME is scratch space, so files outside {volume} are lost whenever the desktop stops."
+
     async def get_own_session(self, name: str) -> SessionSummary | None:
         """The caller's session of this name, or else the one that `vdi start` derives from this name."""
         user = await self.user()

@@ -54,7 +54,7 @@ def test_a_home_outlasts_suspend_restart_and_delete(alice, admin, desktops, kube
     assert "Its home is kept" in alice.vdi("suspend", template).stdout
     assert session.children("Pod") == []
     row = alice.vdi("homes").stdout.splitlines()[1].split()
-    assert row == [name_of(home), session.name, alice.user, "2Gi", "Unused", "no"]
+    assert row[:-1] == [name_of(home), session.name, alice.user, "2Gi", "Unused", "no"]
 
     resumed = alice.json("resume", session.name)["status"]
     restarted = alice.json("restart", template)["status"]

@@ -34,7 +34,7 @@ def test_homes_shows_a_deleted_sessions_home_and_whether_a_pod_still_uses_it(
     admin, desktops, namespace, kube, kubelet
 ):
     def row():
-        return admin.vdi("homes", "-n", namespace).stdout.splitlines()[1].split()
+        return admin.vdi("homes", "-n", namespace).stdout.splitlines()[1].split()[:-1]
 
     session = desktops.running("old", persistence={"size": "3Gi"})
     home = [name_of(session.claim()), "old", "old@example.com", "3Gi"]

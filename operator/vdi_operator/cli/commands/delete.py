@@ -30,6 +30,8 @@ async def delete(cluster: "Cluster", name: str, yes: bool) -> None:
     fate = home_fate(session.spec, orphans=meta.orphans)
     if not yes and (fate is HomeFate.DELETED or (fate is HomeFate.TEMPORARY and session.status.pod_name)):
         confirm(f'Deleting session "{meta.name}" of {session.spec.user} also deletes the files in its home.')
+    elif not yes and session.status.pod_name and (warning := await cluster.scratch_home_warning(session)):
+        confirm(f'Deleting session "{meta.name}" of {session.spec.user} stops its desktop. {warning}')
     await cluster.client.delete(SESSIONS, meta)
 
     home = f'Its home "{pvc}"' if pvc else "Its home, if it has one yet,"

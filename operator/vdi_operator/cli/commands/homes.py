@@ -1,15 +1,18 @@
 """`vdi homes` lists the PVCs that hold homes."""
 
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 import click
 
 from vdi_operator.cli.command import all_namespaces_option, mine_option, on_cluster, output_option
 from vdi_operator.cli.terminal import dump, note
+from vdi_operator.policy.formatting import format_time
 
 if TYPE_CHECKING:
     from vdi_operator.actions.homes import Home
     from vdi_operator.cli.cluster import Cluster
+    from vdi_operator.workload.pvc import Pvc
 
 
 @click.command()
@@ -18,22 +21,28 @@ if TYPE_CHECKING:
 @output_option
 @on_cluster
 async def homes(cluster: "Cluster", mine: bool) -> None:
-    """List homes: whose, how big, and whether in use."""
-    found = await _list_homes(cluster)
+    """List homes: whose, how big, and when last used."""
+    found, pvcs = await _list_homes(cluster)
+    last_used = {(pvc.meta.namespace, pvc.meta.name): pvc.last_used for pvc in pvcs}
     if mine:
         found = [home for home in found if home.user == await cluster.user()]
     found = await _mark_mounted(cluster, found)
+    listed = [(home, last_used.get((home.namespace, home.name))) for home in found]
     if cluster.flags.output:
-        dump({"items": [home.to_json() for home in found]}, cluster.flags.output)
+        items = [home.to_json() | ({"lastUsed": format_time(used)} if used else {}) for home, used in listed]
+        dump({"items": items}, cluster.flags.output)
         return
-    rows = [
-        [h.namespace, h.name, h.session, h.user, h.size or "<unknown>", h.state, "yes" if h.in_use else "no"]
-        for h in found
-    ]
-    cluster.print_table("homes", ["NAME", "SESSION", "USER", "SIZE", "STATE", "IN-USE"], rows)
+    headings = ["NAME", "SESSION", "USER", "SIZE", "STATE", "IN-USE", "LAST-USED"]
+    cluster.print_table("homes", headings, [_row(home, used) for home, used in listed])
 
 
-async def _list_homes(cluster: "Cluster") -> "list[Home]":
+def _row(home: "Home", last_used: datetime | None) -> list[str]:
+    recorded = format_time(last_used) if last_used else "<unknown>"
+    use = ["yes", "now"] if home.in_use else ["no", recorded]
+    return [home.namespace, home.name, home.session, home.user, home.size or "<unknown>", home.state, *use]
+
+
+async def _list_homes(cluster: "Cluster") -> "tuple[list[Home], list[Pvc]]":
     from vdi_operator.actions.homes import homes_from_pvcs, homes_from_sessions
     from vdi_operator.api.names import MANAGED_SELECTOR
     from vdi_operator.api.resources import PVCS, SESSIONS
@@ -42,14 +51,15 @@ async def _list_homes(cluster: "Cluster") -> "list[Home]":
     from vdi_operator.workload.pvc import Pvc
 
     sessions = [read_session(body) for body in await cluster.list_objects(SESSIONS)]
-    pvcs = await unless_forbidden(cluster.list_objects(PVCS, MANAGED_SELECTOR))
-    if pvcs is None:
+    bodies = await unless_forbidden(cluster.list_objects(PVCS, MANAGED_SELECTOR))
+    if bodies is None:
         note(
             "You may not list persistentvolumeclaims, so the homes of deleted sessions are left out,"
-            " and a size shows only where a session asks for one."
+            " no last use is known, and a size shows only where a session asks for one."
         )
-        return homes_from_sessions(session for session in sessions if isinstance(session, Session))
-    return homes_from_pvcs(map(Pvc.read, pvcs), sessions)
+        return homes_from_sessions(session for session in sessions if isinstance(session, Session)), []
+    pvcs = [Pvc.read(body) for body in bodies]
+    return homes_from_pvcs(pvcs, sessions), pvcs
 
 
 async def _mark_mounted(cluster: "Cluster", found: "list[Home]") -> "list[Home]":

@@ -35,7 +35,9 @@ async def suspend(cluster: "Cluster", name: str, hibernate: bool, wait: bool, ma
     body = await sessions.suspend(cluster.client, session)
     if wait:
         body = await until_suspended(cluster.client, body, max_wait)
-    home = "Its home is kept." if session.spec.persistence.enabled else "Its temporary home is emptied."
+    home = await cluster.scratch_home_warning(session) or (
+        "Its home is kept." if session.spec.persistence.enabled else "Its temporary home is emptied."
+    )
     cluster.report(body, f'Session "{session.meta.name}" {"is suspended" if wait else "is to stop"}. {home}')
 
 
