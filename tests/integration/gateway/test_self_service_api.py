@@ -343,6 +343,31 @@ def test_overlapping_shares_all_succeed_and_an_expired_one_gives_up_its_place(ad
     assert "at most 32 shares" in message
 
 
+@pytest.mark.slow
+def test_shares_that_overlap_on_two_replicas_all_succeed(ada, user, desktops, start_gateway):
+    session = desktops.create(user=user)
+    replicas = [ada, ada.at(start_gateway())]
+    for replica in replicas:
+        shows(replica, session, mayShare=["View", "Control"])
+
+    def share(number):
+        return replicas[number % 2].post(api_path(session, "shares"), {"user": f"guest-{number}"}).status
+
+    with ThreadPoolExecutor(32) as pool:
+        assert set(pool.map(share, range(32))) == {200}
+    assert len(session.read()["spec"]["sharedWith"]) == 32
+
+
+def test_a_homes_last_use_is_listed_unless_it_is_no_time(ada, start):
+    session = start()
+    claim = name_of(session.claim())
+    delete(ada, session)
+    for stored, listed in (("2026-03-01T09:00:00Z", "2026-03-01T09:00:00Z"), ("yesterday", None)):
+        annotations = {"vdi-operator.dev/last-used": stored}
+        session.kube.patch("PersistentVolumeClaim", claim, {"metadata": {"annotations": annotations}})
+        eventually(lambda listed=listed: homes(ada)[0]["lastUsed"] == listed)
+
+
 def test_the_clusters_own_refusal_comes_after_plain_words(ada, user, desktops, kube, namespace):
     session = desktops.create(user=user, state="Suspended")
     rule = {"apiGroups": ["vdi-operator.dev"], "apiVersions": ["*"], "resources": ["vdisessions"]}
