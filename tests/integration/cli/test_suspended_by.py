@@ -8,11 +8,11 @@ from vdi_testkit.waiting import eventually
 pytestmark = pytest.mark.api_only
 
 
-def test_the_owner_sees_which_administrator_suspended_their_desktop(admin, desktops, gateway):
-    session = desktops.running("work")
-    admin.vdi("suspend", "work", "-n", session.kube.namespace)
-    owner = gateway.sign_in("work@example.com")
+def test_the_gateway_names_who_suspended_a_desktop_with_the_cli(alice, desktops, gateway):
+    session = desktops.running("work", user=alice.user)
+    alice.vdi("suspend", "work")
+    owner = gateway.sign_in(alice.user)
     view = eventually(
         lambda: owner.get(api_path(session)).json(), lambda view: view.get("phase") == "Suspended"
     )
-    assert view["suspendedBy"] == admin.user
+    assert view["suspendedBy"] == alice.user

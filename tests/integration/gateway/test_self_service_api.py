@@ -163,6 +163,18 @@ def test_a_session_says_what_deleting_it_really_does_to_the_files(ada, start, te
     assert [home["name"] for home in homes(ada)] == [first.name]
 
 
+def test_a_session_warns_of_a_home_that_its_template_keeps_on_scratch_space(ada, user, desktops):
+    mounts = [{"name": "scratch", "mountPath": "/scratch"}]
+    pod = {
+        "volumes": [{"name": "scratch", "emptyDir": {}}],
+        "containers": [{"name": "desktop", "volumeMounts": mounts}],
+    }
+    scratch = desktops.template(env=[{"name": "HOME", "value": "/scratch"}], podTemplate={"spec": pod})
+    warning = "Files outside /home/user are lost whenever this desktop stops."
+    shows(ada, desktops.create("a", user=user, template=scratch), home="Kept", homeWarning=warning)
+    shows(ada, desktops.create("b", user=user), phase="Running", homeWarning=None)
+
+
 def test_a_mistake_is_refused_beside_its_field_when_creating_and_when_changing(ada, user, template, desktops):
     session = desktops.create(user=user, template=template, state="Suspended")
     limits = {"cpu": "4", "memory": "8Gi", "gpu": 0, "homeSize": "20Gi"}

@@ -4,23 +4,17 @@ A home belongs to a session's name and user, so a new session gets a kept home b
 """
 
 import re
-from datetime import datetime
 
 from aiohttp import web
-from pydantic import TypeAdapter, ValidationError
 
 from vdi_operator.actions.homes import owner_of
 from vdi_operator.actions.sessions import MAX_STEM, session_name, title_of
-from vdi_operator.api.fields import Time
 from vdi_operator.api.meta import Key
-from vdi_operator.api.names import LAST_USED
 from vdi_operator.gateway.api.call import Call, reply
 from vdi_operator.gateway.api.models import HomeList, HomeView
 from vdi_operator.gateway.lister import Lister
 from vdi_operator.policy.homes import is_garbage
 from vdi_operator.workload.pvc import Pvc
-
-_TIME: TypeAdapter[datetime] = TypeAdapter(Time)
 
 
 async def list_homes(call: Call) -> web.Response:
@@ -77,7 +71,7 @@ def _home_view(lister: Lister, key: Key, user: str, pvc: Pvc, may_create: bool) 
         names=[name for name in sorted({title, key.name}) if key_for(name, user, key.namespace, own) == key],
         size=pvc.capacity or pvc.size,
         created=pvc.meta.created,
-        last_used=_last_used(pvc),
+        last_used=pvc.last_used,
         in_use=bool(session and lister.pod_of(session)),
         session=session.meta.name if session else None,
         template=session.spec.template if session else _namesake(lister, title),
@@ -102,14 +96,6 @@ def why_unavailable(lister: Lister, key: Key, user: str) -> str | None:
     if not session.spec.persistence.enabled:
         return f'The desktop "{title}" has its name, with a temporary home. Delete that desktop first.'
     return f'The desktop "{title}" already has this home.'
-
-
-def _last_used(pvc: Pvc) -> datetime | None:
-    """Anyone who may edit the PVC can write the annotation, so it may hold anything."""
-    try:
-        return _TIME.validate_python(pvc.meta.annotations.get(LAST_USED))
-    except ValidationError:
-        return None
 
 
 def _namesake(lister: Lister, title: str) -> str | None:

@@ -146,7 +146,7 @@ class HomeView(Model):
     names: list[str] = Field(description="Each `name` of a new session in its namespace that leads to it.")
     size: str
     created: Time
-    last_used: Time | None = Field(description="When a desktop last ran with it, if that is known.")
+    last_used: Time | None = Field(description="When a desktop that had it last stopped, if that is known.")
     in_use: bool = Field(description="Whether a desktop is running with it now.")
     session: str | None = Field(description="The session that has it. Null for a kept home.")
     template: str | None = Field(
@@ -199,6 +199,9 @@ class SessionView(Model):
     coming_stop: ComingStop | None = Field(description="Set during the warning period before a stop.")
     expires_at: Time | None = Field(description="When the session expires. After that, it cannot run.")
     home: Literal["Kept", "Deleted", "Temporary"] = Field(description="What deleting it does to its files.")
+    home_warning: str | None = Field(
+        description="Which files go at every stop whatever `home` says, if its template keeps HOME off the PVC."
+    )
     irreplaceable: list[str] = Field(
         description="Sentences on the settings that a delete loses, and that this API cannot set again."
     )

@@ -16,6 +16,7 @@ from vdi_operator.gateway.api.wording import explain, explain_lost_programs
 from vdi_operator.gateway.lister import Lister
 from vdi_operator.policy.access import Grant, Role, grantable
 from vdi_operator.policy.homes import fate_of_pvc, home_fate
+from vdi_operator.policy.pod_template import has_scratch_home
 from vdi_operator.policy.problem import Reason
 from vdi_operator.policy.record import awaits_operator
 
@@ -59,6 +60,7 @@ def session_view(lister: Lister, session: Session, grant: Grant, caller: str) ->
         coming_stop=coming_stop(session),
         expires_at=status.expires_at,
         home=(fate_of_pvc(session, pvc.meta) if pvc else home_fate(spec, orphans=meta.orphans)).value,
+        home_warning=_home_warning(session, in_force),
         irreplaceable=irreplaceable_settings(spec),
         cpu=own.cpu or default.cpu,
         memory=own.memory or default.memory,
@@ -139,6 +141,12 @@ def _limits(template: Template) -> Limits:
     return Limits(
         cpu=most.cpu, memory=most.memory, gpu=most.gpu, home_size=template.spec.persistence.max_size
     )
+
+
+def _home_warning(session: Session, template: Template | None) -> str | None:
+    if not (session.spec.persistence.enabled and template and has_scratch_home(template.spec)):
+        return None
+    return f"Files outside {template.spec.persistence.mount_path} are lost whenever this desktop stops."
 
 
 def _applies_at_restart(session: Session) -> list[str]:
