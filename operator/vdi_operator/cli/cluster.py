@@ -59,6 +59,19 @@ class Cluster:
     async def list_templates(self) -> list[TemplateSummary]:
         return [TemplateSummary.read(body) for body in await self.list_objects(TEMPLATES)]
 
+    async def list_offered_templates(self) -> list[str]:
+        """The names of the templates that are offered in the chosen namespace.
+
+        One that this version cannot read is included, because the operator may be of a later version.
+        """
+        from vdi_operator.api.template import Template, read_template
+
+        return [
+            template.meta.name
+            for template in map(read_template, await self.list_objects(TEMPLATES))
+            if not isinstance(template, Template) or template.spec.is_offered_in(self.namespace)
+        ]
+
     async def list_pods(self, namespace: str) -> list[PodSummary]:
         """Lists a namespace's Pods, or nothing if the caller may not."""
         return [PodSummary.read(body) for body in await unless_forbidden(self._list(PODS, namespace)) or ()]
@@ -87,6 +100,18 @@ class Cluster:
         body = await unless_forbidden(self.client.get(TEMPLATES, Key("", name)))
         template = body and read_template(body)
         return template if isinstance(template, Template) else None
+
+    async def scratch_home_warning(self, session: Session) -> str | None:
+        """Says which files a stop loses, if the session has a PVC but its template keeps HOME off it."""
+        from vdi_operator.policy.pod_template import has_scratch_home
+
+        template = (
+            await self.get_template(session.spec.template) if session.spec.persistence.enabled else None
+        )
+        if not (template and has_scratch_home(template.spec)):
+            return None
+        volume = template.spec.persistence.mount_path
+        return f"Its HOME is scratch space, so files outside {volume} are lost whenever the desktop stops."
 
     async def get_own_session(self, name: str) -> SessionSummary | None:
         """The caller's session of this name, or else the one that `vdi start` derives from this name."""

@@ -163,6 +163,18 @@ def test_a_session_says_what_deleting_it_really_does_to_the_files(ada, start, te
     assert [home["name"] for home in homes(ada)] == [first.name]
 
 
+def test_a_session_warns_of_a_home_that_its_template_keeps_on_scratch_space(ada, user, desktops):
+    mounts = [{"name": "scratch", "mountPath": "/scratch"}]
+    pod = {
+        "volumes": [{"name": "scratch", "emptyDir": {}}],
+        "containers": [{"name": "desktop", "volumeMounts": mounts}],
+    }
+    scratch = desktops.template(env=[{"name": "HOME", "value": "/scratch"}], podTemplate={"spec": pod})
+    warning = "Files outside /home/user are lost whenever this desktop stops."
+    shows(ada, desktops.create("a", user=user, template=scratch), home="Kept", homeWarning=warning)
+    shows(ada, desktops.create("b", user=user), phase="Running", homeWarning=None)
+
+
 def test_a_mistake_is_refused_beside_its_field_when_creating_and_when_changing(ada, user, template, desktops):
     session = desktops.create(user=user, template=template, state="Suspended")
     limits = {"cpu": "4", "memory": "8Gi", "gpu": 0, "homeSize": "20Gi"}
@@ -341,6 +353,31 @@ def test_overlapping_shares_all_succeed_and_an_expired_one_gives_up_its_place(ad
     status, field, message = refusal(ada.post(api_path(session, "shares"), {"user": "late@example.com"}))
     assert (status, field) == (422, "user")
     assert "at most 32 shares" in message
+
+
+@pytest.mark.slow
+def test_shares_that_overlap_on_two_replicas_all_succeed(ada, user, desktops, start_gateway):
+    session = desktops.create(user=user)
+    replicas = [ada, ada.at(start_gateway())]
+    for replica in replicas:
+        shows(replica, session, mayShare=["View", "Control"])
+
+    def share(number):
+        return replicas[number % 2].post(api_path(session, "shares"), {"user": f"guest-{number}"}).status
+
+    with ThreadPoolExecutor(32) as pool:
+        assert set(pool.map(share, range(32))) == {200}
+    assert len(session.read()["spec"]["sharedWith"]) == 32
+
+
+def test_a_homes_last_use_is_listed_unless_it_is_no_time(ada, start):
+    session = start()
+    claim = name_of(session.claim())
+    delete(ada, session)
+    for stored, listed in (("2026-03-01T09:00:00Z", "2026-03-01T09:00:00Z"), ("yesterday", None)):
+        annotations = {"vdi-operator.dev/last-used": stored}
+        session.kube.patch("PersistentVolumeClaim", claim, {"metadata": {"annotations": annotations}})
+        eventually(lambda listed=listed: homes(ada)[0]["lastUsed"] == listed)
 
 
 def test_the_clusters_own_refusal_comes_after_plain_words(ada, user, desktops, kube, namespace):
