@@ -1,5 +1,6 @@
 """What a person with only a browser can see and do in the portal: homes, settings, refusals and signing out."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -162,8 +163,7 @@ def test_delete_says_what_is_true_now_and_what_cannot_be_set_again(pages, deskto
 
 
 def test_every_way_to_stop_a_temporary_home_says_that_its_files_go(pages, desktops, alice):
-    template = desktops.template(lifecycle={"idleTimeout": "1h"})
-    session = desktops.running(user=alice, template=template, persistence={"enabled": False})
+    desktops.running(user=alice, persistence={"enabled": False})
     page = pages.signed_in(alice)
     expect(row(page, "alice")).to_contain_text("temporary home")
     for verb in ("Suspend", "Restart", "Delete"):
@@ -171,10 +171,24 @@ def test_every_way_to_stop_a_temporary_home_says_that_its_files_go(pages, deskto
         expect(dialog(page, f"{verb} alice?")).to_contain_text("all its files are deleted")
         confirm(page, f"{verb} alice?", "Cancel")
 
-    session.edit(expiresAt=in_hours(2 / 60))
-    session.gains("StoppingSoon")
-    page.reload()
-    expect(row(page, "alice")).to_contain_text("its files will be deleted")
+
+@pytest.mark.slow
+def test_the_idle_warning_of_a_temporary_home_says_that_its_files_go(pages, desktops, alice):
+    page, template = pages.signed_in(alice), desktops.template(lifecycle={"idleTimeout": "24s"})
+    desktops.running(user=alice, template=template, persistence={"enabled": False}).gains("StoppingSoon")
+    expect(row(page, "alice")).to_contain_text(re.compile("is not in use.*its files will be deleted"))
+
+
+@pytest.mark.slow
+def test_suspend_makes_no_promise_for_files_on_scratch_space(pages, desktops, alice):
+    container = {"name": "desktop", "volumeMounts": [{"name": "scratch", "mountPath": "/scratch"}]}
+    pod = {"volumes": [{"name": "scratch", "emptyDir": {}}], "containers": [container]}
+    template = desktops.template(env=[{"name": "HOME", "value": "/scratch"}], podTemplate={"spec": pod})
+    desktops.running(user=alice, template=template)
+    page = pages.signed_in(alice)
+    press(page, "Suspend")
+    expect(dialog(page, "Suspend alice?")).to_contain_text("Files outside /home/user are lost")
+    expect(dialog(page, "Suspend alice?")).not_to_contain_text("stay")
 
 
 def test_options_show_limits_and_refuse_beside_the_field(pages, gateway, desktops, kube, alice, opened):
@@ -212,6 +226,7 @@ def test_settings_say_what_needs_a_restart_and_offer_it(pages, desktops, alice):
     press(page, "Settings")
     note = page.get_by_role("dialog").get_by_role("status")
     awake = field(page, "Keep awake for")
+    expect(page.get_by_role("group", name="CPU choices").get_by_role("button")).to_have_text(["1", "2", "4"])
     expect(awake.locator("option")).to_have_text(["Off", "1 hour", "4 hours", "As long as allowed"])
     awake.select_option("As long as allowed")
     field(page, "Home size").fill("500MB")
@@ -283,7 +298,8 @@ def test_the_clusters_own_words_stay_folded_away(pages, desktops, kubelet, alice
     desktops.create(user=alice, template=desktops.template(image=image))
     page = pages.signed_in(alice)
     expect(row(page, "alice").locator(".badge")).to_have_text("Stuck")
-    detail = row(page, "alice").get_by_text(image)
+    detail = row(page, "alice").locator("details p")
+    expect(detail).to_contain_text(image)
     expect(detail).to_be_hidden()
     row(page, "alice").get_by_text("Technical detail").click()
     expect(detail).to_be_visible()

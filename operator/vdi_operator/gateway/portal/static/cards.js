@@ -92,6 +92,7 @@ export function desktopRow(session, actions) {
         session.access === "View" && element("span", { className: "badge" }, "View only")),
       element("p", { className: "muted" }, joinFacts(what)),
       when && element("p", { className: "muted" }, when),
+      session.homeWarning && !session.comingStop && element("p", { className: "caution" }, session.homeWarning),
       others && element("p", {}, others),
       remarkOn(session)),
     label !== "Deleting" && element("div", { className: "buttons", role: "group", ariaLabel: session.title },

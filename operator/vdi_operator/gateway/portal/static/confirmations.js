@@ -24,15 +24,16 @@ export async function reread(session) {
 const paragraph = (text, className = "") => text && element("p", { className }, text);
 
 /** @param {Session} session */
-function consequencesOfStop({ home }) {
+function consequencesOfStop({ home, homeWarning }) {
+  const loss = home === "Temporary" ? FILES_ARE_LOST : homeWarning;
   return [
     paragraph("Its programs end, and unsaved work is lost."),
-    home === "Temporary" ? paragraph(FILES_ARE_LOST, "warning") : paragraph("The files in its home stay."),
+    loss ? paragraph(loss, "warning") : paragraph("The files in its home stay."),
   ];
 }
 
 /** @param {Session} session */
-function consequencesOfDelete({ home, role, irreplaceable }) {
+function consequencesOfDelete({ home, homeWarning, role, irreplaceable }) {
   const where = role === "Owner" ? "You find it" : "Its owner finds it";
   const files = {
     Kept: `Its home is kept, with its files. ${where} under "My homes".`,
@@ -45,7 +46,11 @@ function consequencesOfDelete({ home, role, irreplaceable }) {
     paragraph("These settings are lost, and only an administrator can set them again:"),
     element("ul", {}, ...irreplaceable.map((sentence) => element("li", {}, sentence))),
   );
-  return [paragraph(files[home], home === "Kept" ? "" : "warning"), irreplaceable.length > 0 && settings];
+  return [
+    paragraph(files[home], home === "Kept" ? "" : "warning"),
+    paragraph(home === "Kept" && homeWarning, "warning"),
+    irreplaceable.length > 0 && settings,
+  ];
 }
 
 /**

@@ -51,6 +51,7 @@
  * @property {boolean} stalled
  * @property {string | null} explanation
  * @property {"Kept" | "Deleted" | "Temporary"} home
+ * @property {string | null} homeWarning
  * @property {string[]} irreplaceable
  * @property {string | null} cpu
  * @property {string | null} memory

@@ -45,7 +45,10 @@ function keepAwakeUntil(choice, session) {
  * @param {(saved: Session, needsRestart: boolean) => void} onSaved
  */
 export function editSettings(session, templates, onSaved) {
-  const offered = templates.filter(({ namespaces }) => namespaces.includes(session.namespace));
+  // A template's `namespaces` are only those where the portal starts desktops. For a desktop that an administrator
+  // made elsewhere, all templates are listed, and the gateway refuses one that is not offered there.
+  const here = templates.filter(({ namespaces }) => namespaces.includes(session.namespace));
+  const offered = here.length ? here : templates;
   const others = offered.filter(({ name }) => name !== session.template);
   const names = [[session.displayName, session.template], ...others.map((one) => [one.displayName, one.name])];
   const template = new Field("Template", select(names), "template");

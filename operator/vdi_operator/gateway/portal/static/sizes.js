@@ -7,7 +7,6 @@ import { amount, formatNumber, formatSize } from "./format.js";
 /** @typedef {"cpu" | "memory" | "gpu" | "homeSize"} Kind */
 /** @typedef {Partial<Record<Kind, string | number | null>>} Sizes */
 
-const MOST_CHOICES = 4;
 const DOUBLINGS = [1, 2, 4, 8, 16, 32, 64, 128, 256];
 
 const KINDS = {
@@ -52,7 +51,7 @@ export class SizeField extends Field {
     this.control.placeholder = usual == null ? "" : format(usual);
     this.hint.textContent = most == null ? "" : `At most ${format(most)}.`;
     this.clearRefusal();
-    const choices = most == null ? [] : choicesUpTo(most, least ?? usual ?? 0, steps).map(format);
+    const choices = most == null ? [] : choicesUpTo(most, least ?? usual ?? steps[0], steps).map(format);
     this.choices.replaceChildren(...choices.map((text) => button(text, () => this.enter(text), "")));
     this.choices.hidden = choices.length < 2;
     // Most templates have nothing to do with GPUs.
@@ -73,7 +72,7 @@ export class SizeField extends Field {
 }
 
 /**
- * Both ends of the range, and the first steps between them.
+ * Both ends of the range, and at most two steps between them.
  * @param {string | number} most
  * @param {string | number} least
  * @param {(string | number)[]} steps
@@ -81,7 +80,8 @@ export class SizeField extends Field {
 function choicesUpTo(most, least, steps) {
   if (!(amount(least) < amount(most))) return [];
   const between = steps.filter((step) => amount(step) > amount(least) && amount(step) < amount(most));
-  return [least, ...between.slice(0, MOST_CHOICES - 2), most];
+  const spread = [1, 2].map((thirds) => between[Math.floor((between.length * thirds) / 3)]);
+  return [least, ...new Set(between.length ? spread : []), most];
 }
 
 /** @param {Sizes} [current] */

@@ -21,5 +21,6 @@ const FILES_WILL_GO = "Its home is temporary, so its files will be deleted. Copy
 
 export function warningOf(reason, when, session) {
   const warning = WARNINGS[reason]?.(when) ?? `This desktop stops ${when}.`;
-  return session?.home === "Temporary" ? `${warning} ${FILES_WILL_GO}` : warning;
+  const files = session?.home === "Temporary" ? FILES_WILL_GO : session?.homeWarning;
+  return files ? `${warning} ${files}` : warning;
 }
