@@ -9,10 +9,10 @@ pytestmark = pytest.mark.api_only
 
 
 def test_the_gateway_names_who_suspended_a_desktop_with_the_cli(alice, desktops, gateway):
-    session = desktops.running("work", user=alice.user)
+    session = desktops.running("work", user=alice.user, sharedWith=[{"user": "bob@example.com"}])
     alice.vdi("suspend", "work")
-    owner = gateway.sign_in(alice.user)
+    guest = gateway.sign_in("bob@example.com")
     view = eventually(
-        lambda: owner.get(api_path(session)).json(), lambda view: view.get("phase") == "Suspended"
+        lambda: guest.get(api_path(session)).json(), lambda view: view.get("phase") == "Suspended"
     )
     assert view["suspendedBy"] == alice.user
