@@ -102,7 +102,7 @@ CALLS = {
 }
 
 ALLOWED, NO_ROLE, NOT_THEIRS, NO_USE = "allowed", "no role", "not theirs", "no use"
-DENIAL_WORDS = {"cannot": NO_ROLE, 'the verb "manage"': NOT_THEIRS, 'the verb "use"': NO_USE}
+DENIAL_WORDS = {"cannot": NO_ROLE, '"manage"': NOT_THEIRS, '"use"': NO_USE}
 
 
 class Case(NamedTuple):

@@ -6,10 +6,8 @@ spec move that generation along. After anyone else's, the answer is "unknown".
 """
 
 from vdi_operator.api.meta import Json
-from vdi_operator.api.resources import GROUP
+from vdi_operator.api.names import SUSPENDED_BY_ANNOTATION
 from vdi_operator.api.session import Session, State
-
-SUSPENDED_BY_ANNOTATION = f"{GROUP}/suspended-by"
 
 
 def suspended_by(session: Session) -> str | None:

@@ -19,6 +19,8 @@ ACTIVITY_ANNOTATION = f"{GROUP}/activity"
 WAKE_ANNOTATION = f"{GROUP}/wake"
 RESTART_ANNOTATION = f"{GROUP}/restart"
 TICKET_ANNOTATION = f"{GROUP}/ticket"
+# On a session: who suspended it. actions/suspension.py says what it holds.
+SUSPENDED_BY_ANNOTATION = f"{GROUP}/suspended-by"
 
 # Annotations on a PVC, which record whose home it is. A Pod has the user annotation too.
 SESSION_ANNOTATION = f"{GROUP}/session"

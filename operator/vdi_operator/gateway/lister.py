@@ -59,9 +59,6 @@ class Lister:
         """True if a watch has been failing for so long that the caches cannot be trusted."""
         return self.manager.stuck() is not None
 
-    def all_sessions(self) -> Iterator[Session]:
-        return (session for session in self.sessions if isinstance(session, Session))
-
     def session(self, key: Key) -> Session | None:
         found = self.sessions.get(key)
         return found if isinstance(found, Session) else None

@@ -55,7 +55,7 @@ async def overseen_namespaces(services: Services, principal: Principal) -> dict[
     """Maps each namespace in which the principal may see every session to whether they manage it."""
     if principal.session_uids is not None:
         return {}
-    names = list({session.meta.namespace for session in services.lister.all_sessions()})
+    names = services.lister.namespaces_with_sessions()
     try:
         answers = await asyncio.gather(
             *(services.authorizer.admin_permissions(principal.person, Key(name, "")) for name in names)

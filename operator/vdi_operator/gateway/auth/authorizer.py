@@ -89,13 +89,20 @@ class Authorizer:
         where = f'in namespace "{key.namespace}"'
         name = "" if verb == "create" else key.name
         if not await self._review(person, Permission(verb, SESSIONS, key.namespace, name)):
+            action = "change" if verb == "patch" else verb
             raise HttpError(
-                403, f"You cannot {verb} vdisessions {where}. Ask for the role vdi-operator-user."
+                403,
+                f"You cannot {action} desktops {where}. Ask an administrator for the role vdi-operator-user.",
             )
         if owner != person.name and not await self._review(person, Permission("manage", SESSIONS, *key)):
-            raise HttpError(403, f'Someone else\'s desktop needs the verb "manage" on vdisessions {where}.')
+            raise HttpError(
+                403, f'This desktop is someone else\'s, and you lack the permission "manage" {where}.'
+            )
         if starts and not await self._review(person, Permission("use", TEMPLATES, key.namespace, starts)):
-            raise HttpError(403, f'You lack the verb "use" on template "{starts}" {where}. Pick another.')
+            raise HttpError(
+                403,
+                f'You lack the permission "use" for the template "{starts}" {where}. Pick another, or ask an administrator.',
+            )
 
     async def is_allowed(self, person: Person, permission: Permission) -> bool:
         """Answers from the cache for CACHE_SECONDS, and for longer while the API server is unreachable."""
