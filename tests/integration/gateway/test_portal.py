@@ -219,4 +219,4 @@ def test_a_person_hibernates_a_desktop_and_is_told_if_it_comes_back_cold(
     press(row, "Start")
     expect(row.locator(".badge")).to_have_text("Running")
     report(session, "start", reason="RestoreFailed", fault=MARKUP)
-    expect(row).to_contain_text("not its programs")
+    expect(row).to_contain_text("without the programs that were open")

@@ -396,12 +396,12 @@ def test_signing_out_empties_the_other_tabs_and_a_new_sign_in_keeps_the_overview
     # A tab in the background does not poll, so only the message from the first tab can empty it.
     other.add_init_script("Object.defineProperty(document, 'hidden', {value: true})")
     other.goto("/#overview")
-    expect(other.locator("#all")).to_contain_text(alice)
+    expect(other.locator("#all")).to_contain_text(f"{desktops.kube.namespace}/alice")
 
     with page.expect_request("**/auth/logout"):
         press(page, "Sign out")
     expect(other.get_by_role("link", name="Sign in")).to_be_visible()
-    assert alice not in other.content()
+    assert desktops.kube.namespace not in other.content()
 
     other.get_by_role("link", name="Sign in").click()
     log_in(other, alice)
