@@ -101,7 +101,8 @@ class Authorizer:
         if starts and not await self._review(person, Permission("use", TEMPLATES, key.namespace, starts)):
             raise HttpError(
                 403,
-                f'You lack the permission "use" for the template "{starts}" {where}. Pick another, or ask an administrator.',
+                f'You lack the permission "use" for the template "{starts}" {where}.'
+                " Pick another, or ask an administrator.",
             )
 
     async def is_allowed(self, person: Person, permission: Permission) -> bool:
