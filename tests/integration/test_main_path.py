@@ -2,15 +2,18 @@
 
 The other modules cover each step's details, mostly without real Pods. These two tests show that the parts
 work together: the chart's operator and gateway, the identity provider, the desktop image and a browser.
+The portal's test runs in Chromium and in Firefox. Only Chromium's run is part of `make test`.
 """
 
+import contextlib
 import json
 import subprocess
 
 import pytest
-from playwright.sync_api import expect
 
-from vdi_testkit.clients.browser import Pages, chromium, log_in
+from vdi_testkit.clients.browser import Pages, chromium
+from vdi_testkit.clients.firefox import firefox
+from vdi_testkit.clients.tabs import PlaywrightTab, SeleniumTab
 from vdi_testkit.clusters import Feature
 from vdi_testkit.kube import name_of, uid
 from vdi_testkit.kubectl import Kubectl
@@ -19,57 +22,70 @@ from vdi_testkit.vdi import install
 from vdi_testkit.vdi.sessions import Session
 from vdi_testkit.waiting import eventually
 
-pytestmark = [pytest.mark.main_path, pytest.mark.needs(Feature.REAL_PODS, Feature.DISPOSABLE)]
+pytestmark = pytest.mark.needs(Feature.REAL_PODS, Feature.DISPOSABLE)
 
 # The minimal desktop is one terminal. This command changes its background, which a viewer then shows.
 TURN_ORANGE = r"printf '\e]11;#ff8000\a'"
 WRITE_NOTE = f"echo milk >note && {TURN_ORANGE}\n"
 FIND_NOTE = f"grep milk note && {TURN_ORANGE}\n"
 
-
-@pytest.fixture(scope="module")
-def browser(provider):
-    with chromium(provider.chromium_flags) as browser:
-        yield browser
+SCREEN = "//*[@id='screen']//canvas[//*[@id='curtain'][@hidden]]"
+CENTRE_COLOUR = """() => {
+  const canvas = document.querySelector("#screen canvas");
+  return [...canvas.getContext("2d").getImageData(canvas.width / 2, canvas.height / 2, 1, 1).data];
+}"""
 
 
 @pytest.fixture
-def pages(browser, gateway):
-    pages = Pages(browser, gateway.url)
-    yield pages
-    pages.close()
+def open_in_chromium(provider, gateway):
+    """Opens a tab that shares no cookies with earlier ones."""
+    with (
+        chromium(provider.chromium_flags) as browser,
+        contextlib.closing(Pages(browser, gateway.url)) as pages,
+    ):
+        yield lambda: PlaywrightTab(pages.anonymous())
     assert not pages.faults
 
 
-def press(within, label):
-    within.get_by_role("button", name=label, exact=True).click()
+@pytest.fixture
+def open_in_firefox(gateway):
+    """Opens a tab that shares no cookies with earlier ones."""
+    faults = []
+    with contextlib.ExitStack() as browsers:
+        yield lambda: SeleniumTab(browsers.enter_context(firefox(faults)), gateway.url)
+    assert not faults
 
 
-def press_and_confirm(page, label):
-    press(page, label)
-    press(page.get_by_role("dialog"), label)
+def press(tab, label, within=""):
+    tab.click(f"{within}//*[self::button or self::a][normalize-space()='{label}']")
 
 
-def wait_for_screen(page):
-    page.wait_for_url("**/desktops/**")
-    expect(page.locator("#curtain")).to_be_hidden()
-    expect(page.locator("#screen canvas")).to_be_visible()
+def press_and_confirm(tab, label):
+    press(tab, label, within="//*[@id='mine']")
+    press(tab, label, within="//dialog")
 
 
-def wait_for_orange(page):
-    centre = "c => [...c.getContext('2d').getImageData(c.width / 2, c.height / 2, 1, 1).data]"
+def sign_in(tab, user):
+    """Sign in from the portal. This fails if the identity provider does not ask who is there."""
+    press(tab, "Sign in")
+    tab.fill("//input[@name='login']", user)
+    tab.click("//button[@type='submit']")
+    tab.wait_for(f"//*[@id='user'][.='{user}']")
+
+
+def wait_for_orange(tab):
     eventually(
-        lambda: page.locator("#screen canvas").evaluate(centre),
+        lambda: tab.evaluate(CENTRE_COLOUR),
         lambda colour: colour == pytest.approx([0xFF, 0x80, 0x00, 0xFF], abs=8),
         what="the terminal to turn orange",
     )
 
 
-def run_in_terminal(page, command):
+def run_in_terminal(tab, command):
     """Type a command that turns the terminal orange if it succeeds, and wait for that."""
-    wait_for_screen(page)
-    page.keyboard.type(command)
-    wait_for_orange(page)
+    tab.wait_for(SCREEN)
+    tab.type(command)
+    wait_for_orange(tab)
 
 
 def read_note(cluster, session):
@@ -87,51 +103,61 @@ def assert_only_the_home_is_left(session, home):
     assert "deletionTimestamp" not in kept["metadata"]
 
 
-def test_a_person_signs_in_starts_types_shares_suspends_resumes_and_deletes_in_the_portal(
-    pages, gateway, desktops, allow, cluster, kube, namespace
+@pytest.mark.parametrize("browser", [pytest.param("chromium", marks=pytest.mark.main_path), "firefox"])
+def test_a_person_signs_in_starts_types_shares_suspends_resumes_signs_out_and_deletes_in_the_portal(
+    browser, request, gateway, desktops, allow, cluster, kube, namespace
 ):
+    open_tab = request.getfixturevalue(f"open_in_{browser}")
     alice, bob = (f"{name}-{namespace}@example.com" for name in ("alice", "bob"))
     allow(alice)
     desktops.template(displayName="Terminal")
 
-    page = pages.anonymous()
-    page.goto("/")
-    page.get_by_role("link", name="Sign in").click()
-    log_in(page, alice)
-    press(page.locator(".template", has_text="Terminal"), "Start")
-    run_in_terminal(page, WRITE_NOTE)
-    session = Session(kube.within(gateway.namespace), page.url.rpartition("/")[2])
+    tab = open_tab()
+    tab.goto("/")
+    sign_in(tab, alice)
+    press(tab, "Start", within="//*[@id='templates']/li[contains(., 'Terminal')]")
+    run_in_terminal(tab, WRITE_NOTE)
+    session = Session(kube.within(gateway.namespace), tab.url.rpartition("/")[2])
     assert read_note(cluster, session) == "milk\n"
     home = session.claim()
 
-    page.goto("/")
-    press(page, "Share")
-    page.get_by_label("Name", exact=True).fill(bob)
-    press(page.get_by_role("dialog"), "Share")
-    guest = pages.signed_in(bob)
-    guest.locator("#shared .desktop").get_by_role("link").click()
-    wait_for_screen(guest)
+    tab.goto("/")
+    press(tab, "Share")
+    tab.fill("//dialog//input[@name='whom']", bob)
+    press(tab, "Share", within="//dialog")
+    guest = open_tab()
+    guest.goto("/")
+    sign_in(guest, bob)
+    press(guest, "Open", within="//*[@id='shared']")
+    guest.wait_for(SCREEN)
     wait_for_orange(guest)
-    expect(guest.get_by_text("View only")).to_be_visible()
-    guest.close()
+    guest.wait_for("//*[@id='view-only']")
+    guest.goto("about:blank")
 
-    page.goto("/")
-    press_and_confirm(page, "Suspend")
-    expect(page.locator("#mine .badge")).to_have_text("Suspended")
+    tab.goto("/")
+    press_and_confirm(tab, "Suspend")
+    tab.wait_for("//*[@id='mine']//*[text()='Suspended']")
     assert not session.children("Pod")
 
-    page.get_by_role("link", name="Open").click()
-    run_in_terminal(page, FIND_NOTE)
+    press(tab, "Open")
+    run_in_terminal(tab, FIND_NOTE)
 
-    page.goto("/")
-    press_and_confirm(page, "Delete")
-    expect(page.get_by_text("You have no desktop yet.")).to_be_visible()
+    portal = tab.new_tab()
+    portal.goto("/")
+    press(portal, "Sign out")
+    portal.wait_for("//a[@id='sign-in']")
+    tab.wait_for("//h1[contains(., 'signed')][not(//*[@id='screen']//canvas)]")
+    sign_in(portal, alice)
+
+    press_and_confirm(portal, "Delete")
+    portal.wait_for("//*[text()='You have no desktop yet.']")
     eventually(lambda: not session.kube.find("VDISession", session.name), what="the session to go")
     assert_only_the_home_is_left(session, home)
 
 
+@pytest.mark.main_path
 def test_a_person_starts_types_shares_suspends_resumes_and_deletes_with_the_cli(
-    pages, gateway, desktops, allow, cluster, kube, namespace, tmp_path
+    open_in_chromium, gateway, desktops, allow, cluster, kube, namespace, tmp_path
 ):
     kube.create("ServiceAccount", "alice")
     allow(f"system:serviceaccount:{namespace}:alice", namespace=namespace)
@@ -144,10 +170,10 @@ def test_a_person_starts_types_shares_suspends_resumes_and_deletes_with_the_cli(
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
 
-    page = pages.anonymous()
-    page.goto(vdi("start", template, "--no-browser"))
-    run_in_terminal(page, WRITE_NOTE)
-    page.close()
+    tab = open_in_chromium()
+    tab.goto(vdi("start", template, "--no-browser"))
+    run_in_terminal(tab, WRITE_NOTE)
+    tab.goto("about:blank")
     [listed] = json.loads(vdi("list", "-o", "json"))["items"]
     assert listed["status"]["phase"] == "Running"
     session = Session(kube, name_of(listed))
@@ -164,9 +190,9 @@ def test_a_person_starts_types_shares_suspends_resumes_and_deletes_with_the_cli(
 
     vdi("resume", template)
     assert session.status()["phase"] == "Running"
-    page = pages.anonymous()
-    page.goto(vdi("connect", template, "--no-browser"))
-    run_in_terminal(page, FIND_NOTE)
+    tab = open_in_chromium()
+    tab.goto(vdi("connect", template, "--no-browser"))
+    run_in_terminal(tab, FIND_NOTE)
 
     assert f'"{name_of(home)}" is kept' in vdi("delete", template)
     assert_only_the_home_is_left(session, home)

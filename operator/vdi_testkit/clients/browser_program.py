@@ -1,10 +1,12 @@
-"""Finds a Chromium that Playwright can drive, on machines where the kit cannot install Debian's."""
+"""Finds a Chromium and a Firefox for the tests, also where the kit cannot install Debian's."""
 
 import platform
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
+from vdi_testkit.binaries import CondaPackage
 from vdi_testkit.cache import cache_lock
 from vdi_testkit.system_packages import (
     SystemPackageError,
@@ -23,15 +25,20 @@ _INSTALLED_BROWSERS = (
     "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
     "/Applications/Chromium.app/Contents/MacOS/Chromium",
 )
+_INSTALLED_FIREFOXES = ("firefox", "/Applications/Firefox.app/Contents/MacOS/firefox")
+_FIREFOX = CondaPackage("firefox", "157.0")
 
 
 def system_browser(program: str) -> Path | None:
     """`program`, which is installed first if this is Debian and we may, or else any Chrome or Chromium."""
-    # Ubuntu's package of the same name only installs the snap.
-    if _is_debian() and not installation_blocker({program: program}):
-        ensure_programs({program: program})
-    found = (find_program(name) for name in (program, *_INSTALLED_BROWSERS))
-    return next((path for path in found if path and not _is_snap(path)), None)
+    return _debian_or_installed(program, _INSTALLED_BROWSERS)
+
+
+def firefox_program() -> Path:
+    """Debian's Firefox ESR, which is installed first if we may, or else any Firefox, or else conda-forge's."""
+    installed = _debian_or_installed("firefox-esr", _INSTALLED_FIREFOXES)
+    # conda-forge's `firefox` is a shell script, which geckodriver refuses.
+    return installed or _FIREFOX.program("FirefoxApp/firefox")
 
 
 def download_browser(destination: Path) -> None:
@@ -47,6 +54,14 @@ def download_browser(destination: Path) -> None:
             f"No browser is installed, and Playwright could not download its own. {ADVICE}\n"
             f"{(done.stdout + done.stderr).strip()}"
         )
+
+
+def _debian_or_installed(program: str, alternatives: Sequence[str]) -> Path | None:
+    # Ubuntu's package of the same name only installs the snap.
+    if _is_debian() and not installation_blocker({program: program}):
+        ensure_programs({program: program})
+    found = (find_program(name) for name in (program, *alternatives))
+    return next((path for path in found if path and not _is_snap(path)), None)
 
 
 def _is_debian() -> bool:
