@@ -6,18 +6,21 @@ import secrets
 import socket
 import struct
 import threading
+import zlib
 from typing import Self
 
 from vdi_testkit.clients import rfb
 from vdi_testkit.clients.vnc import challenge_response
 from vdi_testkit.vdi.sessions import Session, desktop_container
+from vdi_testkit.waiting import eventually
 
 NAME = "stand-in"
 SIZE = (1024, 1024)
 PIXEL = b"\x80\x80\x80\0"
 
 _NO_SECURITY, _VNC_AUTHENTICATION = 1, 2
-_FENCE, _RESIZE = 248, 251
+_KEY, _FENCE, _RESIZE = 4, 248, 251
+_EXTENDED_DESKTOP_SIZE = -308
 _HEADER_BYTES = {0: 20, 2: 4, 3: 10, 4: 8, 5: 6, 6: 8, 150: 10, _FENCE: 9, 250: 4, _RESIZE: 8, 255: 12}
 
 
@@ -35,11 +38,46 @@ class Peer:
         self.shares = False
         self.sent_bytes = 0
         self.closed = False
+        self.pixel_requests = 0
+        """How often the client has asked for a single pixel, as the viewer's heartbeat does."""
         self.reading = threading.Event()
         """If a test clears this event, the server stops reading after the next message."""
         self.reading.set()
         self._connection = connection
+        self._sending = threading.Lock()
         self._stream = connection.makefile("rb")
+
+    def typed(self) -> str:
+        """The characters whose keys the client has pressed."""
+        keysyms = [int.from_bytes(message[4:]) for message in self.messages if message[:2] == bytes([_KEY, 1])]
+        return "".join(chr(keysym) for keysym in keysyms if keysym < 0x100)
+
+    def copy(self, text: str) -> None:
+        """Send the client a text, as when someone copies it on the desktop."""
+        self._send(struct.pack("!BxxxI", rfb.SERVER_CUT_TEXT, len(text)) + text.encode("latin-1"))
+
+    def offers(self) -> int:
+        """How often the client has announced a new text on its clipboard."""
+        return len(self._clipboard_messages(rfb.NOTIFY))
+
+    def paste(self) -> str:
+        """Fetch the text that the client has announced, as when someone pastes on the desktop."""
+        earlier = len(self._clipboard_messages(rfb.PROVIDE))
+        self._send(rfb.clipboard(rfb.REQUEST, kind=rfb.SERVER_CUT_TEXT))
+        provided = eventually(lambda: self._clipboard_messages(rfb.PROVIDE)[earlier:], what="the client's text")
+        return zlib.decompressobj().decompress(provided[0][12:])[4:-1].decode()
+
+    def announce_size(self, width: int, height: int, *, requested: bool = False) -> None:
+        """Tell the client the screen's size, and so that it may ask for another. `requested` answers its request."""
+        header = struct.pack("!BxHHHHHi", 0, 1, requested, 0, width, height, _EXTENDED_DESKTOP_SIZE)
+        self._send(header + struct.pack("!BxxxIHHHHI", 1, 0, 0, 0, width, height, 0))
+
+    def requested_sizes(self) -> list[tuple[int, int]]:
+        return [struct.unpack("!HH", message[2:6]) for message in self.messages if message[0] == _RESIZE]
+
+    def _clipboard_messages(self, action: int) -> list[bytes]:
+        texts = [message for message in self.messages if message[0] == rfb.CUT_TEXT]
+        return [message for message in texts if message[8:12] == (action | 1).to_bytes(4)]
 
     def hang_up(self) -> None:
         self.reading.set()
@@ -82,13 +120,15 @@ class Peer:
                     width, height = struct.unpack("!HH", message[6:])
                     updates[message] = b"\0\0\0\1" + message[2:] + bytes(4) + PIXEL * (width * height)
                 self._send(updates[message])
+                self.pixel_requests += message == rfb.update_request()
             if message[0] == rfb.SET_ENCODINGS and struct.pack("!i", rfb.EXTENDED_CLIPBOARD) in message:
                 self._send(rfb.capabilities(rfb.SERVER_CUT_TEXT))
         self.messages.append(message)
 
     def _send(self, data: bytes) -> None:
-        self._connection.sendall(data)
-        self.sent_bytes += len(data)
+        with self._sending:
+            self._connection.sendall(data)
+            self.sent_bytes += len(data)
 
     def _read(self, count: int) -> bytes:
         if len(data := self._stream.read(count)) < count:

@@ -1,22 +1,46 @@
 // One connection to a VNC desktop, and the toolbar over it.
 
 import RFB from "/novnc/core/rfb.js";
-import { pathOf } from "./api.js";
-import { attachClipboard, detachClipboard } from "./clipboard.js";
+import { attachClipboard, detachClipboard, setConnected } from "./clipboard.js";
 import { byId, icon } from "./dom.js";
+import { startHeartbeat } from "./heartbeat.js";
 import { attachKeyboard, showKeyboard } from "./keyboard.js";
+import { openSocket, watchLive } from "./live.js";
+import { reportDroppedKeys, showAnnouncement } from "./notices.js";
+import { showPeople } from "./people.js";
+import { showWarning } from "./warning.js";
 
-const CONNECT_MS = 15_000;
+const PANELS = ["clipboard", "keys", "people"];
 
-let rfb;
+let rfb, ownersWindows = [];
 
-/** Resolves when the connection has ended, with the reason that the gateway gave, if any. */
-export function connect(session, onConnected) {
-  const socket = new WebSocket(`${location.origin.replace("http", "ws")}/api/v1${pathOf(session)}/vnc`);
+/**
+ * Resolves when the connection has ended: with the reason that the gateway gave, with "Silent" if nothing answered
+ * in time, or with the reason of `signal`.
+ */
+export function connect(session, { timeout, signal, onConnected }) {
+  const socket = openSocket(session, "vnc");
   const controls = session.access === "Control";
-  const deadline = setTimeout(() => socket.close(), CONNECT_MS);
-  let ending;
-  socket.addEventListener("close", (event) => (ending = event.reason)); // noVNC does not pass it on.
+  let resolve, ended, stopHeartbeat, stopWatching;
+  const deadline = setTimeout(() => end("Silent"), timeout);
+
+  /** This does not wait for the close handshake, which a dead socket never completes. */
+  function end(reason) {
+    if (ended) return;
+    ended = true;
+    clearTimeout(deadline);
+    if (stopHeartbeat?.()) reportDroppedKeys();
+    stopWatching?.();
+    showWarning(null);
+    detachClipboard();
+    showPanel(null);
+    rfb.disconnect();
+    byId("controls").hidden = true;
+    resolve(reason);
+  }
+
+  signal.addEventListener("abort", () => end(signal.reason));
+  socket.addEventListener("close", (event) => end(event.reason)); // noVNC does not pass the reason on.
   rfb = Object.assign(new RFB(byId("screen"), socket), {
     viewOnly: !controls,
     scaleViewport: true,
@@ -24,28 +48,48 @@ export function connect(session, onConnected) {
     resizeSession: session.role === "Owner",
     background: "#11141d",
   });
+  rfb.addEventListener("disconnect", () => end(""));
   rfb.addEventListener("connect", () => {
     clearTimeout(deadline);
-    byId("name").textContent = session.role === "Owner" ? session.displayName : session.user;
+    stopHeartbeat = startHeartbeat(socket, () => end("Silent"));
+    byId("name").textContent = session.role === "Owner" ? session.title : `${session.title} · ${session.user}`;
     byId("view-only").hidden = controls;
     byId("show-keys").hidden = !controls;
     byId("show-clipboard").hidden = !session.pasteIn && !session.copyOut;
     byId("controls").hidden = false;
     attachClipboard(rfb, socket, session);
     attachKeyboard(rfb);
+    stopWatching = watchLive(
+      session,
+      ({ comingStop, connected, announcement }) => {
+        showWarning(comingStop, session);
+        showAnnouncement(announcement);
+        followConnected(connected);
+      },
+      (reason) => (reason === "SignedOut" ? end(reason) : followConnected(null)),
+    );
     onConnected();
     rfb.focus();
   });
-  return new Promise((resolve) => rfb.addEventListener("disconnect", () => {
-    detachClipboard();
-    showPanel(null);
-    byId("controls").hidden = true;
-    resolve(ending);
-  }));
+  return new Promise((settle) => (resolve = settle));
+}
+
+function followConnected(connected) {
+  showPeople(connected);
+  setConnected(connected);
+  if (!connected) return;
+  const before = ownersWindows;
+  ownersWindows = connected.filter(({ role }) => role === "Owner").map(({ id }) => id);
+  if (before.some((id) => !ownersWindows.includes(id))) fitDesktop();
+}
+
+/** noVNC asks for the window's size whenever `resizeSession` is set. */
+function fitDesktop() {
+  if (rfb?.resizeSession && !byId("controls").hidden && !document.hidden) rfb.resizeSession = true;
 }
 
 function showPanel(shown) {
-  for (const panel of ["clipboard", "keys"]) {
+  for (const panel of PANELS) {
     byId(panel).hidden = panel !== shown;
     byId(`show-${panel}`).ariaExpanded = panel === shown;
   }
@@ -53,39 +97,59 @@ function showPanel(shown) {
   if (shown === "clipboard") byId("clipboard-text").focus();
 }
 
+function togglePanel(panel) {
+  const opens = byId(panel).hidden;
+  showPanel(opens ? panel : null);
+  if (!opens) focusDesktop();
+}
+
 function showToolbar(shown) {
   byId("toolbar").hidden = !shown;
   byId("handle").ariaExpanded = shown;
-  if (!shown && !byId("clipboard").hidden) showPanel(null);
+  if (!shown && byId("keys").hidden) showPanel(null);
+}
+
+function focusDesktop() {
+  if (byId("controls").hidden) return;
+  if (byId("keys").hidden) rfb.focus();
+  else showKeyboard(true);
 }
 
 function backToDesktop() {
   showToolbar(false);
-  if (byId("keys").hidden) rfb.focus();
-  else showKeyboard(true);
+  focusDesktop();
 }
 
 async function toggleFullScreen() {
   if (document.fullscreenElement) return document.exitFullscreen();
   await document.documentElement.requestFullscreen();
-  backToDesktop();
   // Where the browser allows it, Escape and Alt+Tab then go to the desktop.
   await navigator.keyboard?.lock?.().catch(() => {});
 }
 
 const ICONS = { leave: "back", "show-clipboard": "clipboard", "show-keys": "keyboard", "full-screen": "expand", handle: "down" };
 for (const [id, name] of Object.entries(ICONS)) byId(id).prepend(icon(name));
-for (const panel of ["clipboard", "keys"]) {
-  byId(`show-${panel}`).onclick = () => showPanel(byId(panel).hidden ? panel : null);
-}
+for (const panel of PANELS) byId(`show-${panel}`).onclick = () => togglePanel(panel);
 byId("handle").onclick = () => (byId("toolbar").hidden ? showToolbar(true) : backToDesktop());
 byId("controls").addEventListener("keydown", (event) => event.key === "Escape" && backToDesktop());
 Object.assign(byId("full-screen"), { hidden: !document.fullscreenEnabled, onclick: toggleFullScreen });
-document.onfullscreenchange = () => (byId("full-screen").ariaPressed = Boolean(document.fullscreenElement));
+document.onfullscreenchange = () => {
+  byId("full-screen").ariaPressed = Boolean(document.fullscreenElement);
+  backToDesktop();
+};
+byId("notices").addEventListener("click", focusDesktop);
+byId("bar").onmousedown = (event) => event.preventDefault(); // The keyboard stays with the desktop.
+document.addEventListener("visibilitychange", fitDesktop);
+// noVNC overlooks a change of the window's size if an answer to the heartbeat arrives in the same frame.
+new ResizeObserver(() => {
+  fitDesktop();
+  if (rfb && !byId("controls").hidden) rfb.scaleViewport = true;
+}).observe(byId("screen"));
 
 // noVNC stops the events that it handles, so these listen on their way down.
 byId("screen").addEventListener("pointerdown", () => showToolbar(false), true);
 byId("screen").addEventListener("keydown", () => showToolbar(false), true);
+byId("typing").addEventListener("keydown", () => byId("keys").hidden && showToolbar(false), true);
 addEventListener("keydown", (event) => {
   if (!(event.ctrlKey && event.altKey && event.shiftKey && event.code === "KeyM")) return;
   event.preventDefault();

@@ -1,13 +1,14 @@
 // Follows one session: starts it if a person asked for that, waits for it, shows it, and reconnects.
 
-import { ApiError, api, inCharge, isCheckpointing, isExpired, isStopped, isStopping, pathOf, signInPath } from "./api.js";
+import { ApiError, api, inCharge, isCheckpointing, isExpired, isStopped, pathOf, signInPath } from "./api.js";
 import { deliberate, navigationType } from "./arrival.js";
-import { byId, dismiss, notify, setText } from "./dom.js";
-import { STOPPED, WAITS_FOR_A_SEAT } from "./stops.js";
-import { watchForWarnings } from "./warning.js";
+import { show, showFinal, showWaiting } from "./curtain.js";
+import { byId, dismiss, notify } from "./dom.js";
+import { forgetRun, setReconnecting, showAnnouncement } from "./notices.js";
 
 const POLL_MS = 200, IDLE_POLL_MS = 3000, LONGEST_RETRY_MS = 5000, STEADY_MS = 5000;
 const POLLS_TO_SETTLE = 15, QUICK_POLLS = 50;
+const CONNECT_MS = 15_000, QUICK_CONNECT_MS = 3000, ANNOUNCEMENT_MS = 2500;
 
 // The reasons in the gateway's close frames. What follows from each shows in the session that is read next.
 const ENDINGS = {
@@ -15,6 +16,7 @@ const ENDINGS = {
   AccessChanged: "Your access has changed.",
   GatewayStopping: "The gateway is restarting. Your desktop keeps running.",
   ClusterUnreachable: "The gateway has lost touch with the cluster, and cannot confirm your access.",
+  Silent: "The desktop does not answer. Has your network changed?",
   TooLarge: "A message to the desktop was too large.",
   ProtocolError: "The gateway did not understand a message from this browser.",
 };
@@ -26,18 +28,12 @@ const path = pathOf({ namespace, name });
 let ticket = new URLSearchParams(location.hash.slice(1)).get("ticket");
 history.replaceState(history.state, "", location.pathname);
 
-let info, mayStart = deliberate, everRead = false, everConnected = false;
-let failures = 0, unsettledPolls = 0, interrupt = () => {};
+const account = new BroadcastChannel("vdi-account"), installation = document.title;
 
-function show(headline, detail, { busy = false, action } = {}) {
-  setText(byId("headline"), headline);
-  setText(byId("detail"), detail ?? "");
-  byId("spinner").hidden = !busy;
-  byId("logo").hidden = busy;
-  setText(byId("action"), action?.label ?? "");
-  Object.assign(byId("action"), { hidden: !action, onclick: action?.run });
-  byId("curtain").hidden = false;
-}
+let info, lastRead, mayStart = deliberate, everConnected = false, signedOut = false;
+let failures = 0, unsettledPolls = 0, interrupt = () => {};
+let connection, announcementReadAt = -Infinity;
+let directAttempts = null; // A number while the viewer reconnects without reading the session first.
 
 const pause = (milliseconds) => new Promise((resolve) => {
   interrupt = resolve;
@@ -68,43 +64,58 @@ async function redeem() {
   ticket = null;
 }
 
-function showRefusal(error) {
-  const signIn = () => location.replace(signInPath(location.pathname));
-  const action = info?.signIn && { label: "Sign in", run: signIn };
-  if (error.ofTicket && error.status === 409) {
-    const run = () => api("POST", "/sign-out").then(follow, showRefusal);
-    return show("This link is someone else's", error.message, { action: { label: "Sign out and open it", run } });
-  }
-  if (error.ofTicket) return show("This link no longer works", error.message, { action });
-  if (error.status !== 401) return show("This desktop cannot be opened", error.message);
-  if (action && deliberate && !everRead) return signIn();
-  show("You are not signed in", action ? error.message : 'Get a new link with "kubectl vdi connect".', { action });
+const signIn = () => location.replace(signInPath(location.pathname));
+
+/** Leaves nothing of the desktop on the page, for whoever uses this browser next. */
+function showSignedOut() {
+  signedOut = true;
+  connection?.abort("SignedOut");
+  byId("overlay").hidden = true;
+  byId("clipboard-text").value = "";
+  document.title = installation;
+  showFinal("You have signed out", null, { action: info?.signIn && { label: "Sign in", run: signIn } });
 }
 
-function showWaiting(session) {
-  const title = session.displayName;
-  if (session.reason === "Deleting") return show(`${title} is being deleted`, null, { busy: true });
-  if (session.stalled && !isStopped(session)) return show(`${title} cannot start`, session.message);
-  if (isCheckpointing(session)) return show(`${title} is hibernating`, session.message, { busy: true });
-  if (isStopping(session)) return show(`${title} is stopping`, session.message, { busy: true });
-  if (session.reason === "UserLimitReached") return show(`${title} is waiting`, WAITS_FOR_A_SEAT, { busy: true });
-  if (!session.settled || !isStopped(session)) {
-    const explained = session.reason && !isStopped(session) && session.phase !== "Running";
-    return show(`Starting ${title}`, explained ? session.message : null, { busy: true });
+/** This skips the provider's logout, because the ticket would not outlast leaving the page. */
+async function signOutAndRedeem() {
+  try {
+    await api("POST", "/sign-out");
+  } catch (error) {
+    if (error.status !== 503) return showRefusal(error);
+    notify("sign-out", error.message, { label: "Finish signing out", run: () => location.assign("/auth/logout") });
   }
-  const hibernated = session.phase === "Hibernated";
-  const headline = `${title} ${STOPPED[session.reason] ?? (hibernated ? "is hibernated" : "is suspended")}`;
-  if (isExpired(session)) return show(headline, session.message);
-  if (!inCharge(session)) return show(headline, `It appears here when ${session.user} starts it.`);
-  const kept = hibernated ? "Its open windows and its files are kept." : "The files in its home are kept.";
-  const detail = session.home === "Temporary" ? null : kept;
-  const explained = session.stalled || !(session.reason in STOPPED || session.reason === "Requested");
-  show(headline, explained ? session.message : detail, { action: { label: "Start", run: start } });
+  account.postMessage("signed-out");
+  follow();
+}
+
+function showRefusal(error) {
+  forgetRun();
+  const action = info?.signIn && { label: "Sign in", run: signIn };
+  if (error.ofTicket && error.status === 409) {
+    const action = { label: "Sign out and open it", run: signOutAndRedeem };
+    return show("This link is someone else's", error.message, { action });
+  }
+  if (error.ofTicket) return show("This link no longer works", error.message, { action });
+  if (error.status === 404 && lastRead?.reason === "Deleting") return show(`${lastRead.title} has been deleted`);
+  if (error.status === 404 && lastRead?.role === "Guest") {
+    return show("The share has ended", `${lastRead.user} no longer shares ${lastRead.title} with you.`);
+  }
+  if (error.status !== 401) return show("This desktop cannot be opened", error.message);
+  if (action && deliberate && !lastRead) return signIn();
+  show("You are not signed in", action ? error.message : "Get a new link the way you got this one.", { action });
+}
+
+/** Only a running desktop has a websocket that pushes the announcement. */
+function readAnnouncement() {
+  if (performance.now() - announcementReadAt < ANNOUNCEMENT_MS) return;
+  announcementReadAt = performance.now();
+  api("GET", "/announcement").then(({ message }) => showAnnouncement(message), () => {});
 }
 
 /** The token goes in a form's body, so that it is in no address and no log. */
 async function enter({ uid }) {
   const { url, token } = await api("POST", `${path}/entry`);
+  if (signedOut) return;
   // A browser carries the fragment of a deep link, which the portal has kept, through the redirects that follow.
   const fragment = sessionStorage.getItem(`fragment ${uid}`) ?? "";
   sessionStorage.removeItem(`fragment ${uid}`);
@@ -123,11 +134,11 @@ function isBouncing() {
 
 async function openHttp(session) {
   const action = { label: "Open", run: () => enter(session).catch((error) => notify("refusal", error.message)) };
-  const ready = (detail) => show(`${session.displayName} is running`, detail, { action });
+  const ready = (detail) => show(`${session.title} is running`, detail, { action });
   addEventListener("pageshow", (event) => event.persisted && ready());
   if (navigationType === "back_forward") return ready(); // Or the Back button would never get past this page.
   if (isBouncing()) return ready("It keeps sending you back. Does this browser accept its cookies?");
-  show(`Opening ${session.displayName}`, null, { busy: true });
+  show(`Opening ${session.title}`, null, { busy: true });
   try {
     await enter(session);
   } catch (error) {
@@ -145,29 +156,50 @@ async function openVnc(session) {
     const action = { label: "Reload", run: () => location.reload() };
     return show("This desktop cannot be shown", "The viewer could not be loaded.", { action });
   }
-  let connectedAt, stopWatching;
-  const ending = await screen.connect(session, () => {
+  if (signedOut) return;
+  let connectedAt;
+  const direct = directAttempts !== null, attempt = (connection = new AbortController());
+  // Short attempts notice soon that the network is back, and each third one has time for a slow network.
+  const timeout = direct && ++directAttempts % 3 ? QUICK_CONNECT_MS : CONNECT_MS;
+  const onConnected = () => {
     connectedAt = Date.now();
     byId("curtain").hidden = true;
+    setReconnecting(false);
+    dismiss("refusal");
     if (session.lostPrograms && !everConnected) notify("cold-start", session.lostPrograms);
     everConnected = true;
-    stopWatching = watchForWarnings(session);
-  });
-  stopWatching?.();
+    if (direct) endIfAccessChanged(session, attempt);
+  };
+  const ending = await screen.connect(session, { timeout, signal: attempt.signal, onConnected });
+  if (ending === "SignedOut") return showSignedOut();
+  // When the network changes, a request can hang on one of the browser's idle connections. A websocket gets a new one.
+  const networkFailed = ending === "Silent" || (connectedAt && !ending);
+  directAttempts = networkFailed ? (connectedAt ? 0 : directAttempts ?? 0) : null;
+  setReconnecting(everConnected && session.access === "Control");
   // A desktop that drops each connection at once is tried about once a second.
   if (connectedAt) failures = Date.now() - connectedAt > STEADY_MS ? 0 : 2;
-  const lost = connectedAt ? "The connection was lost." : await whyRefused();
-  show("Reconnecting", ENDINGS[ending] ?? lost, { busy: true });
-  return backOff();
+  const lost = ENDINGS[ending] ?? (connectedAt || direct ? "The connection was lost." : await whyRefused());
+  show("Reconnecting", lost, { busy: true });
+  return ending === "Silent" ? 0 : backOff();
+}
+
+/** The gateway enforces the current access in any case, but the toolbar must show it too. */
+async function endIfAccessChanged(session, attempt) {
+  const current = await api("GET", path).catch(() => session);
+  const changed = ["uid", "role", "access", "pasteIn", "copyOut"].some((field) => current[field] !== session[field]);
+  if (changed) attempt.abort("AccessChanged");
 }
 
 /** Returns the milliseconds until the next step, or nothing if there is none. */
 async function step() {
+  if (directAttempts !== null) return openVnc(lastRead);
   info ??= await api("GET", "/info");
   if (ticket) await redeem();
   const session = await api("GET", path), vnc = session.protocol === "VNC";
-  everRead = true;
-  document.title = `${session.displayName} · ${session.name}`;
+  if (signedOut) return;
+  if (session.phase !== lastRead?.phase) dismiss("refusal");
+  lastRead = session;
+  document.title = `${session.title} · ${installation}`;
   if (!session.access) return show("This desktop cannot be opened", "An HTTP desktop cannot be made view-only.");
   if (vnc && info.viewerProblem) return show("This desktop cannot be shown", info.viewerProblem);
 
@@ -180,15 +212,18 @@ async function step() {
   const opens = session.settled || (unsettledPolls > POLLS_TO_SETTLE && !isCheckpointing(session));
   if (running && opens) return vnc ? openVnc(session) : openHttp(session);
   failures = 0;
-  showWaiting(session);
+  if (!running) forgetRun();
+  showWaiting(session, start);
+  readAnnouncement();
   if (session.settled) return IDLE_POLL_MS;
   return unsettledPolls > QUICK_POLLS ? 5 * POLL_MS : POLL_MS;
 }
 
 async function follow() {
-  for (;;) {
+  while (!signedOut) {
     const wait = await step().catch((error) => {
       if (!(error instanceof ApiError)) throw error;
+      if (signedOut) return;
       if (!error.passing && (error.status !== 409 || error.ofTicket)) return showRefusal(error);
       mayStart &&= !document.hidden;
       show("Reconnecting", error.message, { busy: true });
@@ -199,6 +234,7 @@ async function follow() {
   }
 }
 
+account.onmessage = ({ data }) => data === "signed-out" && showSignedOut();
 addEventListener("online", () => interrupt());
 document.addEventListener("visibilitychange", () => document.hidden || interrupt());
 // A new link for the desktop that is open changes only the fragment, which loads nothing.
