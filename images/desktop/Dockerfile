@@ -9,6 +9,10 @@ RUN apt-get update \
       tigervnc-tools tini tzdata x11-utils xclip \
  && apt-get clean && rm -rf /var/lib/apt/lists/* \
  && useradd --uid 1000 --create-home --shell /bin/bash user
+# TigerVNC types a character that the keymap lacks by giving it a spare keycode. When those run out it reuses one,
+# and a program that has not caught up reads the wrong character. Only 19 are spare, so the media keys give up
+# theirs, and get one on demand too. Back, Forward and Reload stay: programs may know them by their keycodes.
+RUN sed -i -E '/^xkb_symbols "evdev"/,/^};/ { /<I(166|167|181)>/! { /key +<I[0-9]+>/d } }' /usr/share/X11/xkb/symbols/inet
 
 # COPY keeps the checkout's modes, and gives them to folders such as /usr too. After a checkout under umask 027,
 # only root could run anything. So each target's files pass through a stage that resets their modes.
@@ -35,7 +39,7 @@ FROM display AS full
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
       thunar xfce4-panel xfce4-session xfce4-settings xfce4-terminal xfce4-whiskermenu-plugin \
-      xfdesktop4 xfwm4 xfce4-appfinder mousepad firefox-esr \
+      xfdesktop4 xfwm4 xfce4-appfinder wmctrl mousepad firefox-esr \
       elementary-xfce-icon-theme greybird-gtk-theme librsvg2-common \
       fonts-inter-variable fonts-liberation fonts-noto-color-emoji fonts-wqy-microhei \
       ca-certificates curl less nano unzip xdg-user-dirs xdg-utils \
