@@ -1,9 +1,11 @@
-// Raises a tablet's own keyboard, and adds the keys that it lacks.
+// Takes all typing for the desktop in a hidden text field, because no input method runs on noVNC's canvas.
+// The Keyboard panel raises a tablet's own keyboard, and adds the keys that it lacks.
 
 import Keyboard from "/novnc/core/input/keyboard.js";
 import KeyTable from "/novnc/core/input/keysym.js";
 import keysyms from "/novnc/core/input/keysymdef.js";
 import { button, byId } from "./dom.js";
+import { KeyQueue } from "./key-queue.js";
 
 const MODIFIERS = { Ctrl: KeyTable.XK_Control_L, Alt: KeyTable.XK_Alt_L, Super: KeyTable.XK_Super_L };
 const KEYS = {
@@ -11,37 +13,58 @@ const KEYS = {
   "←": KeyTable.XK_Left, "↓": KeyTable.XK_Down, "↑": KeyTable.XK_Up, "→": KeyTable.XK_Right,
 };
 const FILLER = " ".repeat(64); // Backspace in an empty field causes no event.
+const INPUT_METHOD_KEY_CODE = 229;
+const COMPOSING_STYLE = "inset: auto auto 56px 12px; width: min(24rem, 90vw); height: 2.5rem; padding: 8px; opacity: 1; resize: none";
 
 const field = byId("typing");
 const held = new Map();
+const queue = new KeyQueue();
 let rfb, typed;
+let panelShown = false;
 
 export function attachKeyboard(connection) {
   rfb = connection;
+  rfb.addEventListener("disconnect", () => {
+    if (rfb !== connection) return;
+    queue.clear();
+    field.blur(); // The field would swallow Tab and Enter.
+  });
 }
 
 export function showKeyboard(shown) {
   if (rfb) rfb.focusOnClick = !shown; // A tap on the desktop would put the keyboard away.
-  if (!shown) return releaseModifiers();
-  field.focus();
+  const focused = document.activeElement === field;
+  if (shown !== panelShown) field.blur(); // A tablet reads inputMode when the field gets the focus.
+  panelShown = shown;
+  if (!shown) releaseModifiers();
+  if (shown || focused) focusField();
+}
+
+function focusField() {
+  field.inputMode = panelShown || !navigator.maxTouchPoints ? "text" : "none";
+  field.focus({ preventScroll: true });
   refill();
 }
 
 function refill() {
-  field.value = typed = FILLER;
-  field.setSelectionRange(FILLER.length, FILLER.length);
+  field.value = typed = panelShown ? FILLER : "";
+  field.setSelectionRange(typed.length, typed.length);
+}
+
+function sendKey(keysym, down) {
+  queue.add(keysym, () => rfb.sendKey(keysym, null, down));
 }
 
 function releaseModifiers() {
   for (const [keysym, key] of held) {
-    rfb.sendKey(keysym, null, false);
+    sendKey(keysym, false);
     key.ariaPressed = false;
   }
   held.clear();
 }
 
 function press(keysym) {
-  rfb.sendKey(keysym, null);
+  sendKey(keysym);
   releaseModifiers();
 }
 
@@ -51,29 +74,55 @@ function modifier(label, keysym) {
     const down = !held.delete(keysym);
     if (down) held.set(keysym, key);
     key.ariaPressed = down;
-    rfb.sendKey(keysym, null, down);
+    sendKey(keysym, down);
   }, "");
   key.ariaPressed = false;
   return key;
 }
 
 // On-screen keyboards and input methods report no keys, only what became of the text.
-field.oninput = (event) => {
+function sendEdit() {
   const before = [...typed], after = [...field.value];
   let same = 0;
   while (same < before.length && before[same] === after[same]) same++;
   for (let count = same; count < before.length; count++) press(KeyTable.XK_BackSpace);
   for (const letter of after.slice(same)) press(letter === "\n" ? KeyTable.XK_Return : keysyms.lookup(letter.codePointAt()));
   typed = field.value;
-  if (!event.isComposing && (!typed || typed.length > 4 * FILLER.length)) refill();
-};
+}
+
+// An on-screen keyboard composes every word, so with the panel shown each step is sent. Otherwise the field shows
+// the unfinished text, and the desktop gets only the commit.
+function readField(composing) {
+  field.style.cssText = composing && !panelShown ? COMPOSING_STYLE : "";
+  if (panelShown || !composing) sendEdit();
+  if (!composing && (!typed || typed.length > 4 * FILLER.length)) refill();
+}
+
+field.oninput = (event) => readField(event.isComposing);
+field.addEventListener("compositionend", () => readField(false));
+
+// A key that an input method takes, such as the Enter that picks a candidate, is not for the desktop.
+// This listener must come before noVNC's.
+field.addEventListener("keydown", (event) => {
+  if (event.isComposing || event.keyCode === INPUT_METHOD_KEY_CODE) event.stopImmediatePropagation();
+  else if (!panelShown) refill(); // Not at each commit: Korean starts its next syllable in the same keystroke.
+});
+// The browser's own Paste command would type the device's clipboard on the desktop.
+field.addEventListener("paste", (event) => panelShown || event.preventDefault());
 
 const realKeys = new Keyboard(field);
-realKeys.onkeyevent = (keysym, code, down) => {
-  rfb.sendKey(keysym, code, down);
+realKeys.onkeyevent = (keysym, code, down, numLock, capsLock) => {
+  // The handler of noVNC's canvas. Unlike sendKey, it keeps the desktop's Caps Lock and Num Lock in step.
+  queue.add(keysym, () => rfb._handleKeyEvent(keysym, code, down, numLock, capsLock));
   if (!down) releaseModifiers();
 };
 realKeys.grab();
+
+// Whatever listens for keys on the screen must hear the field's too.
+byId("screen").append(field);
+byId("screen").addEventListener("focusin", (event) => {
+  if (event.target !== field && rfb && !rfb.viewOnly) focusField();
+});
 
 byId("keys").append(
   ...Object.entries(MODIFIERS).map(([label, keysym]) => modifier(label, keysym)),
