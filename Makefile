@@ -8,7 +8,7 @@ TIERS := $(BIN)/python -m vdi_testkit.vdi.tiers
 # The tests start the product hundreds of times. Without cached bytecode, each start would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-rest test-all coverage test-hibernation test-release smoke soak bench lint venv generate
+.PHONY: help demo test test-rest test-all coverage test-hibernation test-release smoke soak screenshots pictures bench lint venv generate
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-17s %s\n", $$1, $$2}' Makefile
@@ -40,6 +40,13 @@ smoke: $(INSTALLED) ## Run the unit tests and the main path on envtest
 soak: $(INSTALLED) ## Run 40 examples of the state machine. SEED=... repeats an order of events
 	@seed=$(or $(SEED),$$(date +%s)); echo "SEED=$$seed"; SOAK_SEED=$$seed SOAK_EXAMPLES=$(or $(EXAMPLES),40) \
 	  $(BIN)/pytest tests/integration/replicas/test_state_machine.py
+
+screenshots: $(INSTALLED) ## Save every screen at three sizes, light and dark. SCREENSHOTS=... names the folder
+	$(BIN)/pytest tests/integration/screens/screenshots.py $(TEST_FLAGS)
+
+pictures: $(INSTALLED) ## Remake the pictures in docs/. Needs root, or Docker and CLUSTER=kind
+	$(BIN)/pytest tests/integration/screens/pictures.py
+	$(BIN)/pytest tests/integration/screens/pictures.py --cluster=$(or $(CLUSTER),embedded)
 
 bench: $(INSTALLED) ## Measure the operator's cost beside its peers, up to 10,000 sessions
 	$(BIN)/python benchmarks/scale.py $(BENCH_FLAGS)

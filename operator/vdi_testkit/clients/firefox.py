@@ -24,7 +24,6 @@ _NO_BACKGROUND_REQUESTS: dict[str, str | int | bool] = {
     "app.update.disabledForTesting": True,
     "browser.newtab.preload": False,
     "browser.region.network.url": "",
-    "browser.safebrowsing.update.enabled": False,
     "browser.topsites.contile.enabled": False,
     "datareporting.healthreport.uploadEnabled": False,
     "dom.push.connection.enabled": False,

@@ -1,0 +1,368 @@
+"""Every screen, as a function that reaches it on envtest and returns once it shows.
+
+Add a function here for a new page, dialog or notice. The accessibility test and `make screenshots` then cover it.
+"""
+
+from datetime import UTC, datetime, timedelta
+
+from playwright.sync_api import expect
+
+from vdi_testkit.clients import rfb
+from vdi_testkit.clients.browser import log_in
+
+SCREENS = {}
+
+MORNINGS = {"start": "45 8 * * 1-5"}
+TEMPORARY = {"enabled": False}
+STOPS_SOON = {"idleTimeout": "10m", "warningPeriod": "599s"}
+
+
+def screen(reach):
+    SCREENS[reach.__name__] = reach
+    return reach
+
+
+def in_hours(hours):
+    return f"{datetime.now(UTC) + timedelta(hours=hours):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def stuck_desktop(scene):
+    scene.fixture("kubelet").fail_pulls(image := "stand-in.invalid/missing")
+    scene.offer("cad", displayName="CAD workstation", description="For 3D models.", image=image)
+    return scene.start("bridge", "cad", phase="Failed")
+
+
+# The portal
+
+
+@screen
+def portal_signed_out(scene):
+    scene.page.goto("/")
+    scene.shows("Sign in")
+
+
+@screen
+def portal_without_access(scene):
+    scene.sign_in(scene.guest)
+    scene.page.goto("/")
+    scene.shows("There is no template")
+
+
+@screen
+def portal_empty(scene):
+    scene.offer()
+    scene.offer_notebooks()
+    scene.open_portal()
+    scene.shows("JupyterLab")
+
+
+@screen
+def portal_full(scene):
+    scene.announce()
+    scene.desktop().edit(schedule=MORNINGS, sharedWith=[{"user": scene.guest, "access": "View"}])
+    scene.offer_notebooks()
+    scene.start("analysis", "jupyter").suspend()
+    scene.start("scratch", persistence=TEMPORARY)
+    stuck_desktop(scene)
+    scene.keep_home()
+    scene.borrowed_desktop()
+    scene.open_portal()
+    for text in ("upgraded on Friday", "Stuck", "Suspended", "View only", "Start with this home", "Options"):
+        scene.shows(text)
+
+
+@screen
+def portal_stuck_with_detail(scene):
+    stuck_desktop(scene)
+    scene.open_portal()
+    scene.page.get_by_text("Technical detail").click()
+
+
+@screen
+def portal_coming_stop(scene):
+    scene.offer(lifecycle=STOPS_SOON)
+    scene.start(persistence=TEMPORARY).gains("StoppingSoon")
+    scene.open_portal()
+    expect(scene.page.locator(".caution")).to_be_visible()
+
+
+@screen
+def portal_more_buttons(scene):
+    scene.desktop()
+    scene.page.set_viewport_size({"width": 390, "height": 844})
+    scene.open_portal()
+    scene.press("More")
+    scene.shows("Settings")
+
+
+@screen
+def portal_offline(scene):
+    scene.desktop()
+    scene.open_portal()
+    scene.page.context.set_offline(True)
+    scene.shows("may be out of date")
+
+
+@screen
+def overview(scene):
+    scene.offer()
+    scene.borrowed_desktop()
+    scene.desktops.create("carol", template="xfce", state="Suspended").reaches("Suspended")
+    scene.desktops.create("dave", template="missing").reaches("Failed")
+    scene.allow(scene.user, "admin", scene.desktops.kube.namespace)
+    scene.page.goto("/#overview")
+    scene.shows("dave@example.com")
+
+
+# The portal's dialogs
+
+
+@screen
+def options(scene):
+    scene.offer()
+    scene.open_dialog("Options")
+
+
+@screen
+def options_refused(scene):
+    options(scene)
+    scene.fill("CPU", "8")
+    scene.press("Start")
+    scene.shows_refusal()
+
+
+@screen
+def options_with_kept_home(scene):
+    scene.offer()
+    scene.keep_home()
+    scene.open_dialog("Options")
+    scene.fill("Name", "old-project")
+    scene.shows("It gets your kept home")
+
+
+@screen
+def start_with_home(scene):
+    scene.offer()
+    scene.keep_home()
+    scene.open_dialog("Start with this home")
+
+
+@screen
+def start_with_home_refused(scene):
+    start_with_home(scene)
+    scene.fill("Memory", "abc")
+    scene.press("Start")
+    scene.shows_refusal()
+
+
+@screen
+def settings(scene):
+    scene.desktop()
+    scene.open_dialog("Settings")
+
+
+@screen
+def settings_refused(scene):
+    settings(scene)
+    scene.fill("Time zone", "Berlin")
+    scene.press("Save")
+    scene.shows_refusal()
+
+
+@screen
+def settings_offer_restart(scene):
+    settings(scene)
+    scene.fill("Memory", "4GB")
+    scene.press("Save")
+    scene.shows("Restart thesis now?")
+
+
+@screen
+def share(scene):
+    shares = [
+        {"user": scene.guest, "access": "Control", "expiresAt": in_hours(24)},
+        {"group": "supervisors", "access": "View", "expiresAt": in_hours(-1)},
+    ]
+    scene.desktop().edit(sharedWith=shares)
+    scene.open_dialog("Share")
+    scene.shows("supervisors")
+
+
+@screen
+def share_refused(scene):
+    share(scene)
+    scene.fill("Name", scene.guest.title())
+    scene.press("Share")
+    scene.shows_refusal()
+
+
+@screen
+def suspend(scene):
+    scene.desktop()
+    scene.open_dialog("Suspend")
+
+
+@screen
+def restart_with_temporary_home(scene):
+    scene.offer()
+    scene.start(persistence=TEMPORARY)
+    scene.open_dialog("Restart")
+
+
+@screen
+def delete(scene):
+    scene.desktop().edit(schedule=MORNINGS)
+    scene.open_dialog("Delete")
+
+
+@screen
+def delete_refused(scene):
+    session = scene.desktop()
+    scene.open_dialog("Delete")
+    session.delete()
+    scene.press("Delete")
+    scene.shows_refusal()
+
+
+# The error pages
+
+
+@screen
+def error_no_such_page(scene):
+    scene.page.goto("/no-such-page")
+    scene.shows_refusal()
+
+
+@screen
+def error_sign_in_denied(scene):
+    scene.page.goto("/auth/login")
+    log_in(scene.page, "")
+    scene.shows_refusal()
+
+
+@screen
+def error_unknown_host(scene):
+    scene.page.goto(scene.gateway.url.replace("localhost", "no.such.desktop.localhost"))
+    scene.shows_refusal()
+
+
+# The viewer's curtains
+
+
+@screen
+def viewer_starting(scene):
+    scene.fixture("kubelet").stall(image := "stand-in.invalid/slow")
+    scene.offer(image=image)
+    scene.open_viewer(scene.start(phase="Creating"))
+    scene.shows("Starting")
+
+
+@screen
+def viewer_stuck(scene):
+    scene.open_viewer(stuck_desktop(scene))
+    scene.shows("cannot start")
+
+
+@screen
+def viewer_suspended(scene):
+    scene.connect(session := scene.desktop())
+    session.suspend()
+    scene.shows("is suspended")
+
+
+@screen
+def viewer_reconnecting(scene):
+    scene.open_viewer(scene.desktop())  # Nothing listens at the stand-in Pod's address.
+    scene.shows("Reconnecting")
+
+
+@screen
+def viewer_no_such_desktop(scene):
+    scene.sign_in(scene.guest)
+    scene.page.goto("/desktops/desktops/missing")
+    scene.shows("cannot be opened")
+
+
+@screen
+def viewer_spent_link(scene):
+    session = scene.desktop()
+    scene.page.context.clear_cookies()
+    scene.page.goto(f"/desktops/{session.kube.namespace}/{session.name}#ticket={'x' * 43}")
+    scene.shows("no longer works")
+
+
+@screen
+def viewer_share_ended(scene):
+    scene.offer()
+    scene.connect(session := scene.borrowed_desktop())
+    session.edit(sharedWith=[{"user": scene.user, "access": "View", "expiresAt": in_hours(-1)}])
+    scene.shows("ended")
+
+
+@screen
+def viewer_signed_out(scene):
+    scene.connect(scene.desktop())
+    scene.client.post("/api/v1/sign-out")
+    scene.shows("Sign in")
+
+
+# The viewer's toolbar, panels and notices
+
+
+@screen
+def viewer_toolbar(scene):
+    scene.connect(scene.desktop())
+    scene.shows("Clipboard")
+
+
+@screen
+def viewer_toolbar_hidden(scene):
+    viewer_toolbar(scene)
+    scene.page.locator("#screen canvas").click()
+    expect(scene.page.locator("#toolbar")).to_be_hidden()
+
+
+@screen
+def viewer_clipboard(scene):
+    viewer_toolbar(scene)
+    scene.press("Clipboard")
+    scene.shows("Send to desktop")
+
+
+@screen
+def viewer_keyboard(scene):
+    viewer_toolbar(scene)
+    scene.press("Keyboard")
+    scene.press("Ctrl")
+
+
+@screen
+def viewer_view_only(scene):
+    scene.offer()
+    scene.connect(scene.borrowed_desktop())
+    scene.shows("View only")
+
+
+@screen
+def viewer_someone_joined(scene):
+    session = scene.desktop()
+    session.edit(sharedWith=[{"user": scene.guest, "access": "Control"}])
+    scene.connect(session)
+    scene.cleanup.enter_context(rfb.connect(scene.gateway.sign_in(scene.guest), session))
+    scene.shows(scene.guest)
+
+
+@screen
+def viewer_paste_forbidden(scene):
+    scene.connect(scene.desktop(clipboard="FromDesktop"))
+    scene.page.keyboard.press("Control+V")
+    expect(scene.page.locator(".notice", has_text="past")).to_be_visible()
+
+
+@screen
+def viewer_announcement_and_coming_stop(scene):
+    scene.announce()
+    scene.offer(lifecycle=STOPS_SOON)
+    scene.connect(scene.start(persistence=TEMPORARY))
+    scene.shows("upgraded on Friday")
+    scene.shows("Keep working")
