@@ -36,7 +36,8 @@ def _shared_gateway(cluster, cluster_kube, _gateway_url, provider, node_modules,
 @pytest.fixture(scope="module")
 def browser(provider):
     # Without motion, nothing is measured or photographed halfway through a transition.
-    with chromium([*provider.chromium_flags, "--disable-gpu", "--force-prefers-reduced-motion"]) as browser:
+    flags = ["--force-prefers-reduced-motion", "--disable-gpu", "--disable-software-rasterizer"]
+    with chromium([*provider.chromium_flags, *flags], "chromium-headless-shell") as browser:
         yield browser
 
 
