@@ -49,7 +49,9 @@ class Peer:
 
     def typed(self) -> str:
         """The characters whose keys the client has pressed."""
-        keysyms = [int.from_bytes(message[4:]) for message in self.messages if message[:2] == bytes([_KEY, 1])]
+        keysyms = [
+            int.from_bytes(message[4:]) for message in self.messages if message[:2] == bytes([_KEY, 1])
+        ]
         return "".join(chr(keysym) for keysym in keysyms if keysym < 0x100)
 
     def copy(self, text: str) -> None:
@@ -64,7 +66,9 @@ class Peer:
         """Fetch the text that the client has announced, as when someone pastes on the desktop."""
         earlier = len(self._clipboard_messages(rfb.PROVIDE))
         self._send(rfb.clipboard(rfb.REQUEST, kind=rfb.SERVER_CUT_TEXT))
-        provided = eventually(lambda: self._clipboard_messages(rfb.PROVIDE)[earlier:], what="the client's text")
+        provided = eventually(
+            lambda: self._clipboard_messages(rfb.PROVIDE)[earlier:], what="the client's text"
+        )
         return zlib.decompressobj().decompress(provided[0][12:])[4:-1].decode()
 
     def announce_size(self, width: int, height: int, *, requested: bool = False) -> None:

@@ -19,6 +19,7 @@ pytestmark = pytest.mark.needs(Feature.REAL_PODS)
 
 TURN_ORANGE = r"printf '\e]11;#ff8000\a'"
 PASTE = "xclip -out -selection clipboard 2>/dev/null || true"
+BAR_HEIGHT = 28
 CLIPBOARD = ["clipboard-read", "clipboard-write"]
 # The key, its place on a German keyboard, and whether it takes AltGr.
 GERMAN = [
@@ -125,8 +126,9 @@ def test_a_guest_watches_but_cannot_type_and_a_third_user_is_refused(pages, desk
     stranger.goto(path_of(session))
     log_in(stranger, "carol@example.com")
     session.edit(sharedWith=None)
+    expect(stranger.get_by_text("There is no such desktop, or it is not shared with you.")).to_be_visible()
+    expect(guest.get_by_role("heading")).to_have_text("The share has ended")
     for page in (stranger, guest):
-        expect(page.get_by_text("There is no such desktop, or it is not shared with you.")).to_be_visible()
         expect(page.locator("#screen canvas")).to_have_count(0)
 
 
@@ -164,7 +166,7 @@ def test_a_tablet_types_and_the_desktop_follows_its_window(pages, desktops, insi
 
     for width, height in ((1024, 768), (768, 1024)):
         page.set_viewport_size({"width": width, "height": height})
-        size = f" {width}x{height} pixels"
+        size = f" {width}x{height - BAR_HEIGHT} pixels"
         eventually(lambda size=size: size in inside(session, "xdpyinfo"), what=f"a desktop of{size}")
 
     page.get_by_role("button", name="Keyboard").tap()
@@ -242,7 +244,7 @@ def test_an_unused_desktop_warns_stops_and_wakes_only_when_it_is_opened(pages, d
     assert "vdi-operator.dev/activity" in session.read()["metadata"]["annotations"]
 
     template.edit(lifecycle={"idleTimeout": "4s"})
-    stopped = "Terminal stopped because it was not in use"
+    stopped = "alice stopped because it was not in use"
     expect(page.locator("#headline")).to_have_text(stopped)
     expect(banner).to_be_hidden()
     template.edit(lifecycle={"idleTimeout": "1h"})

@@ -22,7 +22,7 @@ export function onClipboardKeys(listeners) {
     "keydown",
     (event) => {
       const shortcut = shortcutOf(event);
-      if (shortcut && event.target instanceof Element && event.target.closest("#screen, #typing"))
+      if (shortcut && event.target instanceof Element && event.target.closest("#screen"))
         listeners[shortcut]();
     },
     true,

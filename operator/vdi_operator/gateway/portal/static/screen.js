@@ -35,6 +35,7 @@ export function connect(session, { timeout, signal, onConnected }) {
     detachClipboard();
     showPanel(null);
     rfb.disconnect();
+    byId("typing").blur(); // Or it would swallow keys until noVNC gives up on the socket.
     byId("controls").hidden = true;
     resolve(reason);
   }
@@ -149,7 +150,6 @@ new ResizeObserver(() => {
 // noVNC stops the events that it handles, so these listen on their way down.
 byId("screen").addEventListener("pointerdown", () => showToolbar(false), true);
 byId("screen").addEventListener("keydown", () => showToolbar(false), true);
-byId("typing").addEventListener("keydown", () => byId("keys").hidden && showToolbar(false), true);
 addEventListener("keydown", (event) => {
   if (!(event.ctrlKey && event.altKey && event.shiftKey && event.code === "KeyM")) return;
   event.preventDefault();
