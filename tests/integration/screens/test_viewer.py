@@ -424,16 +424,20 @@ def test_signing_in_again_returns_to_the_desktop(pages, desktop, alice):
 
 
 @pytest.mark.slow
-def test_someone_elses_link_opens_after_a_sign_out_that_reaches_the_other_tabs(pages, desktop, cluster, bob):
-    session, _ = desktop(sharedWith=[{"user": bob, "access": "View"}])
-    earlier = opened(pages.signed_in(bob), session)
+def test_someone_elses_link_opens_after_a_sign_out_that_reaches_the_other_tabs(
+    pages, desktops, desktop, cluster, bob
+):
+    session, _ = desktop()
+    earlier = pages.signed_in(bob)
+    earlier.goto(path_of(desktops.create("notes", user=bob, state="Suspended")))
+    expect(earlier.get_by_role("heading")).to_contain_text("notes")
     page = earlier.context.new_page()
 
     command = [install.VDI, "connect", session.name, "--no-browser", "-n", session.kube.namespace]
     printed = subprocess.check_output([*command, f"--kubeconfig={cluster.kubeconfig}"], text=True, timeout=30)
     page.goto(path_of(session) + re.search(r"#ticket=\S+", printed)[0])
     press(page, "Sign out and open it")
-    expect(shown(page).get_by_text("View only")).to_be_hidden()
+    shown(page)
     expect(earlier.get_by_role("heading")).to_have_text("You have signed out")
 
 

@@ -6,6 +6,7 @@ import { notifyBriefly } from "./notices.js";
 
 const MAX_BYTES = 256 * 1024;
 const NEGOTIATION_MS = 250;
+const USE_THE_PANEL = "To paste from your device, use Clipboard in the toolbar.";
 
 const text = byId("clipboard-text"), sync = byId("clipboard-sync"), note = byId("clipboard-note");
 
@@ -45,6 +46,7 @@ export function attachClipboard(connection, socket, current) {
 
 export function detachClipboard() {
   rfb = null;
+  dismiss("sync-paused");
   dismiss("clipboard");
 }
 
@@ -54,7 +56,7 @@ export function setConnected(connected) {
   alone = connected && connected.every(({ you }) => you);
   if (alone === before) return;
   if (alone === false) [wasWatched, unwritten] = [true, null];
-  dismiss("clipboard");
+  dismiss("sync-paused");
   showState();
   exchange();
 }
@@ -141,8 +143,8 @@ function explainPaste() {
   if (!rfb || copiedOnDesktop) return;
   const tell = (message, action) => notifyBriefly("clipboard", message, action);
   if (!session.pasteIn) return tell("Text from your device cannot be pasted into this desktop.");
-  if (!sync.checked) return tell("Clipboard syncing is off. To paste from your device, use Clipboard in the toolbar.");
-  if (whyPaused()) return tell(`${whyPaused()} To paste from your device, use Clipboard in the toolbar.`);
+  if (!sync.checked) return tell(`Clipboard syncing is off. ${USE_THE_PANEL}`);
+  if (whyPaused()) return notifyBriefly("sync-paused", `${whyPaused()} ${USE_THE_PANEL}`);
   if (!withheld) return;
   tell("What you copied while someone else was connected was not sent.", { label: "Send it", run: sendWithheld });
 }
@@ -165,6 +167,7 @@ navigator.clipboard?.addEventListener("clipboardchange", exchange);
 sync.onchange = () => {
   if (sync.checked && session.role === "Owner") localStorage.owner = session.user;
   dismiss("sync-off");
+  dismiss("sync-paused");
   dismiss("clipboard");
   showState();
   exchange();

@@ -13,6 +13,7 @@ const TIMEOUT = 3 * SECOND;
 // A page sees nothing of a message until all of it has arrived, so a slow link is silent during a large one.
 const SLOW_LINK_TIMEOUT = 30 * SECOND;
 const SLOW_LINK_MEMORY = 300 * SECOND;
+const FAST_BYTES_PER_SECOND = 128 * 1024;
 const LARGE_BYTES = 8 * 1024;
 const SLOWEST_UPLOAD_BYTES_PER_TICK = (16 * 1024) / SECOND;
 
@@ -41,6 +42,7 @@ function pressesKey(message) {
 export function startHeartbeat(socket, onSilence) {
   let now = 0;
   let heardAt = 0;
+  let received = 0;
   let slowUntil = 0;
   let uploadingUntil = 0;
   /** @type {number | null} */
@@ -62,6 +64,7 @@ export function startHeartbeat(socket, onSilence) {
     if (askedAt !== null && now > askedAt + 1 && data.byteLength >= LARGE_BYTES) slowUntil = now + SLOW_LINK_MEMORY;
     // A message that comes sooner may have set out before the key arrived.
     if (typedAt !== null && now >= typedAt + SECOND) typedAt = null;
+    received += data.byteLength;
     heardAt = now;
     askedAt = null;
   });
@@ -69,8 +72,9 @@ export function startHeartbeat(socket, onSilence) {
   const timer = setInterval(() => {
     now++;
     if (askedAt !== null) {
-      // In the first second, the first picture is on its way over a link whose speed is not known yet.
-      const timeout = heardAt < SECOND || now < slowUntil ? SLOW_LINK_TIMEOUT : TIMEOUT;
+      // A link that delivered little in its first second may still be busy with the first picture.
+      const unproven = heardAt < SECOND && received < FAST_BYTES_PER_SECOND;
+      const timeout = unproven || now < slowUntil ? SLOW_LINK_TIMEOUT : TIMEOUT;
       if (now >= Math.max(askedAt, uploadingUntil) + timeout) onSilence();
     } else if (now >= heardAt + SECOND && !document.hidden && socket.readyState === WebSocket.OPEN) {
       askedAt = now;
