@@ -146,7 +146,7 @@ def test_a_person_signs_in_starts_types_shares_suspends_resumes_signs_out_and_de
     portal.goto("/")
     press(portal, "Sign out")
     portal.wait_for("//a[@id='sign-in']")
-    tab.wait_for("//h1[contains(., 'signed')][not(//*[@id='screen']//canvas)]")
+    tab.wait_for("//h1[.='You have signed out'][not(//*[@id='screen']//canvas)]")
     sign_in(portal, alice)
 
     press_and_confirm(portal, "Delete")

@@ -11,7 +11,7 @@ FIND_OVERFLOW = """() => {
     const scrolls = getComputedStyle(node).overflowX !== "visible" && node.scrollWidth > node.clientWidth;
     if (scrolls) faults.push(`${describe(node)} is wider inside than outside.`);
   }
-  const overlays = "dialog, dialog form > .buttons > *, #controls :is(a, button, section), .notice";
+  const overlays = "dialog, dialog form > .buttons > *, #controls :is(a, button, section, ul, .badge), .notice";
   for (const node of document.querySelectorAll(overlays)) {
     if (!node.checkVisibility()) continue;
     const { left, top, right, bottom } = node.getBoundingClientRect();

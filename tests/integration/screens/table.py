@@ -14,7 +14,6 @@ SCREENS = {}
 
 MORNINGS = {"start": "45 8 * * 1-5"}
 TEMPORARY = {"enabled": False}
-STOPS_SOON = {"idleTimeout": "10m", "warningPeriod": "599s"}
 
 
 def screen(reach):
@@ -30,6 +29,19 @@ def stuck_desktop(scene):
     scene.fixture("kubelet").fail_pulls(image := "stand-in.invalid/missing")
     scene.offer("cad", displayName="CAD workstation", description="For 3D models.", image=image)
     return scene.start("bridge", "cad", phase="Failed")
+
+
+def idle_desktop(scene):
+    """Writes the warning in the operator's place. A real one would last only as long as the wait for it."""
+    scene.offer()
+    session = scene.start(persistence=TEMPORARY)
+    scene.cleanup.enter_context(scene.fixture("operator").stopped())
+    [ready] = session.status()["conditions"]
+    warning = ready | {"type": "StoppingSoon", "reason": "Idle"}
+    status = {"stopsAt": in_hours(5 / 60), "conditions": [ready, warning]}
+    path = session.kube.path("VDISession", session.name, "status")
+    session.kube.request("PATCH", path, {"status": status}, {"Content-Type": "application/merge-patch+json"})
+    return session
 
 
 # The portal
@@ -80,8 +92,7 @@ def portal_stuck_with_detail(scene):
 
 @screen
 def portal_coming_stop(scene):
-    scene.offer(lifecycle=STOPS_SOON)
-    scene.start(persistence=TEMPORARY).gains("StoppingSoon")
+    idle_desktop(scene)
     scene.open_portal()
     expect(scene.page.locator(".caution")).to_be_visible()
 
@@ -191,6 +202,7 @@ def share(scene):
 @screen
 def share_refused(scene):
     share(scene)
+    scene.borrowed_desktop()  # The gateway knows a person's spelling from their desktops.
     scene.fill("Name", scene.guest.title())
     scene.press("Share")
     scene.shows_refusal()
@@ -260,7 +272,7 @@ def viewer_starting(scene):
 @screen
 def viewer_stuck(scene):
     scene.open_viewer(stuck_desktop(scene))
-    scene.shows("cannot start")
+    scene.page.get_by_text("Technical detail").click()
 
 
 @screen
@@ -277,10 +289,25 @@ def viewer_reconnecting(scene):
 
 
 @screen
+def viewer_dropped_keys(scene):
+    scene.connect(scene.desktop()).peers[0].reading.clear()
+    scene.page.keyboard.type("lost")
+    scene.shows("may not have reached")
+
+
+@screen
 def viewer_no_such_desktop(scene):
     scene.sign_in(scene.guest)
     scene.page.goto("/desktops/desktops/missing")
     scene.shows("cannot be opened")
+
+
+@screen
+def viewer_not_signed_in(scene):
+    viewer_no_such_desktop(scene)
+    scene.page.context.clear_cookies()
+    scene.page.reload()
+    scene.shows("You are not signed in")
 
 
 @screen
@@ -303,7 +330,7 @@ def viewer_share_ended(scene):
 def viewer_signed_out(scene):
     scene.connect(scene.desktop())
     scene.client.post("/api/v1/sign-out")
-    scene.shows("Sign in")
+    scene.shows("You have signed out")
 
 
 # The viewer's toolbar, panels and notices
@@ -353,6 +380,13 @@ def viewer_someone_joined(scene):
 
 
 @screen
+def viewer_who_is_connected(scene):
+    viewer_someone_joined(scene)
+    scene.page.locator("#show-people").click()
+    expect(scene.page.get_by_role("list", name="Who is connected")).to_be_visible()
+
+
+@screen
 def viewer_paste_forbidden(scene):
     scene.connect(scene.desktop(clipboard="FromDesktop"))
     scene.page.keyboard.press("Control+V")
@@ -362,7 +396,6 @@ def viewer_paste_forbidden(scene):
 @screen
 def viewer_announcement_and_coming_stop(scene):
     scene.announce()
-    scene.offer(lifecycle=STOPS_SOON)
-    scene.connect(scene.start(persistence=TEMPORARY))
+    scene.connect(idle_desktop(scene))
     scene.shows("upgraded on Friday")
     scene.shows("Keep working")

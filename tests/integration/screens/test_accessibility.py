@@ -24,7 +24,7 @@ def test_a_screen_has_no_serious_axe_finding_and_fits_the_window(screen, scene, 
 
 
 def test_the_checks_notice_faint_text_and_a_dialog_that_is_cut_off(scene, node_modules):
-    scene.page.set_content('<dialog open style="width: 200vw; color: #ccc">Faint text</dialog>')
+    scene.page.set_content('<!doctype html><dialog open style="width: 200vw; color: #ccc">Faint text</dialog>')
     load_axe(scene.page, node_modules)
 
     assert any(finding.startswith("color-contrast") for finding in serious_findings(scene.page))
