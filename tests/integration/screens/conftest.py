@@ -43,7 +43,6 @@ def browser(provider):
 
 @pytest.fixture
 def scene(request, browser, gateway, desktops, allow):
-    with contextlib.ExitStack() as cleanup:
-        pages = cleanup.enter_context(contextlib.closing(Pages(browser, gateway.url)))
+    with contextlib.closing(Pages(browser, gateway.url)) as pages, contextlib.ExitStack() as cleanup:
         yield Scene(pages.anonymous(timezone_id="Europe/Berlin"), gateway, desktops, allow, request, cleanup)
     assert not pages.faults

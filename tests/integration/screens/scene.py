@@ -1,5 +1,6 @@
 """The steps that the screens share: people, templates and desktops, and a page that shows them."""
 
+import contextlib
 import secrets
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +29,13 @@ class Scene:
         # The gateway's namespace outlives a test, so each scene has people of its own.
         domain = f"{secrets.token_hex(2)}.example.com"
         self.user, self.guest = f"alice@{domain}", f"bob@{domain}"
+
+    @contextlib.contextmanager
+    def showing(self, reach):
+        """Reach a screen, and undo its staging within the test, whose end requires a running operator."""
+        with self.cleanup:
+            reach(self)
+            yield self.page
 
     @cached_property
     def client(self):
@@ -98,11 +106,10 @@ class Scene:
         self.page.goto(f"/desktops/{session.kube.namespace}/{session.name}")
 
     def connect(self, session):
-        """Open the viewer on a stand-in desktop, and return that desktop's server."""
-        server = self.cleanup.enter_context(VncServer.of(session))
+        """Open the viewer on a stand-in desktop."""
+        self.cleanup.enter_context(VncServer.of(session))
         self.open_viewer(session)
         expect(self.page.locator("#curtain")).to_be_hidden()
-        return server
 
     def press(self, label):
         """Press the button of this name: the open dialog's, or else the page's."""

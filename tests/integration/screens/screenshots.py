@@ -13,8 +13,8 @@ FOLDER = Path(os.environ.get("SCREENSHOTS") or "test-artifacts/screenshots")
 
 @pytest.mark.parametrize("screen", SCREENS)
 def test_screenshot(screen, scene):
-    SCREENS[screen](scene)
-    # A dialog is laid out for the window, so a picture of the whole page would misplace it.
-    full_page = not scene.page.get_by_role("dialog").count()
-    for appearance in each_appearance(scene.page):
-        scene.page.screenshot(path=FOLDER / appearance / f"{screen}.png", full_page=full_page)
+    with scene.showing(SCREENS[screen]) as page:
+        # A dialog is laid out for the window, so a picture of the whole page would misplace it.
+        full_page = not page.get_by_role("dialog").count()
+        for appearance in each_appearance(page):
+            page.screenshot(path=FOLDER / appearance / f"{screen}.png", full_page=full_page)

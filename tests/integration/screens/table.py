@@ -39,8 +39,7 @@ def idle_desktop(scene):
     [ready] = session.status()["conditions"]
     warning = ready | {"type": "StoppingSoon", "reason": "Idle"}
     status = {"stopsAt": in_hours(5 / 60), "conditions": [ready, warning]}
-    path = session.kube.path("VDISession", session.name, "status")
-    session.kube.request("PATCH", path, {"status": status}, {"Content-Type": "application/merge-patch+json"})
+    session.kube.patch("VDISession", session.name, {"status": status}, "status")
     return session
 
 
@@ -290,7 +289,9 @@ def viewer_reconnecting(scene):
 
 @screen
 def viewer_dropped_keys(scene):
-    scene.connect(scene.desktop()).peers[0].reading.clear()
+    scene.connect(scene.desktop())
+    scene.gateway.server.stop()
+    scene.shows("Reconnecting")
     scene.page.keyboard.type("lost")
     scene.shows("may not have reached")
 

@@ -11,20 +11,21 @@ pytestmark = [pytest.mark.api_only, pytest.mark.slow]
 
 @pytest.mark.parametrize("screen", SCREENS)
 def test_a_screen_has_no_serious_axe_finding_and_fits_the_window(screen, scene, node_modules):
-    SCREENS[screen](scene)
-    load_axe(scene.page, node_modules)
-
-    faults = [
-        f"{appearance}: {fault}"
-        for appearance in each_appearance(scene.page, ["laptop", "phone"])
-        for fault in serious_findings(scene.page) + overflow(scene.page)
-    ]
+    with scene.showing(SCREENS[screen]) as page:
+        load_axe(page, node_modules)
+        faults = [
+            f"{appearance}: {fault}"
+            for appearance in each_appearance(page, ["laptop", "phone"])
+            for fault in serious_findings(page) + overflow(page)
+        ]
 
     assert not faults, "\n".join(faults)
 
 
 def test_the_checks_notice_faint_text_and_a_dialog_that_is_cut_off(scene, node_modules):
-    scene.page.set_content('<!doctype html><dialog open style="width: 200vw; color: #ccc">Faint text</dialog>')
+    scene.page.set_content(
+        '<!doctype html><dialog open style="width: 200vw; color: #ccc">Faint text</dialog>'
+    )
     load_axe(scene.page, node_modules)
 
     assert any(finding.startswith("color-contrast") for finding in serious_findings(scene.page))
