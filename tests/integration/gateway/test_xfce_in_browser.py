@@ -13,7 +13,6 @@ from vdi_testkit.waiting import eventually
 pytestmark = pytest.mark.needs(Feature.REAL_PODS)
 
 ROOMY = {"default": {"cpu": 2, "memory": "2Gi"}, "cpuRequestRatio": 0.05}
-LAPTOP = {"width": 1280, "height": 800}
 PANEL_HEIGHT = 40
 RUSSIAN = "Съешь же ещё этих мягких французских булок, да выпей чаю."
 MIXED = "ЁёЖж ΣσςΩω ÄäßÿŸ İıĞğ Ққ こんにちは、カタカナ。한글 😀👍🏽❤️"
@@ -51,7 +50,9 @@ class Xfce:
             self.devtools.send("Input.dispatchKeyEvent", event)
 
     def resize(self, width, height):
-        self.page.set_viewport_size({"width": width, "height": height})
+        """Give the page the size at which the desktop's screen has this one."""
+        bar = round(self.page.locator("#screen").bounding_box()["y"])
+        self.page.set_viewport_size({"width": width, "height": height + bar})
         eventually(lambda: f" {width}x{height} pixels" in self.run("xdpyinfo"), what="the new screen size")
 
     def edges(self, window):
@@ -65,7 +66,8 @@ class Xfce:
         return x - left, y - top, x + width + right, y + height + bottom
 
     def assert_fits(self, window):
-        width, height = self.page.viewport_size["width"], self.page.viewport_size["height"] - PANEL_HEIGHT
+        screen = self.page.locator("#screen").bounding_box()
+        width, height = screen["width"], screen["height"] - PANEL_HEIGHT
         eventually(
             lambda: self.edges(window),
             lambda edges: min(edges) >= 0 and edges[2] <= width and edges[3] <= height,
@@ -82,7 +84,7 @@ def open_xfce(pages, desktops, kubectl, full_desktop_image):
     def open_xfce(**options):
         template = desktops.template(image=full_desktop_image, resources=ROOMY, clipboard="None")
         session = desktops.running(template=template)
-        page = pages.signed_in(session.read()["spec"]["user"], viewport=LAPTOP, **options)
+        page = pages.signed_in(session.read()["spec"]["user"], **options)
         page.goto(urlsplit(session.status()["url"]).path)
         expect(page.locator("#curtain")).to_be_hidden()
         expect(page.locator("#screen canvas")).to_be_visible()
@@ -140,6 +142,7 @@ def test_a_program_that_is_busy_during_a_commit_still_gets_the_right_letters(ope
 
 def test_dialogs_fit_the_screen_and_windows_stay_on_it_when_it_shrinks(open_xfce):
     xfce = open_xfce()
+    xfce.resize(1280, 800)
     editor = xfce.launch("mousepad", "Mousepad")
     xfce.page.keyboard.press("Control+s")
     dialog = xfce.focused("Save As")

@@ -33,9 +33,9 @@ export class KeyQueue {
     this.#drain();
   }
 
-  /** Drops the keys that are waiting. */
+  /** Drops the keys that are waiting, and returns whether there were any. */
   clear() {
-    this.#waiting = [];
+    return this.#waiting.splice(0).length > 0;
   }
 
   #drain() {

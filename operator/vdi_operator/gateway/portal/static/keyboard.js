@@ -6,6 +6,7 @@ import KeyTable from "/novnc/core/input/keysym.js";
 import keysyms from "/novnc/core/input/keysymdef.js";
 import { button, byId } from "./dom.js";
 import { KeyQueue } from "./key-queue.js";
+import { reportDroppedKeys } from "./notices.js";
 
 const MODIFIERS = { Ctrl: KeyTable.XK_Control_L, Alt: KeyTable.XK_Alt_L, Super: KeyTable.XK_Super_L };
 const KEYS = {
@@ -26,7 +27,7 @@ export function attachKeyboard(connection) {
   rfb = connection;
   rfb.addEventListener("disconnect", () => {
     if (rfb !== connection) return;
-    queue.clear();
+    if (queue.clear()) reportDroppedKeys();
     field.blur(); // The field would swallow Tab and Enter.
   });
 }
