@@ -134,7 +134,8 @@ def test_a_program_that_is_busy_during_a_commit_still_gets_the_right_letters(ope
     xfce.page.keyboard.insert_text(RUSSIAN + CHINESE[:40])
     xfce.page.keyboard.press("Control+Alt+t")
     xfce.focused("Terminal")
-    xfce.run("pkill -CONT -x mousepad; pkill -x xfce4-terminal")
+    xfce.run("pkill -CONT -x mousepad")
+    xfce.page.keyboard.type("exit\n")
 
     xfce.focused("Mousepad")
     xfce.assert_saves(RUSSIAN + CHINESE[:40])

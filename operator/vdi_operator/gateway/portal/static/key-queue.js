@@ -11,7 +11,7 @@ const CHARACTERS_PER_PERIOD = 16;
 const PERIOD_MS = 500;
 
 /** @param {number} keysym */
-function needsSpareKeycode(keysym) {
+export function needsSpareKeycode(keysym) {
   const isAscii = keysym < 0x80;
   const isFunctionKey = keysym >= 0xff00 && keysym <= 0xffff;
   return !isAscii && !isFunctionKey;

@@ -5,7 +5,7 @@ import Keyboard from "/novnc/core/input/keyboard.js";
 import KeyTable from "/novnc/core/input/keysym.js";
 import keysyms from "/novnc/core/input/keysymdef.js";
 import { button, byId } from "./dom.js";
-import { KeyQueue } from "./key-queue.js";
+import { KeyQueue, needsSpareKeycode } from "./key-queue.js";
 import { reportDroppedKeys } from "./notices.js";
 
 const MODIFIERS = { Ctrl: KeyTable.XK_Control_L, Alt: KeyTable.XK_Alt_L, Super: KeyTable.XK_Super_L };
@@ -21,10 +21,11 @@ const field = byId("typing");
 const held = new Map();
 const queue = new KeyQueue();
 let rfb, typed;
-let panelShown = false;
+let panelShown = false, sentAKey = false;
 
 export function attachKeyboard(connection) {
   rfb = connection;
+  sentAKey = false;
   rfb.addEventListener("disconnect", () => {
     if (rfb !== connection) return;
     if (queue.clear()) reportDroppedKeys();
@@ -52,8 +53,15 @@ function refill() {
   field.setSelectionRange(typed.length, typed.length);
 }
 
+function enqueue(keysym, send) {
+  // At the first key from VNC, the X server reloads its keymap, which drops a character that was just added to it.
+  if (!sentAKey && needsSpareKeycode(keysym)) rfb.sendKey(KeyTable.XK_Shift_L, null);
+  sentAKey ||= Boolean(keysym);
+  queue.add(keysym, send);
+}
+
 function sendKey(keysym, down) {
-  queue.add(keysym, () => rfb.sendKey(keysym, null, down));
+  enqueue(keysym, () => rfb.sendKey(keysym, null, down));
 }
 
 function releaseModifiers() {
@@ -114,7 +122,7 @@ field.addEventListener("paste", (event) => panelShown || event.preventDefault())
 const realKeys = new Keyboard(field);
 realKeys.onkeyevent = (keysym, code, down, numLock, capsLock) => {
   // The handler of noVNC's canvas. Unlike sendKey, it keeps the desktop's Caps Lock and Num Lock in step.
-  queue.add(keysym, () => rfb._handleKeyEvent(keysym, code, down, numLock, capsLock));
+  enqueue(keysym, () => rfb._handleKeyEvent(keysym, code, down, numLock, capsLock));
   if (!down) releaseModifiers();
 };
 realKeys.grab();
