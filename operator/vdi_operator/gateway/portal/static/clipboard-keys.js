@@ -22,8 +22,7 @@ export function onClipboardKeys(listeners) {
     "keydown",
     (event) => {
       const shortcut = shortcutOf(event);
-      if (shortcut && event.target instanceof Element && event.target.closest("#screen"))
-        listeners[shortcut]();
+      if (shortcut && event.target instanceof Element && event.target.closest("#screen")) listeners[shortcut]();
     },
     true,
   );
