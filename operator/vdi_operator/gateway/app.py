@@ -96,7 +96,7 @@ def _as_http_error(error: Exception) -> HttpError:
 
 def _error_response(request: web.Request, services: Services, error: HttpError) -> web.Response:
     asked = {"method": request.method, "host": request.headers.get("Host"), "path": request.path}
-    audit(request, "refusal", **asked, code=error.code, message=str(error))
+    audit(request, "refusal", **asked, code=error.code, message=str(error), detail=error.detail)
     if "text/html" in request.headers.get("Accept", "") and not request.path.startswith("/api/v1/"):
         return services.files.error_page(request, error)
     return json_error(error)

@@ -25,18 +25,31 @@ CODES = {
 class HttpError(Exception):
     """An error response. Its message is shown to the client, so it must hold nothing secret.
 
-    `field` is the path in the request's body that is at fault, such as "resources.cpu", if there is one.
+    The optional parts are described in the model `Fault`.
     """
 
-    def __init__(self, status: int, message: str, field: str | None = None) -> None:
+    def __init__(
+        self,
+        status: int,
+        message: str,
+        field: str | None = None,
+        *,
+        suggestion: str | None = None,
+        detail: str | None = None,
+    ) -> None:
         super().__init__(message)
         self.field = field
+        self.suggestion = suggestion
+        self.detail = detail
         self.status = status
         self.code = CODES[status]
 
 
 def json_error(error: HttpError) -> web.Response:
-    fault = {"code": error.code, "message": str(error)} | ({"field": error.field} if error.field else {})
+    optional = {"field": error.field, "suggestion": error.suggestion, "detail": error.detail}
+    fault = {"code": error.code, "message": str(error)} | {
+        name: text for name, text in optional.items() if text
+    }
     return web.json_response({"error": fault}, status=error.status)
 
 

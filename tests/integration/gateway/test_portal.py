@@ -171,16 +171,16 @@ def test_only_a_deliberate_open_starts_a_stopped_desktop(pages, desktops, kubele
 
     page.goto(f"/?open={uid(session.read())}")
     log_in(page, alice)
-    expect(page.get_by_role("heading")).to_have_text("Starting Notebook")
+    expect(page.get_by_role("heading")).to_have_text("Starting alice")
     eventually(lambda: session.read()["spec"]["state"], lambda state: state == "Running", what="a start")
 
     session.suspend()
     page.reload()
-    expect(page.get_by_role("heading")).to_have_text("Notebook is suspended")
+    expect(page.get_by_role("heading")).to_have_text("alice is suspended")
     background = page.context.new_page()
     background.add_init_script("Object.defineProperty(document, 'visibilityState', {value: 'hidden'})")
     background.goto(f"/?open={uid(session.read())}")
-    expect(background.locator("#headline")).to_have_text("Notebook is suspended")
+    expect(background.locator("#headline")).to_have_text("alice is suspended")
     consistently(lambda: session.read()["spec"]["state"], lambda state: state == "Suspended", what="no start")
 
     press(page, "Start")

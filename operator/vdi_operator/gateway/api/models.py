@@ -250,6 +250,8 @@ class Fault(Model):
     field: str | None = Field(
         None, description="The path in the body that is at fault, such as resources.cpu."
     )
+    suggestion: str | None = Field(None, description="The value that may have been meant for `field`.")
+    detail: str | None = Field(None, description="The cluster's own words, for an administrator.")
 
 
 class Failure(Model):

@@ -60,4 +60,4 @@ def refused_by_cluster(error: ApiError) -> HttpError | None:
         advice = "The cluster does not allow this. Ask your administrator."
     else:
         return None
-    return HttpError(422 if error.code == 400 else error.code, f"{advice} Technical detail: {error}")
+    return HttpError(422 if error.code == 400 else error.code, advice, detail=str(error))

@@ -61,7 +61,8 @@ async def _check_name(call: Call, session: Session, asked: NewShare) -> None:
         who = "That is you. You" if caller == owner else "That is its owner, who"
         raise HttpError(422, f"{who} can already open this desktop.", field)
     if is_misspelled:
-        raise HttpError(422, f"Letter case matters in a name. Did you mean {min(known - {owner})}?", field)
+        meant = min(known - {owner})
+        raise HttpError(422, f"Letter case matters in a name. Did you mean {meant}?", field, suggestion=meant)
 
 
 def _field(whom: Whom) -> str:

@@ -3,10 +3,12 @@
 const TIMEOUT_MS = 20_000;
 
 export class ApiError extends Error {
-  constructor(status, message, field) {
+  constructor(status, message, field, { suggestion, detail } = {}) {
     super(message);
     this.status = status;
     this.field = field;
+    this.suggestion = suggestion;
+    this.detail = detail;
   }
 
   /** Whether asking again later may help. */
@@ -31,7 +33,7 @@ export async function api(method, path, body) {
   }
   if (response.ok) return answer;
   const { message, field } = answer?.error ?? {};
-  throw new ApiError(response.status, message ?? `The gateway answered ${response.status}.`, field);
+  throw new ApiError(response.status, message ?? `The gateway answered ${response.status}.`, field, answer?.error);
 }
 
 export const pathOf = ({ namespace, name }) => `/sessions/${namespace}/${name}`;

@@ -49,7 +49,7 @@ export function editShares(session, changed) {
       const expiresAt = hours.value ? hoursFromNow(hours.value) : undefined;
       const share = { [kind.value]: whom.value, access: access.value, expiresAt, checkSpelling: !asTyped.checked };
       await write("POST", path, share).catch((error) => {
-        if (error.message.startsWith("Letter case")) overrule.hidden = false;
+        if (error.suggestion) overrule.hidden = false;
         throw error;
       });
       whom.enter("");

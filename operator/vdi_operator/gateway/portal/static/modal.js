@@ -48,11 +48,10 @@ export function ask({ title, content, fields = [], confirm, cancel = "Cancel", d
   let [busy, succeeded] = [false, false];
 
   /** @param {ApiError} error */
-  function showRefusal({ field: path, message }) {
+  function showRefusal({ field: path, message, detail }) {
     const field = fields.find(({ paths, node }) => paths.includes(path) && !node.hidden);
     if (field) return field.refuse(message);
-    const [text, detail] = message.split(" Technical detail: ");
-    problem.replaceChildren(text, detail ? technicalDetail(detail) : "");
+    problem.replaceChildren(message, detail ? technicalDetail(detail) : "");
   }
 
   /** @param {() => Promise<unknown>} request */

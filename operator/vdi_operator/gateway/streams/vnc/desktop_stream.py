@@ -15,6 +15,9 @@ from aiohttp import web
 from vdi_operator.gateway.streams.connections import CloseReason
 
 _MAX_UNSENT_BYTES = 64 * 1024
+# A page sees nothing of a frame until all of it has arrived. On a slow link, the viewer would take a large
+# frame's delay for a lost connection.
+_MAX_FRAME_BYTES = 32 * 1024
 _BINARY_FRAME = 0x82
 
 
@@ -45,7 +48,7 @@ class DesktopStream(asyncio.StreamReader):
 
         def pass_on(data: bytes) -> None:
             if data and not (socket.closed or browser.is_closing()):
-                browser.writelines((_frame_header(len(data)), data))
+                browser.writelines(_frames(memoryview(data)))
                 if browser.get_write_buffer_size() > _MAX_UNSENT_BYTES:
                     desktop.pause_reading()
                     self._blocked_or_ended.set()
@@ -77,10 +80,13 @@ class DesktopStream(asyncio.StreamReader):
         self.feed_eof()  # A reset is just another way for a desktop to end.
 
 
+def _frames(data: memoryview) -> list[bytes | memoryview]:
+    payloads = (data[start : start + _MAX_FRAME_BYTES] for start in range(0, len(data), _MAX_FRAME_BYTES))
+    return [part for payload in payloads for part in (_frame_header(len(payload)), payload)]
+
+
 def _frame_header(length: int) -> bytes:
     """Builds the header of an unmasked binary websocket frame (RFC 6455, section 5.2)."""
     if length < 126:
         return bytes((_BINARY_FRAME, length))
-    if length < 2**16:
-        return struct.pack("!BBH", _BINARY_FRAME, 126, length)
-    return struct.pack("!BBQ", _BINARY_FRAME, 127, length)
+    return struct.pack("!BBH", _BINARY_FRAME, 126, length)
