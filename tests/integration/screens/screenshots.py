@@ -11,10 +11,18 @@ from .table import SCREENS
 FOLDER = Path(os.environ.get("SCREENSHOTS") or "test-artifacts/screenshots")
 
 
+def save_whole_page(page, path):
+    """Makes the window as tall as the page, because Playwright's `full_page` turns touch off."""
+    window = page.viewport_size
+    # A dialog is laid out for the window, so a taller one would hide that it has to scroll.
+    if not page.get_by_role("dialog").count():
+        page.set_viewport_size(window | {"height": page.evaluate("document.documentElement.scrollHeight")})
+    page.screenshot(path=path)
+    page.set_viewport_size(window)
+
+
 @pytest.mark.parametrize("screen", SCREENS)
 def test_screenshot(screen, scene):
     with scene.showing(SCREENS[screen]) as page:
-        # A dialog is laid out for the window, so a picture of the whole page would misplace it.
-        full_page = not page.get_by_role("dialog").count()
         for appearance in each_appearance(page):
-            page.screenshot(path=FOLDER / appearance / f"{screen}.png", full_page=full_page)
+            save_whole_page(page, FOLDER / appearance / f"{screen}.png")
