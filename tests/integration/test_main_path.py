@@ -123,7 +123,7 @@ def test_a_person_signs_in_starts_types_shares_suspends_resumes_signs_out_and_de
 
     tab.goto("/")
     press(tab, "Share")
-    tab.fill("//dialog//input[@name='whom']", bob)
+    tab.fill("//dialog//input[@id=//label[.='Name']/@for]", bob)
     press(tab, "Share", within="//dialog")
     guest = open_tab()
     guest.goto("/")
