@@ -399,4 +399,4 @@ def test_the_clusters_own_refusal_comes_after_plain_words(ada, user, desktops, k
         kube.delete(binding, namespace)
         kube.delete(policy, namespace)
     assert refusal(refused)[2].startswith("The cluster does not allow this. Ask your administrator.")
-    assert "frozen for the exam" in refusal(refused)[2]
+    assert "frozen for the exam" in refused.json()["error"]["detail"]
