@@ -5,6 +5,7 @@ properties. A misspelt value then fails the install.
 """
 
 import re
+from functools import reduce
 from uuid import UUID
 
 from kubernetes import client
@@ -19,6 +20,7 @@ STRING_MAP: Json = {"type": "object", "additionalProperties": STRING}
 WORD: Json = {"type": "string", "pattern": r"^\S*$"}
 LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 SUBDOMAIN = rf"{LABEL}(\.{LABEL})*"
+LATER_VALUES = ("gateway.branding", "gateway.oidc.postLogoutRedirect")
 
 
 def values_schema() -> Json:
@@ -47,6 +49,10 @@ def values_schema() -> Json:
     )
     # These allow use as a subchart. Helm passes `global` to it, and a parent's condition reads `enabled`.
     values["properties"] |= {"global": {"type": "object"}, "enabled": BOOLEAN}
+    # "helm upgrade --reuse-values" brings no defaults, so a value that an earlier release lacked is optional.
+    for path in LATER_VALUES:
+        *parents, name = path.split(".")
+        reduce(lambda schema, key: schema["properties"][key], parents, values)["required"].remove(name)
     return {"$schema": "http://json-schema.org/draft-07/schema#"} | values
 
 

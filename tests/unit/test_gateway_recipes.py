@@ -95,3 +95,12 @@ def test_the_branding_example_mounts_its_logo_beside_a_providers_ca(render):
         "/etc/vdi/logo": "vdi-logo",
         "/etc/vdi/oidc": "ca",
     }
+
+
+def test_the_values_of_a_release_without_branding_still_render(render):
+    oidc = {"issuerUrl": "https://id.example.com", "clientId": "vdi", "postLogoutRedirect": None}
+
+    arguments = container_of(render({"gateway": {"branding": None, "oidc": oidc}}))["args"][1:]
+
+    flags = gateway.make_context("gateway", arguments).params
+    assert (flags["name"], flags["logo"], flags["oidc_post_logout_redirect"]) == ("Desktops", None, False)

@@ -235,3 +235,23 @@ def test_the_ca_file_need_not_hold_a_root(idp, tmp_path):
     identity = Authority(tmp_path / "pki").issue("provider", hosts=["127.0.0.1"])
     idp.use_tls(identity)
     assert sign_in(idp.client(f"--oidc-ca-file={identity.certificate}")).name == "alice@example.com"
+
+
+def test_after_a_sign_out_a_provider_that_did_not_ask_for_credentials_is_refused(idp):
+    begun = {"code_verifier": "v" * 43, "nonce": "n", "signed_out_at": time.time()}
+    idp.claims = {"auth_time": int(time.time())}
+    assert asyncio.run(idp.client().finish(CALLBACK, "the-code", begun))[0].name == "alice@example.com"
+
+    idp.claims = {"auth_time": int(time.time()) - 3600}
+    with pytest.raises(HttpError, match="did not ask who you are"):
+        asyncio.run(idp.client().finish(CALLBACK, "the-code", begun))
+
+
+def test_a_logout_names_no_return_address_unless_one_is_registered(idp):
+    def logout_url(*flags):
+        return asyncio.run(idp.client(*flags).logout_url(None, "https://vdi.example.com/"))
+
+    assert logout_url() is None
+    idp.metadata["end_session_endpoint"] = f"{idp.issuer}/logout?p=1"
+    assert logout_url() == f"{idp.issuer}/logout?p=1&client_id=vdi"
+    assert "post_logout_redirect_uri=https" in logout_url("--oidc-post-logout-redirect")

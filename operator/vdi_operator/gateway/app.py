@@ -98,5 +98,5 @@ def _error_response(request: web.Request, services: Services, error: HttpError) 
     asked = {"method": request.method, "host": request.headers.get("Host"), "path": request.path}
     audit(request, "refusal", **asked, code=error.code, message=str(error), detail=error.detail)
     if "text/html" in request.headers.get("Accept", "") and not request.path.startswith("/api/v1/"):
-        return services.files.error_page(request, error)
+        return services.files.message_page(request, "This page cannot be opened", str(error), error.status)
     return json_error(error)

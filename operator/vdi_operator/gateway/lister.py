@@ -1,4 +1,4 @@
-"""Looks up sessions, templates, Pods and PVCs in the gateway's caches, without calling the API server."""
+"""Looks things up in the gateway's caches, without calling the API server, and tells subscribers of changes."""
 
 import asyncio
 import contextlib
@@ -43,6 +43,7 @@ class Lister:
         self._by_uid = Index(self.sessions, lambda session: session.meta.uid)
         self._subscribers: dict[str, set[asyncio.Event]] = {}
         self.sessions.on_change(lambda session: self._notify_subscribers(session.meta.uid))
+        self._records = records.cache
         self.presence = PresenceReader(records)
         self.presence.on_change(self._notify_subscribers)
         self._announcements = Cache(
@@ -51,6 +52,9 @@ class Lister:
         self._announcements.on_change(lambda _: self._notify_subscribers(*self._subscribers))
         self.manager.add(records.cache, system_namespace)
         self.manager.add(self._announcements, system_namespace)
+
+    def may_miss_connections(self) -> bool:
+        return self.is_stale() or self.manager.is_failing(self._records)
 
     def announcement(self) -> str | None:
         return next((announcement.message for announcement in self._announcements), None)

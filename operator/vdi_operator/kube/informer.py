@@ -76,6 +76,10 @@ class Informer:
         """The time since the server last accepted a watch or answered a list."""
         return time.monotonic() - self._answered_at
 
+    def is_failing(self) -> bool:
+        """True from a failed request until the server next accepts one."""
+        return self.failed_at > self._answered_at
+
     def record_answer(self) -> None:
         self._answered_at, self.not_found_in_a_row = time.monotonic(), 0
 

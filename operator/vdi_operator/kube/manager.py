@@ -44,6 +44,10 @@ class Manager:
         """The longest time that any informer has gone without the server accepting one of its requests."""
         return max((informer.silence_seconds() for informer in self._informers), default=0.0)
 
+    def is_failing(self, cache: Cache[Any]) -> bool:
+        """True while an informer of this cache is retrying, so that the cache may lack the latest changes."""
+        return any(informer.is_failing() for informer in self._informers if informer.cache is cache)
+
     def stuck(self) -> str | None:
         """Names a watch that has been failing for too long, or returns None.
 

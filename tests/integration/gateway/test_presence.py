@@ -105,3 +105,20 @@ def test_a_frozen_replicas_connections_leave_the_list_and_return_with_it(gateway
         finally:
             os.kill(frozen.pid, signal.SIGCONT)
         eventually(listed, what="the connection to be listed again")
+
+
+def test_a_listed_guest_goes_on_using_an_http_desktop_while_writes_fail(
+    cluster, gateway, start_gateway, web_desktop, tmp_path
+):
+    desktop = web_desktop(sharedWith=[{"user": BOB, "access": "Control"}])
+    account = write_kubeconfig(cluster, install.NAMESPACE, NAME, tmp_path / "direct")
+    with FaultProxy(account, tmp_path / "proxied") as proxy:
+        replica = start_gateway(f"--kubeconfig={proxy.kubeconfig}", "--watch-timeout=2")
+        bob = gateway.sign_in(BOB).at(replica)
+        origin, live = bob.enter(desktop.session), bob.websocket(api_path(desktop.session, "live"))
+        assert bob.get(origin).status == 200
+
+        proxy.refuse(500, lambda call: call.resource == "leases" and call.method != "GET")
+        wait_for(live, None)
+
+        assert bob.get(origin).status == 200

@@ -114,6 +114,16 @@ def test_the_next_sign_in_asks_for_credentials_even_if_the_providers_logout_was_
     assert "prompt" not in redirect_query(alice.get("/auth/login"))
 
 
+def test_after_the_sign_in_has_expired_it_still_leads_to_the_providers_logout(gateway, provider):
+    alice = gateway.sign_in(ALICE)
+    alice.cookies["localhost"].clear()
+
+    assert alice.post("/api/v1/sign-out").status == 401
+
+    assert alice.get("/auth/logout").headers["Location"].startswith(f"{provider.issuer}/session/end?")
+    assert redirect_query(alice.get("/auth/login"))["prompt"] == "login"
+
+
 def test_the_providers_logout_is_reached_once_and_only_after_a_sign_out(gateway, provider):
     alice = gateway.sign_in(ALICE)
     assert alice.get("/auth/logout").headers["Location"] == "/"

@@ -67,7 +67,16 @@ async def overseen_namespaces(services: Services, principal: Principal) -> dict[
 
 async def sign_out(call: Call) -> web.Response:
     """End this sign-in, with its connections and every copy of its cookies, on all replicas within 5 s."""
-    services, principal = call.services, await call.principal()
+    services = call.services
+    try:
+        principal = await call.principal()
+    except HttpError as error:
+        if error.status != 401 or call.request.headers.get("Origin") != call.request[SITE].portal:
+            raise
+        # Our sign-in has expired, but the provider may still remember this browser.
+        refusal = json_error(error)
+        await remember_sign_out(call.request, refusal, None)
+        return refusal
     response = web.Response(status=204)
     if not await services.sign_outs.end(principal.sign_in_id, principal.expires):
         message = (

@@ -20,7 +20,7 @@ from vdi_operator.gateway.streams.connections import CloseReason
 
 _CLOSE_TIMEOUT_SECONDS = 1
 # No event says that the gateway has lost touch with the cluster.
-_RECHECK_SECONDS = 5
+_RECHECK_SECONDS = 3
 _COUNTDOWNS: dict[str, Any] = {"seconds": True, "coming_stop": {"seconds"}}
 
 
@@ -50,7 +50,7 @@ async def live(call: Call) -> web.StreamResponse:
     lister = call.services.lister
 
     def view(session: Session) -> Live:
-        in_touch = not (lister.is_stale() or call.services.presence.is_failing)
+        in_touch = not (lister.may_miss_connections() or call.services.presence.is_failing)
         return Live(
             coming_stop=coming_stop(session),
             connected=connected_views(lister, session, call.user) if in_touch else None,

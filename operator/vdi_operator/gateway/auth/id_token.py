@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from authlib.oidc.core import CodeIDToken
 
+from vdi_operator.api.meta import Json
 from vdi_operator.gateway.errors import HttpError, quoted
 
 CLOCK_SKEW_SECONDS = 300
@@ -55,6 +56,17 @@ class IdToken(CodeIDToken):  # type: ignore[misc]
                     f"The ID token is valid from {_format_time(begins)} ({claim}), but {clock}. The clock skew"
                     f" may be at most {CLOCK_SKEW_SECONDS} s. Correct the provider's clock or the node's.",
                 )
+
+
+def check_credentials_were_asked(claims: Json, signed_out_at: float | None) -> None:
+    """Raises 401 if the token says that the provider last asked for credentials before the sign-out."""
+    asked_at = claims.get("auth_time")
+    if signed_out_at and isinstance(asked_at, int | float) and asked_at < signed_out_at - CLOCK_SKEW_SECONDS:
+        raise HttpError(
+            401,
+            "Someone signed out in this browser, and the identity provider did not ask who you are."
+            " Sign out there, and then sign in again.",
+        )
 
 
 def wrong_issuer(stated: object, expected: str) -> HttpError:

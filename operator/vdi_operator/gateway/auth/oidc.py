@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import ssl
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,12 @@ from yarl import URL
 
 from vdi_operator.api.meta import Json
 from vdi_operator.gateway.auth.claims import person_of
-from vdi_operator.gateway.auth.id_token import CLOCK_SKEW_SECONDS, IdToken, wrong_issuer
+from vdi_operator.gateway.auth.id_token import (
+    CLOCK_SKEW_SECONDS,
+    IdToken,
+    check_credentials_were_asked,
+    wrong_issuer,
+)
 from vdi_operator.gateway.auth.provider_errors import as_http_error, refuses_client
 from vdi_operator.gateway.errors import HttpError
 from vdi_operator.gateway.settings import OidcSettings
@@ -62,15 +68,18 @@ class Provider:
         )
         self._application.expected_issuer = settings.issuer
 
-    async def begin(self, redirect_uri: str, *, ask_again: bool = False) -> Json:
+    async def begin(self, redirect_uri: str, *, signed_out_at: float | None = None) -> Json:
         """Returns the `url` to send the browser to, with its `state`, `nonce` and `code_verifier`.
 
-        With `ask_again`, the provider asks for credentials even if it remembers the browser.
+        After a sign-out, the provider is to ask for credentials even if it remembers the browser. Some providers
+        honour only `prompt`, and some only `max_age`, which also makes the token say when they last asked.
         """
-        prompt = {"prompt": "login"} if ask_again else {}
+        prompt = {}
+        if signed_out_at:
+            prompt = {"prompt": "login", "max_age": str(max(1, int(time.time() - signed_out_at)))}
         with _logging_failures(), self._as_http_errors():
             begun: Json = await self._application.create_authorization_url(redirect_uri, **prompt)
-        return begun
+        return begun | {"signed_out_at": signed_out_at}
 
     async def finish(self, redirect_uri: str, code: str, begun: Json) -> tuple[Person, str]:
         """Exchanges the authorization code for an ID token. Returns the person that it names, and the token."""
@@ -80,7 +89,9 @@ class Provider:
                 # Authlib fetches new signing keys at most once a minute, and a forged token can use up that
                 # fetch. Forcing one here keeps sign-ins working after the provider rotates its keys.
                 await self._application.fetch_jwk_set(force=True)
-            return person_of(await self._claims(tokens, begun["nonce"]), self._settings), tokens["id_token"]
+            claims = await self._claims(tokens, begun["nonce"])
+            check_credentials_were_asked(claims, begun.get("signed_out_at"))
+            return person_of(claims, self._settings), tokens["id_token"]
 
     async def logout_url(self, id_token: str | None, return_to: str) -> str | None:
         """Returns the address of the provider's RP-initiated logout, or None if it has none."""

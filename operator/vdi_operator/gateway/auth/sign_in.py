@@ -1,5 +1,6 @@
 """The pages that lead to the identity provider and back: the sign-in, its callback, and the logout."""
 
+import logging
 import re
 import time
 from dataclasses import replace
@@ -17,6 +18,8 @@ from vdi_operator.gateway.portal.pages import SIGN_IN_AGAIN
 from vdi_operator.gateway.services import SERVICES, Services
 from vdi_operator.gateway.sites import SITE
 
+log = logging.getLogger(__name__)
+
 CALLBACK = "/auth/callback"
 SECONDS_TO_SIGN_IN = 1800  # A first sign-in can include a new password, and enrolling a second factor.
 _OUR_PAGES = re.compile(
@@ -26,6 +29,11 @@ _OUR_PAGES = re.compile(
 _MAX_LOGOUT_HINT_LENGTH = 2000
 _SIGNED_OUT_COOKIE = "signed-out"
 _SIGNED_OUT_SECONDS = 90 * 86400  # As long as a provider may remember a browser.
+_SECONDS_TO_LOG_OUT = 300
+_PROVIDER_MAY_REMEMBER = (
+    "The account that you signed in with may still be open in this browser. On a shared computer, sign out of"
+    " that account too, or the next person may get to your desktops."
+)
 
 
 async def begin(request: web.Request) -> web.Response:
@@ -37,7 +45,9 @@ async def begin(request: web.Request) -> web.Response:
     if site.portal != public:
         return redirect(f"{public}{_sign_in_path(page)}")
     signed_out = await services.cookies.read(request, _SIGNED_OUT_COOKIE)
-    begun = await provider.begin(f"{public}{CALLBACK}", ask_again=signed_out is not None)
+    begun = await provider.begin(
+        f"{public}{CALLBACK}", signed_out_at=signed_out["at"] if signed_out else None
+    )
     response = redirect(begun.pop("url"))
     expires = time.time() + SECONDS_TO_SIGN_IN
     await services.cookies.write(request, response, _cookie(begun["state"]), begun | {"page": page}, expires)
@@ -75,12 +85,15 @@ async def finish(request: web.Request) -> web.Response:
     return response
 
 
-async def remember_sign_out(request: web.Request, response: web.StreamResponse, principal: Principal) -> None:
+async def remember_sign_out(
+    request: web.Request, response: web.StreamResponse, principal: Principal | None
+) -> None:
     """Prepares `log_out`, and makes the browser's next sign-in ask for credentials.
 
     The latter holds even if the provider has no logout, or the person walks away from its confirmation.
     """
-    await _write_signed_out(request, response, {"logout": True, "hint": principal.logout_hint})
+    content = {"at": time.time(), "logout": True, "hint": principal and principal.logout_hint}
+    await _write_signed_out(request, response, content)
 
 
 async def log_out(request: web.Request) -> web.Response:
@@ -89,13 +102,18 @@ async def log_out(request: web.Request) -> web.Response:
     signed_out = await services.cookies.read(request, _SIGNED_OUT_COOKIE)
     if not (services.provider and signed_out and signed_out["logout"]):
         return redirect("/")
+    if time.time() - signed_out["at"] > _SECONDS_TO_LOG_OUT:
+        return redirect("/")
     try:
         url = await services.provider.logout_url(signed_out["hint"], f"{services.settings.url}/")
     except HttpError as error:
-        message = f"You are signed out here, but not at the identity provider. Close the browser. {error}"
-        raise HttpError(error.status, message) from error
-    response = redirect(url or "/")
-    await _write_signed_out(request, response, {"logout": False})
+        log.warning("Cannot reach the provider's logout: %s", error)
+        url = None
+    if url:
+        response = redirect(url)
+    else:
+        response = services.files.message_page(request, "You are signed out", _PROVIDER_MAY_REMEMBER)
+    await _write_signed_out(request, response, {"at": signed_out["at"], "logout": False})
     return response
 
 

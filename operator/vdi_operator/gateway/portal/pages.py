@@ -57,7 +57,7 @@ class StaticFiles:
             | _read(novnc / "core", "/novnc/core")
             | _read(novnc / "vendor", "/novnc/vendor")
         )
-        self._error_page = self._files.pop("/static/error.html").body.decode()
+        self._message_page = self._files.pop("/static/message.html").body.decode()
         for path in ("/static/portal.html", "/static/viewer.html"):
             page = _fill(self._files[path].body.decode(), self._branding)
             self._files[path] = _File.of(page.encode(), _TYPES[".html"])
@@ -83,14 +83,17 @@ class StaticFiles:
             return web.Response(status=304, headers=headers)
         return web.Response(body=file.body, headers=headers | {"Content-Type": file.content_type})
 
-    def error_page(self, request: web.Request, error: HttpError) -> web.Response:
+    def message_page(
+        self, request: web.Request, heading: str, message: str, status: int = 200
+    ) -> web.Response:
         """Carries its own style and logo, because a desktop's host and an unknown host serve no /static."""
         site, again, logo = request.get(SITE), request.get(SIGN_IN_AGAIN), self._files[_LOGO]
         style = self._files["/static/base.css"].body
         values = self._branding | {
             "style": style.decode(),
             "logo": f"data:{logo.content_type};base64,{base64.b64encode(logo.body).decode()}",
-            "message": html.escape(str(error)),
+            "heading": html.escape(heading),
+            "message": html.escape(message),
             "sign_in": f'<a class="button primary" href="{html.escape(again)}">Sign in</a>' if again else "",
             "portal": f'<a class="button" href="{html.escape(site.portal)}/">All desktops</a>'
             if site
@@ -99,8 +102,8 @@ class StaticFiles:
         headers = security_headers(
             site, f"sha256-{base64.b64encode(hashlib.sha256(style).digest()).decode()}"
         )
-        text = _fill(self._error_page, values)
-        return web.Response(status=error.status, text=text, content_type="text/html", headers=headers)
+        text = _fill(self._message_page, values)
+        return web.Response(status=status, text=text, content_type="text/html", headers=headers)
 
 
 def security_headers(site: Site | None, style_source: str = "self") -> dict[str, str]:

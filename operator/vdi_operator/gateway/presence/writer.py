@@ -54,25 +54,26 @@ class PresenceWriter:
         self._id = secrets.token_hex(8)
         self._entries: dict[str, _Entry] = {}
         self._changed = asyncio.Event()
-        self._renewed_at = -math.inf
+        self._renewed_at = self._reconciled_at = -math.inf
         self._renew_seconds = watch_seconds / 2
         # A replica gives up on its writes after the same time as on its watches.
         self._lapse_seconds = 2 * watch_seconds + 5
         self._unchanged_since: dict[tuple[str, int], float] = {}
 
     def has_lapsed(self) -> bool:
-        """True if the other replicas will soon stop listing this one's connections."""
-        return self.is_failing and time.monotonic() - self._renewed_at > self._lapse_seconds
+        """True if writes have failed for so long that this replica's connections may not be listed."""
+        last_success = min(self._renewed_at, self._reconciled_at)
+        return self.is_failing and time.monotonic() - last_success > self._lapse_seconds
 
     @contextlib.asynccontextmanager
     async def connected(
         self, session_uid: str, user: str, grant: Grant, *, many_requests: bool
     ) -> AsyncIterator[None]:
         """Lists a connection while the block runs. With `many_requests`, all of a person's count as one."""
-        same = digest(f"{self._id} {session_uid} {user} {grant}") if many_requests else secrets.token_hex(8)
-        if (entry := self._entries.get(same)) is None:
-            connected = Connected(id=same, user=user, role=grant.role, access=grant.access)
-            entry = self._entries[same] = _Entry(session_uid, connected)
+        key = digest(f"{self._id} {session_uid} {user} {grant}") if many_requests else secrets.token_hex(8)
+        if (entry := self._entries.get(key)) is None:
+            connected = Connected(id=key, user=user, role=grant.role, access=grant.access)
+            entry = self._entries[key] = _Entry(session_uid, connected)
             self._changed.set()
         entry.open += 1
         try:
@@ -99,7 +100,7 @@ class PresenceWriter:
                 self._unchanged_since.clear()
                 await asyncio.sleep(_RETRY_SECONDS)
                 continue
-            self.is_failing = False
+            self.is_failing, self._reconciled_at = False, time.monotonic()
             if not more_to_write:
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(min(_RETRY_SECONDS, self._renew_seconds)):
@@ -147,7 +148,8 @@ class PresenceWriter:
                 entry.recorded.set()
             else:
                 missing.append((f"{key}-{suffix}", entry))
-        missing.sort(key=lambda one: one[1].connected.role is Role.OWNER)  # Only the others are waiting.
+        # Owners come last, because only other people's connections wait for their records.
+        missing.sort(key=lambda one: one[1].connected.role is Role.OWNER)
         return [
             *(partial(self._record, record_id, entry, own) for record_id, entry in missing),
             *(partial(self._records.delete, record) for record in unwanted.values()),

@@ -127,7 +127,8 @@ class Connections:
             grant.role is not Role.OWNER or display.auth.type is not AuthType.VNC
         ):
             raise HttpError(503, "The gateway has lost touch with the cluster. It tries again by itself.")
-        if grant.role is not Role.OWNER and self._presence.is_failing:
+        # An HTTP desktop's request is most likely from someone who is listed already, and may be saving work.
+        if grant.role is not Role.OWNER and display.protocol is Protocol.VNC and self._presence.is_failing:
             raise cannot_be_shown()
         if display.auth.type is not AuthType.NONE:
             ring = await self._keys.ring_for_password(pod.password_key or "")
