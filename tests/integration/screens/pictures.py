@@ -62,7 +62,9 @@ def test_desktop_and_viewer(scene, cluster, full_desktop_image):
         eventually(lambda: inside(ACTIVE_WINDOW), lambda found: f'"{program}"' in found, what=program)
 
     def launch(program, flags=""):
-        inside(f"setsid --fork {program} {flags} >/dev/null 2>&1")
+        # Without the session's environment, a program would not find its settings.
+        command = f'exec env "$@" setsid --fork {program} {flags}'
+        inside(f"xargs -0 -a /proc/$(pidof -s xfce4-panel)/environ sh -c '{command}' sh >/dev/null 2>&1")
         wait_for_window(program)
 
     # The session's name ends in a hash, which would fill the prompt.
