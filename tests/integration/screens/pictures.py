@@ -59,7 +59,7 @@ def test_desktop_and_viewer(scene, cluster, full_desktop_image):
         return kubectl("exec", name_of(session.pod()), "--", "sh", "-c", f"cd; {command}")
 
     def wait_for_window(program):
-        eventually(lambda: inside(ACTIVE_WINDOW), lambda found: f'"{program}"' in found, what=program)
+        eventually(lambda: inside(ACTIVE_WINDOW), lambda found: f'"{program}"' in found.lower(), what=program)
 
     def launch(program, flags=""):
         # Without the session's environment, a program would not find its settings.
@@ -76,6 +76,7 @@ def test_desktop_and_viewer(scene, cluster, full_desktop_image):
         screen.type("echo 'Grüße, 你好, こんにちは, 안녕'; ls\n")
         settled(screen.frame).save(DOCS / "desktop.png", optimize=True)
         screen.type("thunar --quit; exit\n")
+        eventually(lambda: not inside("pidof xfce4-terminal || true").strip(), what="the terminal to close")
 
     scene.open_viewer(session)
     expect(page.locator("#curtain")).to_be_hidden()
