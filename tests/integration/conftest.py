@@ -1,8 +1,11 @@
 import contextlib
+import hashlib
+import secrets
+import time
 
 import pytest
 
-from vdi_testkit.kube import name_of
+from vdi_testkit.kube import name_of, uid
 
 FINALIZER = "example.com/held-by-a-test"
 
@@ -25,3 +28,32 @@ def held(kube):
             patch(obj, {"$deleteFromPrimitiveList/finalizers": [FINALIZER]})
 
     return hold
+
+
+@pytest.fixture
+def write_ticket(kube, allow):
+    """Writes a session's ticket annotation as the session's user."""
+
+    def annotate(session, text):
+        user = session.read()["spec"]["user"]
+        allow(user)
+        headers = {"Content-Type": "application/merge-patch+json", "Impersonate-User": user}
+        patch = {"metadata": {"annotations": {"vdi-operator.dev/ticket": text}}}
+        kube.request("PATCH", kube.path("VDISession", session.name), patch, headers)
+
+    return annotate
+
+
+@pytest.fixture
+def issue_ticket(write_ticket):
+    """Issues a one-time ticket for a session, as `vdi connect` does."""
+
+    def ticket_for(session, seconds=60):
+        ticket, stored = secrets.token_urlsafe(), session.read()
+        digest = hashlib.sha256(f"{uid(stored)}/{ticket}".encode()).hexdigest()
+        write_ticket(
+            session, f"hash={digest}\nexpires={int(time.time()) + seconds}\nuser={stored['spec']['user']}"
+        )
+        return ticket
+
+    return ticket_for

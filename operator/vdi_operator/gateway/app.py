@@ -79,6 +79,8 @@ def _as_http_error(error: Exception) -> HttpError:
             return error
         case web.HTTPRequestEntityTooLarge():
             return HttpError(413, f"A request's body may have at most {MAX_BODY_BYTES} bytes.")
+        case web.HTTPNotFound():
+            return HttpError(404, "There is no such page.")
         case web.HTTPException(status=status):
             return HttpError(status if status in CODES else 400, f"{error.reason}.")
         case ApiError(code=403 | 404 | 409 | 422 as status):

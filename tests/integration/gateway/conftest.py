@@ -1,15 +1,11 @@
 """Fixtures for the gateway's tests. They add to those of `vdi_testkit.vdi.gateway_plugin`."""
 
 import contextlib
-import hashlib
-import secrets
-import time
 
 import pytest
 
 from vdi_testkit.clients.browser import Pages, chromium
 from vdi_testkit.clusters.base import Feature
-from vdi_testkit.kube import uid
 from vdi_testkit.system_packages import SystemPackageError, ensure_programs
 from vdi_testkit.vdi.gateway import clear_lease, deployed_gateway, local_gateway
 from vdi_testkit.waiting import eventually
@@ -17,7 +13,6 @@ from vdi_testkit.waiting import eventually
 HEADLESS_SHELL = "chromium-headless-shell"
 # Emulating a GPU, and animating the viewer's spinner with it, would take much of a test's CPU.
 CHEAP_RENDERING = ["--disable-gpu", "--disable-software-rasterizer", "--force-prefers-reduced-motion"]
-TICKET_ANNOTATION = "vdi-operator.dev/ticket"
 
 
 @pytest.fixture(scope="package")
@@ -89,32 +84,3 @@ def pages(browser, gateway):
     yield pages
     pages.close()
     assert not pages.faults
-
-
-@pytest.fixture
-def write_ticket(kube, allow):
-    """Writes a session's ticket annotation as the session's user."""
-
-    def annotate(session, text):
-        user = session.read()["spec"]["user"]
-        allow(user)
-        headers = {"Content-Type": "application/merge-patch+json", "Impersonate-User": user}
-        patch = {"metadata": {"annotations": {TICKET_ANNOTATION: text}}}
-        kube.request("PATCH", kube.path("VDISession", session.name), patch, headers)
-
-    return annotate
-
-
-@pytest.fixture
-def issue_ticket(write_ticket):
-    """Issues a one-time ticket for a session, as `vdi connect` does."""
-
-    def ticket_for(session, seconds=60):
-        ticket, stored = secrets.token_urlsafe(), session.read()
-        digest = hashlib.sha256(f"{uid(stored)}/{ticket}".encode()).hexdigest()
-        write_ticket(
-            session, f"hash={digest}\nexpires={int(time.time()) + seconds}\nuser={stored['spec']['user']}"
-        )
-        return ticket
-
-    return ticket_for

@@ -44,7 +44,9 @@ class Scene:
         return self.sign_in(self.user)
 
     def sign_in(self, user):
-        client = self.gateway.sign_in(user)
+        return self.use_cookies_of(self.gateway.sign_in(user))
+
+    def use_cookies_of(self, client):
         cookies = client.cookies["localhost"].items()
         url = self.gateway.url
         self.page.context.add_cookies([{"name": name, "value": value, "url": url} for name, value in cookies])

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from vdi_testkit.clients import rfb
 from vdi_testkit.clients.browser import log_in
+from vdi_testkit.clients.visitor import api_path
 
 SCREENS = {}
 
@@ -50,6 +51,25 @@ def idle_desktop(scene):
 def portal_signed_out(scene):
     scene.page.goto("/")
     scene.shows("Sign in")
+
+
+@screen
+def portal_without_a_provider(scene):
+    scene.page.goto(scene.fixture("start_gateway")().url)
+    scene.shows("no sign-in")
+
+
+@screen
+def portal_by_ticket(scene):
+    session = scene.desktops.running()
+    visitor = scene.gateway.anonymous()
+    assert (
+        visitor.post(api_path(session, "ticket"), {"ticket": scene.fixture("issue_ticket")(session)}).status
+        == 204
+    )
+    scene.use_cookies_of(visitor)
+    scene.page.goto("/")
+    scene.shows("one-time link")
 
 
 @screen
