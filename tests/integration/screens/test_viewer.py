@@ -23,6 +23,7 @@ pytestmark = pytest.mark.api_only
 
 CLIPBOARD = ["clipboard-read", "clipboard-write"]
 DROPPED = "may not have reached the desktop"
+OVERDUE = "The desktop is not answering"
 BAR_HEIGHT = 28
 
 
@@ -172,6 +173,51 @@ def test_a_slow_link_and_a_large_paste_keep_their_connection(pages, desktop, net
     assert server.peers == [peer]
 
 
+def receive_large_text(page, peer, size):
+    peer.copy("x" * size)
+    expect(page.get_by_label("Clipboard text")).to_have_js_property("textLength", size)
+
+
+def delay_one_large_message(page, peer, network):
+    heartbeats(peer, 2)
+    network.bytes_per_second = 10_000
+    receive_large_text(page, peer, 25_000)
+    network.bytes_per_second = None
+
+
+@pytest.mark.slow
+def test_a_link_that_is_fast_again_is_replaced_within_5_s_of_going_silent(pages, desktop, network, alice):
+    session, server = desktop()
+    page = opened(pages.signed_in(alice), session, network)
+    delay_one_large_message(page, server.peers[0], network)
+    receive_large_text(page, server.peers[0], 100_000)
+
+    network.stall()
+    expect(page.get_by_role("heading")).to_have_text("Reconnecting", timeout=5000)
+
+
+@pytest.mark.slow
+def test_silence_on_a_slow_link_is_shown_within_5_s_while_the_viewer_waits(pages, desktop, network, alice):
+    session, server = desktop()
+    page = opened(pages.signed_in(alice), session, network)
+    (peer,) = server.peers
+    delay_one_large_message(page, peer, network)
+
+    network.bytes_per_second = 4000
+    peer.copy("x" * 26_000)
+    expect(notice(page, OVERDUE)).to_be_visible()
+    expect(notice(page, OVERDUE)).to_have_count(0)
+    assert server.peers == [peer]
+
+    network.bytes_per_second = None
+    network.stall()
+    network.mend()
+    expect(notice(page, OVERDUE)).to_be_visible(timeout=5000)
+    press(page, "Reconnect")
+    eventually(lambda: len(server.peers) == 2, what="a new connection")
+    expect(notice(shown(page), OVERDUE)).to_have_count(0)
+
+
 @pytest.mark.slow
 def test_a_page_that_was_frozen_keeps_its_connection(pages, desktop, alice):
     session, server = desktop()
@@ -230,6 +276,55 @@ def test_a_reconnect_does_not_replace_what_was_cut_with_older_text(
     copy_on_device(page, "newer")
     eventually(peer.offers, what="a new text to be offered")
     assert peer.paste() == "newer"
+
+
+@pytest.mark.slow
+def test_a_reload_does_not_replace_what_was_cut_and_stores_no_text(pages, desktops, desktop, alice):
+    session, server = desktop(template=desktops.template(clipboard="ToDesktop"))
+    page = opened(pages.signed_in(alice, permissions=CLIPBOARD), session)
+    copy_on_device(page, "older")
+    eventually(server.peers[0].offers, what="the text to be offered")
+
+    page.reload()
+    shown(page)
+    eventually(server.peers[1].offers, what="the text to be offered again, since nothing was cut")
+    page.keyboard.press("Control+x")
+    for _ in range(2):
+        page.reload()
+        shown(page)
+        heartbeats(server.peers[-1], 2)
+        assert not server.peers[-1].offers()
+    assert "older" not in page.evaluate("JSON.stringify([sessionStorage, localStorage, history.state])")
+
+    page.keyboard.press("Control+v")
+    press(page, "Send it")
+    eventually(server.peers[-1].offers, what="the text to be offered on request")
+    assert server.peers[-1].paste() == "older"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("permission", ["denied", "unknown"])
+def test_a_paste_says_once_that_the_browser_withholds_the_clipboard(pages, desktop, alice, permission):
+    session, server = desktop()
+    page = pages.signed_in(alice, permissions=[])
+    if permission == "unknown":  # As in Firefox.
+        page.add_init_script("navigator.permissions.query = () => Promise.reject(new TypeError())")
+    told = notice(opened(page, session), "does not let the page read")
+    heartbeats(server.peers[0], 2)
+
+    page.keyboard.press("Control+v")
+    press(told, "Dismiss")
+    page.keyboard.press("Control+v")
+    expect(told).to_have_count(0)
+
+    page.evaluate("dispatchEvent(new Event('focus'))")
+    page.keyboard.press("Control+c")
+    page.keyboard.press("Control+v")
+    expect(told).to_have_count(0)
+
+    page.evaluate("dispatchEvent(new Event('focus'))")
+    page.keyboard.press("Control+v")
+    expect(told).to_be_visible()
 
 
 def test_what_is_copied_while_a_guest_is_connected_stays_on_the_device(pages, gateway, desktop, alice, bob):
@@ -309,6 +404,25 @@ def test_the_owner_sees_who_joins_and_a_guest_is_told_when_the_share_ends(
 
 
 @pytest.mark.slow
+def test_a_removed_share_is_explained_after_a_reload_but_not_to_the_next_person(pages, desktop, bob):
+    session, _ = desktop(sharedWith=[{"user": bob, "access": "View"}])
+    page = opened(pages.signed_in(bob), session)
+
+    session.edit(sharedWith=None)
+    expect(page.get_by_role("heading")).to_have_text("The share has ended")
+    page.reload()
+    expect(page.get_by_role("heading")).to_have_text("The share has ended")
+
+    page.goto("/")
+    press(page, "Sign out")
+    page.get_by_role("link", name="Sign in").click()
+    log_in(page, f"next-{bob}")
+    expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+    page.goto(path_of(session))
+    expect(page.get_by_role("heading")).to_have_text("This desktop cannot be opened")
+
+
+@pytest.mark.slow
 def test_a_guest_is_told_when_the_share_expires(pages, desktop, bob):
     session, _ = desktop(sharedWith=[{"user": bob, "access": "View"}])
     page = opened(pages.signed_in(bob), session)
@@ -335,6 +449,18 @@ def test_the_desktop_takes_the_size_of_the_window_that_remains(pages, desktop, a
     assert peer.requested_sizes() == [size]
     other.close()
     eventually(peer.requested_sizes, lambda sizes: sizes == [size, size])
+
+
+def test_an_input_method_shows_its_unfinished_text_and_sends_only_the_commit(pages, desktop, alice):
+    session, server = desktop()
+    page = opened(pages.signed_in(alice), session)
+    field, devtools = page.locator("#screen #typing"), page.context.new_cdp_session(page)
+
+    devtools.send("Input.imeSetComposition", {"text": "draft", "selectionStart": 5, "selectionEnd": 5})
+    expect(field).to_have_css("opacity", "1")
+    devtools.send("Input.insertText", {"text": "done"})
+    expect(field).to_have_css("opacity", "0")
+    eventually(server.peers[0].typed, lambda typed: typed == "done")
 
 
 def test_keys_go_to_the_desktop_after_a_panel_full_screen_or_a_notice(pages, desktops, desktop, alice):
@@ -424,8 +550,9 @@ def test_signing_in_again_returns_to_the_desktop(pages, desktop, alice):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("expired", [False, True])
 def test_someone_elses_link_opens_after_a_sign_out_that_reaches_the_other_tabs(
-    pages, desktops, desktop, cluster, bob
+    pages, desktops, desktop, cluster, bob, expired
 ):
     session, _ = desktop()
     earlier = pages.signed_in(bob)
@@ -436,6 +563,9 @@ def test_someone_elses_link_opens_after_a_sign_out_that_reaches_the_other_tabs(
     command = [install.VDI, "connect", session.name, "--no-browser", "-n", session.kube.namespace]
     printed = subprocess.check_output([*command, f"--kubeconfig={cluster.kubeconfig}"], text=True, timeout=30)
     page.goto(path_of(session) + re.search(r"#ticket=\S+", printed)[0])
+    expect(page.get_by_role("heading")).to_have_text("This link is someone else's")
+    if expired:
+        page.context.clear_cookies()
     press(page, "Sign out and open it")
     shown(page)
     expect(earlier.get_by_role("heading")).to_have_text("You have signed out")

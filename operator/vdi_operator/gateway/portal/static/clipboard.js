@@ -7,6 +7,8 @@ import { notifyBriefly } from "./notices.js";
 const MAX_BYTES = 256 * 1024;
 const NEGOTIATION_MS = 250;
 const USE_THE_PANEL = "To paste from your device, use Clipboard in the toolbar.";
+const WATCHED = "What you copied while someone else was connected was not sent.";
+const RELOADED = "The desktop kept its own clipboard when this page loaded. Your device's text was not sent.";
 
 const text = byId("clipboard-text"), sync = byId("clipboard-sync"), note = byId("clipboard-note");
 
@@ -15,10 +17,23 @@ let seenOnDevice; // So that an old text here does not replace a newer one on th
 let unwritten = null; // A page may write the clipboard only while it has the focus.
 let negotiated = false;
 let alone; // Whether nobody else is connected. Undefined until the gateway has spoken, and null if it cannot tell.
-let wasWatched = false; // Someone else has been connected since the device's clipboard was last read.
-let withheld = false; // The device's text may have been copied while they were.
+let withholdNext = null; // Why the next text that is read from the device must stay there: WATCHED or RELOADED.
+let withheld = null; // Why the last one did.
+let unreadable = false; // The browser does not let this page read the device's clipboard.
 let onDesktop = null; // The device's text, while the desktop is known to have nothing newer.
 let copiedOnDesktop = false; // Since the person was last in another window.
+let explained = false; // A paste has had its notice since then.
+
+const keyOf = ({ uid }) => `keep clipboard ${uid}`;
+
+/**
+ * A reload forgets which text the device had, so the tab notes whether sending it could do harm.
+ * It stores neither the text nor a hash, from which a password could be guessed.
+ */
+function keepAcrossReload(keep) {
+  if (keep) sessionStorage.setItem(keyOf(session), session.startTime);
+  else sessionStorage.removeItem(keyOf(session));
+}
 
 export function attachClipboard(connection, socket, current) {
   // Another person's desktop could read every password that is copied here, so there it is a choice.
@@ -30,6 +45,7 @@ export function attachClipboard(connection, socket, current) {
       notifyBriefly("sync-off", hint, { label: "Turn it on", run: turnOn });
     }
   }
+  if (!session && sessionStorage.getItem(keyOf(current)) === current.startTime) withholdNext = RELOADED;
   // A desktop forgets a text when the connection that offered it ends. Any other text outlasts a reconnect.
   if (!withheld && (onDesktop !== null || session?.startTime !== current.startTime)) seenOnDevice = undefined;
   [rfb, session, negotiated, alone] = [connection, current, false, undefined];
@@ -55,7 +71,10 @@ export function setConnected(connected) {
   const before = alone;
   alone = connected && connected.every(({ you }) => you);
   if (alone === before) return;
-  if (alone === false) [wasWatched, unwritten] = [true, null];
+  if (alone === false) {
+    [withholdNext, unwritten] = [WATCHED, null];
+    keepAcrossReload(true);
+  }
   dismiss("sync-paused");
   showState();
   exchange();
@@ -87,19 +106,38 @@ function send(value) {
   }
   dismiss("clipboard");
   rfb?.clipboardPasteFrom(value);
+  keepAcrossReload(withholdNext === WATCHED);
   return true;
+}
+
+/** The desktop may now have a newer text than the device. */
+function noteDesktopCopy() {
+  onDesktop = null;
+  keepAcrossReload(true);
 }
 
 function receive(value) {
   text.value = value;
-  [onDesktop, withheld, copiedOnDesktop] = [null, false, true];
+  [withheld, copiedOnDesktop] = [null, true];
+  noteDesktopCopy();
   unwritten = sync.checked && alone !== false ? value : null;
   exchange();
 }
 
-/** Browsers without this permission would show a "Paste" menu at every read. */
-async function mayRead() {
-  return (await navigator.permissions.query({ name: "clipboard-read" })).state !== "denied";
+/** Returns the device's text, or null if the browser does not give it. */
+async function readDevice() {
+  try {
+    // Browsers without this permission throw here. They would show a "Paste" menu at every read.
+    const { state } = await navigator.permissions.query({ name: "clipboard-read" });
+    unreadable = state !== "granted"; // The read lasts as long as the browser's question goes unanswered.
+    if (state === "denied") return null;
+    const value = await navigator.clipboard.readText();
+    unreadable = false;
+    return value.replaceAll("\r\n", "\n");
+  } catch {
+    unreadable = true;
+    return null;
+  }
 }
 
 const maySync = () => rfb && negotiated && sync.checked && alone;
@@ -111,13 +149,14 @@ async function exchange() {
       const value = unwritten;
       unwritten = null;
       await navigator.clipboard.writeText(value);
-      [seenOnDevice, wasWatched] = [value, false];
-    } else if (session.pasteIn && (await mayRead())) {
-      const value = (await navigator.clipboard.readText()).replaceAll("\r\n", "\n");
-      if (!maySync()) return; // Someone may have joined during the read.
+      [seenOnDevice, withholdNext] = [value, null];
+      keepAcrossReload(false);
+    } else if (session.pasteIn) {
+      const value = await readDevice();
+      if (value === null || !maySync()) return; // Someone may have joined during the read.
       // Someone who seems to have left may only be reconnecting, so what was copied meanwhile stays here.
-      const withhold = wasWatched;
-      wasWatched = false;
+      const withhold = withholdNext;
+      withholdNext = null;
       if (!value || value === seenOnDevice) return;
       [seenOnDevice, withheld, onDesktop] = [value, withhold, null];
       if (withheld || !send(value)) return;
@@ -135,7 +174,7 @@ function turnOn() {
 }
 
 function sendWithheld() {
-  withheld = !send(seenOnDevice);
+  if (send(seenOnDevice)) [withheld, onDesktop] = [null, seenOnDevice];
 }
 
 /** The desktop pastes its own older text when the device's has not reached it, so this says why. */
@@ -145,22 +184,28 @@ function explainPaste() {
   if (!session.pasteIn) return tell("Text from your device cannot be pasted into this desktop.");
   if (!sync.checked) return tell(`Clipboard syncing is off. ${USE_THE_PANEL}`);
   if (whyPaused()) return notifyBriefly("sync-paused", `${whyPaused()} ${USE_THE_PANEL}`);
-  if (!withheld) return;
-  tell("What you copied while someone else was connected was not sent.", { label: "Send it", run: sendWithheld });
+  const offer = { label: "Send it", run: sendWithheld };
+  if (withheld === WATCHED) return tell(WATCHED, offer);
+  // The desktop's own text may well be the one that is wanted, so these notices are not repeated at each paste.
+  if (explained || !(withheld || unreadable)) return;
+  explained = true;
+  if (unreadable) tell(`This browser does not let the page read your device's clipboard. ${USE_THE_PANEL}`);
+  else tell(withheld, offer);
 }
 
 function explainCopy() {
   if (!rfb) return;
   // Ctrl+C also interrupts a program, so the notice is not repeated at each press.
   if (!session.copyOut && !copiedOnDesktop) notifyBriefly("clipboard", "Text cannot be copied out of this desktop.");
-  [onDesktop, copiedOnDesktop] = [null, true];
+  copiedOnDesktop = true;
+  noteDesktopCopy();
 }
 
 onClipboardKeys({ copy: explainCopy, paste: explainPaste });
 // A desktop that may not be copied from does not report a cut from a menu, so any click may be one.
-byId("screen").addEventListener("pointerdown", () => session?.copyOut || (onDesktop = null), true);
+byId("screen").addEventListener("pointerdown", () => rfb && !session.copyOut && noteDesktopCopy(), true);
 addEventListener("focus", () => {
-  copiedOnDesktop = false;
+  copiedOnDesktop = explained = false;
   exchange();
 });
 navigator.clipboard?.addEventListener("clipboardchange", exchange);

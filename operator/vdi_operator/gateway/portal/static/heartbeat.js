@@ -11,6 +11,7 @@ const SECOND = 1000 / TICK_MS;
 const TIMEOUT = 3 * SECOND;
 
 // A page sees nothing of a message until all of it has arrived, so a slow link is silent during a large one.
+// The gateway sends at most 32 KiB in a message.
 const SLOW_LINK_TIMEOUT = 30 * SECOND;
 const SLOW_LINK_MEMORY = 300 * SECOND;
 const FAST_BYTES_PER_SECOND = 128 * 1024;
@@ -36,10 +37,13 @@ function pressesKey(message) {
 /**
  * Watches a socket whose RFB handshake is complete.
  * @param {WebSocket} socket
- * @param {() => void} onSilence
+ * @param {object} listeners
+ * @param {(overdue: boolean) => void} listeners.onOverdue Called with true when an answer is late but may still come,
+ *   and with false when it has come.
+ * @param {() => void} listeners.onSilence Called when the connection counts as lost.
  * @returns {() => boolean} Stops the heartbeat, and returns whether typed keys may not have arrived.
  */
-export function startHeartbeat(socket, onSilence) {
+export function startHeartbeat(socket, { onOverdue, onSilence }) {
   let now = 0;
   let heardAt = 0;
   let received = 0;
@@ -61,7 +65,12 @@ export function startHeartbeat(socket, onSilence) {
   };
 
   socket.addEventListener("message", ({ data }) => {
-    if (askedAt !== null && now > askedAt + 1 && data.byteLength >= LARGE_BYTES) slowUntil = now + SLOW_LINK_MEMORY;
+    if (data.byteLength >= LARGE_BYTES) {
+      // A large message that follows the last one promptly shows that the link is not slow, or no longer.
+      if (now <= heardAt + SECOND + 1) slowUntil = 0;
+      else if (askedAt !== null && now > askedAt + 1) slowUntil = now + SLOW_LINK_MEMORY;
+    }
+    if (askedAt !== null && now >= askedAt + TIMEOUT) onOverdue(false);
     // A message that comes sooner may have set out before the key arrived.
     if (typedAt !== null && now >= typedAt + SECOND) typedAt = null;
     received += data.byteLength;
@@ -76,6 +85,7 @@ export function startHeartbeat(socket, onSilence) {
       const unproven = heardAt < SECOND && received < FAST_BYTES_PER_SECOND;
       const timeout = unproven || now < slowUntil ? SLOW_LINK_TIMEOUT : TIMEOUT;
       if (now >= Math.max(askedAt, uploadingUntil) + timeout) onSilence();
+      else if (now === askedAt + TIMEOUT) onOverdue(true);
     } else if (now >= heardAt + SECOND && !document.hidden && socket.readyState === WebSocket.OPEN) {
       askedAt = now;
       send(ONE_PIXEL);

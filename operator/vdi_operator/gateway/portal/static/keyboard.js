@@ -15,7 +15,6 @@ const KEYS = {
 };
 const FILLER = " ".repeat(64); // Backspace in an empty field causes no event.
 const INPUT_METHOD_KEY_CODE = 229;
-const COMPOSING_STYLE = "inset: auto auto 56px 12px; width: min(24rem, 90vw); height: 2.5rem; padding: 8px; opacity: 1; resize: none";
 
 const field = byId("typing");
 const held = new Map();
@@ -102,7 +101,7 @@ function sendEdit() {
 // An on-screen keyboard composes every word, so with the panel shown each step is sent. Otherwise the field shows
 // the unfinished text, and the desktop gets only the commit.
 function readField(composing) {
-  field.style.cssText = composing && !panelShown ? COMPOSING_STYLE : "";
+  field.classList.toggle("composing", Boolean(composing) && !panelShown);
   if (panelShown || !composing) sendEdit();
   if (!composing && (!typed || typed.length > 4 * FILLER.length)) refill();
 }
@@ -127,8 +126,6 @@ realKeys.onkeyevent = (keysym, code, down, numLock, capsLock) => {
 };
 realKeys.grab();
 
-// Whatever listens for keys on the screen must hear the field's too.
-byId("screen").append(field);
 byId("screen").addEventListener("focusin", (event) => {
   if (event.target !== field && rfb && !rfb.viewOnly) focusField();
 });

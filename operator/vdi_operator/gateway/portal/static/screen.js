@@ -2,7 +2,7 @@
 
 import RFB from "/novnc/core/rfb.js";
 import { attachClipboard, detachClipboard, setConnected } from "./clipboard.js";
-import { byId, icon } from "./dom.js";
+import { byId, dismiss, icon, notify } from "./dom.js";
 import { startHeartbeat } from "./heartbeat.js";
 import { attachKeyboard, showKeyboard } from "./keyboard.js";
 import { openSocket, watchLive } from "./live.js";
@@ -31,6 +31,7 @@ export function connect(session, { timeout, signal, onConnected }) {
     clearTimeout(deadline);
     if (stopHeartbeat?.()) reportDroppedKeys();
     stopWatching?.();
+    showOverdue(false);
     showWarning(null);
     detachClipboard();
     showPanel(null);
@@ -38,6 +39,12 @@ export function connect(session, { timeout, signal, onConnected }) {
     byId("typing").blur(); // Or it would swallow keys until noVNC gives up on the socket.
     byId("controls").hidden = true;
     resolve(reason);
+  }
+
+  function showOverdue(overdue) {
+    if (!overdue) return dismiss("overdue");
+    const action = { label: "Reconnect", run: () => end("Silent") };
+    notify("overdue", "The desktop is not answering. Still waiting, because the network may only be slow.", action);
   }
 
   signal.addEventListener("abort", () => end(signal.reason));
@@ -52,7 +59,7 @@ export function connect(session, { timeout, signal, onConnected }) {
   rfb.addEventListener("disconnect", () => end(""));
   rfb.addEventListener("connect", () => {
     clearTimeout(deadline);
-    stopHeartbeat = startHeartbeat(socket, () => end("Silent"));
+    stopHeartbeat = startHeartbeat(socket, { onOverdue: showOverdue, onSilence: () => end("Silent") });
     byId("name").textContent = session.role === "Owner" ? session.title : `${session.title} · ${session.user}`;
     byId("view-only").hidden = controls;
     byId("show-keys").hidden = !controls;

@@ -4,7 +4,9 @@ import { ApiError, api, inCharge, isCheckpointing, isExpired, isStopped, pathOf,
 import { deliberate, navigationType } from "./arrival.js";
 import { show, showFinal, showWaiting } from "./curtain.js";
 import { byId, dismiss, notify } from "./dom.js";
+import { forgetGuestRoles, rememberRole, wasGuest } from "./guest-role.js";
 import { forgetRun, setReconnecting, showAnnouncement } from "./notices.js";
+import { onSignOutElsewhere, signOutOfGateway } from "./sign-out.js";
 
 const POLL_MS = 200, IDLE_POLL_MS = 3000, LONGEST_RETRY_MS = 5000, STEADY_MS = 5000;
 const POLLS_TO_SETTLE = 15, QUICK_POLLS = 50;
@@ -28,7 +30,7 @@ const path = pathOf({ namespace, name });
 let ticket = new URLSearchParams(location.hash.slice(1)).get("ticket");
 history.replaceState(history.state, "", location.pathname);
 
-const account = new BroadcastChannel("vdi-account"), installation = document.title;
+const installation = document.title;
 
 let info, lastRead, mayStart = deliberate, everConnected = false, signedOut = false;
 let failures = 0, unsettledPolls = 0, interrupt = () => {};
@@ -69,6 +71,7 @@ const signIn = () => location.replace(signInPath(location.pathname));
 /** Leaves nothing of the desktop on the page, for whoever uses this browser next. */
 function showSignedOut() {
   signedOut = true;
+  forgetGuestRoles();
   connection?.abort("SignedOut");
   byId("overlay").hidden = true;
   byId("clipboard-text").value = "";
@@ -78,13 +81,13 @@ function showSignedOut() {
 
 /** This skips the provider's logout, because the ticket would not outlast leaving the page. */
 async function signOutAndRedeem() {
+  dismiss("sign-out");
   try {
-    await api("POST", "/sign-out");
+    const problem = await signOutOfGateway();
+    if (problem) notify("sign-out", problem, { label: "Finish signing out", run: () => location.assign("/auth/logout") });
   } catch (error) {
-    if (error.status !== 503) return showRefusal(error);
-    notify("sign-out", error.message, { label: "Finish signing out", run: () => location.assign("/auth/logout") });
+    return notify("sign-out", `You are still signed in. ${error.message}`);
   }
-  account.postMessage("signed-out");
   follow();
 }
 
@@ -97,8 +100,9 @@ function showRefusal(error) {
   }
   if (error.ofTicket) return show("This link no longer works", error.message, { action });
   if (error.status === 404 && lastRead?.reason === "Deleting") return show(`${lastRead.title} has been deleted`);
-  if (error.status === 404 && lastRead?.role === "Guest") {
-    return show("The share has ended", `${lastRead.user} no longer shares ${lastRead.title} with you.`);
+  if (error.status === 404 && wasGuest(path)) {
+    const detail = lastRead && `${lastRead.user} no longer shares ${lastRead.title} with you.`;
+    return show("The share has ended", detail ?? "Your access to this desktop has ended. Its owner can share it again.");
   }
   if (error.status !== 401) return show("This desktop cannot be opened", error.message);
   if (action && deliberate && !lastRead) return signIn();
@@ -199,6 +203,7 @@ async function step() {
   if (signedOut) return;
   if (session.phase !== lastRead?.phase) dismiss("refusal");
   lastRead = session;
+  rememberRole(path, session.role);
   document.title = `${session.title} · ${installation}`;
   if (!session.access) return show("This desktop cannot be opened", "An HTTP desktop cannot be made view-only.");
   if (vnc && info.viewerProblem) return show("This desktop cannot be shown", info.viewerProblem);
@@ -234,7 +239,7 @@ async function follow() {
   }
 }
 
-account.onmessage = ({ data }) => data === "signed-out" && showSignedOut();
+onSignOutElsewhere(showSignedOut);
 addEventListener("online", () => interrupt());
 document.addEventListener("visibilitychange", () => document.hidden || interrupt());
 // A new link for the desktop that is open changes only the fragment, which loads nothing.
