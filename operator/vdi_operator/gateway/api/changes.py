@@ -23,7 +23,7 @@ from vdi_operator.gateway.api.views import current_home_size, keep_awake_limit
 from vdi_operator.gateway.errors import HttpError
 from vdi_operator.gateway.lister import Lister
 from vdi_operator.policy.allocation import home_exceeds_template
-from vdi_operator.policy.expiry import end_of_lifetime
+from vdi_operator.policy.expiry import end_of_lifetime, is_known_to_be_expired, published_expiry_has_passed
 from vdi_operator.policy.formatting import format_duration, format_time
 from vdi_operator.policy.start import expiry_exceeds_template, timeout_exceeds_template
 
@@ -73,8 +73,11 @@ def _check_against_template(lister: Lister, session: Session, spec: SessionSpec,
 
 
 def _check_time_limits(session: Session, template: Template) -> None:
-    end = end_of_lifetime(session, template.spec.lifecycle)
-    if end and end <= datetime.now(UTC):
+    now, end = datetime.now(UTC), end_of_lifetime(session, template.spec.lifecycle)
+    # The new template's `deleteAfterExpiry` would count from the old expiry, and could delete the session at once.
+    if is_known_to_be_expired(session, now) or published_expiry_has_passed(session, now):
+        fault = "has expired. Ask an administrator to renew it first"
+    elif end and end <= now:
         fault = "is older than that template allows, and would expire"
     elif timeout_exceeds_template(session.spec, template.spec) or expiry_exceeds_template(
         session, template.spec

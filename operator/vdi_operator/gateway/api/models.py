@@ -126,7 +126,14 @@ class TemplateView(Model):
     memory: str
     gpu: int
     home_size: str
+    home_warning: str | None = Field(
+        description="Which files go at every stop, if it keeps HOME off the PVC."
+    )
     limits: Limits
+    max_lifetime_seconds: float | None = Field(description="A session expires this long after its creation.")
+    delete_after_expiry_seconds: float | None = Field(
+        description="A session is deleted this long after that."
+    )
     namespaces: list[str] = Field(description="Where you may start it.")
     warm_in: list[str] = Field(
         description="The namespaces with warm desktops, which suit a temporary home with no size or time zone."
@@ -193,14 +200,22 @@ class SessionView(Model):
     stalled: bool = Field(description="Someone has to act, and `message` says how.")
     restart_required: bool
     can_hibernate: bool
+    restore_problem: str | None = Field(
+        description="Why its programs would not come back from hibernation, such as a change of template."
+    )
     lost_programs: str | None = Field(description="Why this run began cold, although it had hibernated.")
     created: Time
     start_time: Time | None
     coming_stop: ComingStop | None = Field(description="Set during the warning period before a stop.")
     expires_at: Time | None = Field(description="When the session expires. After that, it cannot run.")
+    own_expires_at: Time | None = Field(description="The expiry in its spec, which holds under any template.")
+    deletes_at: Time | None = Field(description="When its template has it deleted, after it has expired.")
     home: Literal["Kept", "Deleted", "Temporary"] = Field(description="What deleting it does to its files.")
     home_warning: str | None = Field(
-        description="Which files go at every stop whatever `home` says, if its template keeps HOME off the PVC."
+        description="Which files go at every stop whatever `home` says, as when HOME is kept off the PVC."
+    )
+    home_reusable: bool = Field(
+        description="Whether this API could give its home, once kept, to a new session."
     )
     irreplaceable: list[str] = Field(
         description="Sentences on the settings that a delete loses, and that this API cannot set again."

@@ -10,6 +10,7 @@ from vdi_operator.api.resources import SESSIONS
 from vdi_operator.api.session import Session
 from vdi_operator.gateway.api.account import overseen_namespaces
 from vdi_operator.gateway.api.call import Call, reply
+from vdi_operator.gateway.api.losses import restore_problem
 from vdi_operator.gateway.api.models import Body, SessionList
 from vdi_operator.gateway.api.views import session_view
 from vdi_operator.gateway.audit import audit
@@ -41,14 +42,14 @@ async def list_sessions(call: Call) -> web.Response:
             manages, observes = namespaces.get(namespace, False), namespace in namespaces
             grant = services.authorizer.grant_without_review(principal, session, manages, observes)
         if grant:
-            views.append(session_view(services.lister, session, grant, call.user))
+            views.append(session_view(services, session, grant, call.user))
     return reply(SessionList(items=sorted(views, key=lambda view: (view.namespace, view.name))))
 
 
 async def get_session(call: Call) -> web.Response:
     """One session."""
     session, grant = await call.services.authorizer.find(await call.principal(), call.key)
-    return reply(session_view(call.services.lister, session, grant, call.user))
+    return reply(session_view(call.services, session, grant, call.user))
 
 
 async def start(call: Call) -> web.Response:
@@ -80,6 +81,10 @@ async def hibernate(call: Call) -> web.Response:
     session, grant = await writable(call)
     if not (session.status.can_hibernate or session.status.checkpoint):
         raise HttpError(409, f"{_subject(session)} cannot hibernate. Save your work, and suspend it.")
+    if session.status.can_hibernate and (problem := restore_problem(call.services.lister, session)):
+        raise HttpError(
+            409, f"{_subject(session)} cannot hibernate. {problem} Save your work, and suspend it."
+        )
     written = await sessions.hibernate(call.services.client, session, (await call.principal()).person.name)
     return respond_to_write(call, "hibernate", written, grant)
 
@@ -100,7 +105,7 @@ def respond_to_write(
     session = sessions.readable(written)
     call.services.lister.sessions.put(written)
     audit(call.request, event, session=str(session.meta.key), **details)
-    return reply(session_view(call.services.lister, session, grant, call.user), status)
+    return reply(session_view(call.services, session, grant, call.user), status)
 
 
 def _refuse_expired(session: Session) -> None:

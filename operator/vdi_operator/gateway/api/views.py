@@ -5,29 +5,30 @@ from datetime import UTC, datetime
 from vdi_operator.actions.extension import SessionLimits
 from vdi_operator.actions.sessions import title_of
 from vdi_operator.actions.suspension import suspended_by
-from vdi_operator.api.fields import amount
+from vdi_operator.api.fields import amount, length_of
 from vdi_operator.api.names import viewer_path
 from vdi_operator.api.session import Resources, Session
 from vdi_operator.api.status import Phase
 from vdi_operator.api.template import Template
+from vdi_operator.gateway.api import losses
 from vdi_operator.gateway.api.models import ComingStop, ConnectedView, Limits, SessionView, TemplateView
-from vdi_operator.gateway.api.summary import describe_schedule, irreplaceable_settings
+from vdi_operator.gateway.api.schedules import describe_schedule
 from vdi_operator.gateway.api.wording import explain, explain_lost_programs
 from vdi_operator.gateway.lister import Lister
+from vdi_operator.gateway.services import Services
 from vdi_operator.policy.access import Grant, Role, grantable
 from vdi_operator.policy.homes import fate_of_pvc, home_fate
-from vdi_operator.policy.pod_template import has_scratch_home
 from vdi_operator.policy.problem import Reason
 from vdi_operator.policy.record import awaits_operator
 
 
-def session_view(lister: Lister, session: Session, grant: Grant, caller: str) -> SessionView:
-    meta, spec, status = session.meta, session.spec, session.status
+def session_view(services: Services, session: Session, grant: Grant, caller: str) -> SessionView:
+    lister, meta, spec, status = services.lister, session.meta, session.spec, session.status
     template, policy = lister.template(spec.template), lister.connection_policy(session)
     can_manage = grant.role in (Role.OWNER, Role.MANAGER)
     own, default = spec.resources or Resources(), template.spec.resources.default if template else Resources()
     explanation, pvc, in_force = explain(session), lister.home_of(session), lister.template_in_force(session)
-    awake_until = spec.keep_awake_until
+    awake_until, restore_problem = spec.keep_awake_until, losses.restore_problem(lister, session)
     return SessionView(
         namespace=meta.namespace,
         name=meta.name,
@@ -53,15 +54,20 @@ def session_view(lister: Lister, session: Session, grant: Grant, caller: str) ->
         and (status.phase is Phase.RUNNING or not status.condition("Reconciling")),
         stalled=status.condition("Stalled") is not None,
         restart_required=status.condition("RestartRequired") is not None,
-        can_hibernate=bool(status.can_hibernate),
+        can_hibernate=bool(status.can_hibernate) and not restore_problem,
+        restore_problem=restore_problem,
         lost_programs=lost.text if (lost := explain_lost_programs(session)) else None,
         created=meta.created,
         start_time=status.start_time,
         coming_stop=coming_stop(session),
         expires_at=status.expires_at,
+        own_expires_at=spec.expires_at,
+        deletes_at=losses.deletion_time(lister, session),
         home=(fate_of_pvc(session, pvc.meta) if pvc else home_fate(spec, orphans=meta.orphans)).value,
-        home_warning=_home_warning(session, in_force),
-        irreplaceable=irreplaceable_settings(spec),
+        home_warning=losses.home_warning(lister, session),
+        home_reusable=meta.namespace in services.settings.session_namespaces
+        and not (pvc and pvc.meta.owners.keys() - {meta.uid}),
+        irreplaceable=losses.irreplaceable_settings(spec),
         cpu=own.cpu or default.cpu,
         memory=own.memory or default.memory,
         gpu=default.gpu if own.gpu is None else own.gpu,
@@ -126,7 +132,10 @@ def template_view(
         memory=spec.resources.default.memory,
         gpu=spec.resources.default.gpu,
         home_size=spec.persistence.default_size,
+        home_warning=losses.scratch_home_warning(template),
         limits=_limits(template),
+        max_lifetime_seconds=_seconds(spec.lifecycle.max_lifetime),
+        delete_after_expiry_seconds=_seconds(spec.lifecycle.delete_after_expiry),
         namespaces=namespaces,
         warm_in=[
             namespace for namespace in namespaces if lister.has_warm_pods(namespace, template.meta.name)
@@ -143,10 +152,8 @@ def _limits(template: Template) -> Limits:
     )
 
 
-def _home_warning(session: Session, template: Template | None) -> str | None:
-    if not (session.spec.persistence.enabled and template and has_scratch_home(template.spec)):
-        return None
-    return f"Files outside {template.spec.persistence.mount_path} are lost whenever this desktop stops."
+def _seconds(duration: str | None) -> float | None:
+    return length_of(duration).total_seconds() if duration else None
 
 
 def _applies_at_restart(session: Session) -> list[str]:

@@ -57,7 +57,9 @@ def _cannot_start(cause: str, advice: str) -> Wording:
 
 def _stopped(cause: str) -> Wording:
     def words(session: Session) -> str:
-        if session.status.phase is Phase.HIBERNATED:
+        checkpoint = session.status.checkpoint
+        has_moved = checkpoint and checkpoint.template not in (None, session.spec.template)
+        if session.status.phase is Phase.HIBERNATED and not has_moved:
             return "The desktop is hibernating. Open it to go on where you left off."
         return f"{cause} Open it to start it again."
 

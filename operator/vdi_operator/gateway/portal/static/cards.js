@@ -2,6 +2,7 @@
 
 import { inCharge, isCheckpointing, isExpired, isStopped, isStopping } from "./api.js";
 import { button, element, icon } from "./dom.js";
+import { describeFiles } from "./files.js";
 import { describeOthers, describeResources, formatSize, joinFacts, moment } from "./format.js";
 import { technicalDetail } from "./modal.js";
 import { STOPPED, WAITS_FOR_A_SEAT, warningOf } from "./stops.js";
@@ -78,11 +79,14 @@ export function desktopRow(session, actions) {
     session.schedule,
     session.keepAwakeUntil && `Kept awake until ${moment(session.keepAwakeUntil)}`,
     session.expiresAt && `${isExpired(session) ? "Expired" : "Expires"} ${moment(session.expiresAt)}`,
+    session.deletesAt && `To be deleted ${moment(session.deletesAt)}`,
     session.activeShares && `Shared with ${session.activeShares}`,
   ]);
   const act = (text, action, className = "quiet rare") => button(text, () => action(session), className);
   const stopped = isStopped(session), mine = inCharge(session), usable = !isExpired(session);
-  const others = describeOthers(session);
+  const others = describeOthers(session), files = describeFiles(session, "comingStop");
+  // A temporary home is named among the facts, and the warning of a coming stop has these sentences already.
+  const cautions = session.comingStop ? [] : [session.home !== "Temporary" && files.text, session.restoreProblem];
   return element("li", { className: "desktop" },
     tile(session.template, session.protocol),
     element("div", { className: "about" },
@@ -92,7 +96,7 @@ export function desktopRow(session, actions) {
         session.access === "View" && element("span", { className: "badge" }, "View only")),
       element("p", { className: "muted" }, joinFacts(what)),
       when && element("p", { className: "muted" }, when),
-      session.homeWarning && !session.comingStop && element("p", { className: "caution" }, session.homeWarning),
+      ...cautions.map((text) => text && element("p", { className: "caution" }, text)).filter(Boolean),
       others && element("p", {}, others),
       remarkOn(session)),
     label !== "Deleting" && element("div", { className: "buttons", role: "group", ariaLabel: session.title },
@@ -112,6 +116,7 @@ export function templateCard(template, actions) {
     element("div", { className: "heading" }, tile(template.name, template.protocol), element("h3", {}, template.displayName)),
     template.description && element("p", {}, template.description),
     element("p", { className: "facts" }, joinFacts(facts)),
+    template.homeWarning && element("p", { className: "caution" }, template.homeWarning),
     template.reusesHome && element("p", { className: "note" }, `It starts with your kept home "${template.suggestedName}", and its files.`),
     element("div", { className: "buttons", role: "group", ariaLabel: template.displayName },
       button("Start", () => actions.launch(template), "primary"),

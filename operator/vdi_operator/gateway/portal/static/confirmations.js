@@ -2,12 +2,12 @@
 
 import { ApiError, api, pathOf } from "./api.js";
 import { element } from "./dom.js";
+import { describeFiles } from "./files.js";
 import { describeOthers } from "./format.js";
 import { ask } from "./modal.js";
 
 /** @typedef {import("./models.js").Session} Session */
-
-const FILES_ARE_LOST = "Its home is temporary, so all its files are deleted. They cannot be brought back.";
+/** @typedef {{byTicket: boolean, signIn: boolean}} Account `signIn` says that there is an identity provider. */
 
 /**
  * Reads the session again, because its row may be seconds old, or far older in a tab that was asleep.
@@ -23,23 +23,27 @@ export async function reread(session) {
 /** @param {string | false | null} text */
 const paragraph = (text, className = "") => text && element("p", { className }, text);
 
-/** @param {Session} session */
-function consequencesOfStop({ home, homeWarning }) {
-  const loss = home === "Temporary" ? FILES_ARE_LOST : homeWarning;
-  return [
-    paragraph("Its programs end, and unsaved work is lost."),
-    loss ? paragraph(loss, "warning") : paragraph("The files in its home stay."),
-  ];
+/** @param {Session} session @param {"stop" | "delete"} occasion */
+function filesParagraph(session, occasion) {
+  const { text, isLoss } = describeFiles(session, occasion);
+  return paragraph(text, isLoss ? "warning" : "");
 }
 
 /** @param {Session} session */
-function consequencesOfDelete({ home, homeWarning, role, irreplaceable }) {
-  const where = role === "Owner" ? "You find it" : "Its owner finds it";
-  const files = {
-    Kept: `Its home is kept, with its files. ${where} under "My homes".`,
-    Deleted: "Its home is deleted with it. The files cannot be brought back.",
-    Temporary: FILES_ARE_LOST,
-  };
+function consequencesOfStop(session) {
+  return [paragraph("Its programs end, and unsaved work is lost."), filesParagraph(session, "stop")];
+}
+
+/** "My homes" is shown only after a full sign-in. @param {Session} session @param {Account} account */
+function wayBackToHome({ homeReusable, role }, { byTicket, signIn }) {
+  if (!homeReusable || !signIn) return "Only an administrator can start a desktop with it again.";
+  if (role !== "Owner") return 'Its owner finds it under "My homes" after signing in.';
+  return byTicket ? 'Sign in to find it under "My homes".' : 'You find it under "My homes".';
+}
+
+/** @param {Session} session @param {Account} account */
+function consequencesOfDelete(session, account) {
+  const { home, irreplaceable } = session;
   const settings = element(
     "div",
     { className: "warning" },
@@ -47,8 +51,8 @@ function consequencesOfDelete({ home, homeWarning, role, irreplaceable }) {
     element("ul", {}, ...irreplaceable.map((sentence) => element("li", {}, sentence))),
   );
   return [
-    paragraph(files[home], home === "Kept" ? "" : "warning"),
-    paragraph(home === "Kept" && homeWarning, "warning"),
+    filesParagraph(session, "delete"),
+    paragraph(home === "Kept" && wayBackToHome(session, account)),
     irreplaceable.length > 0 && settings,
   ];
 }
@@ -94,9 +98,9 @@ export function offerRestart(session, submit) {
   });
 }
 
-/** @param {Session} session @param {() => Promise<unknown>} submit */
-export function confirmDelete(session, submit) {
-  confirm(session, consequencesOfDelete, {
+/** @param {Session} session @param {Account} account @param {() => Promise<unknown>} submit */
+export function confirmDelete(session, account, submit) {
+  confirm(session, (current) => consequencesOfDelete(current, account), {
     title: `Delete ${session.title}?`,
     confirm: "Delete",
     danger: true,

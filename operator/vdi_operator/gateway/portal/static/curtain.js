@@ -2,6 +2,7 @@
 
 import { inCharge, isCheckpointing, isExpired, isStopped, isStopping } from "./api.js";
 import { setText } from "./dom.js";
+import { describeFiles } from "./files.js";
 import { STOPPED } from "./stops.js";
 
 /**
@@ -13,7 +14,10 @@ import { STOPPED } from "./stops.js";
  * @property {string | null} reason
  * @property {boolean} settled
  * @property {boolean} stalled
- * @property {string} home
+ * @property {"Kept" | "Deleted" | "Temporary"} home
+ * @property {string | null} homeWarning
+ * @property {string | null} deletesAt
+ * @property {string | null} restoreProblem
  * @property {string} explanation
  * @property {string | null} technicalDetail
  * @property {string | null} suspendedBy
@@ -65,8 +69,8 @@ export function showWaiting(session, start) {
   const busy = { busy: true, technicalDetail };
   if (session.reason === "Deleting") return show(`${title} is being deleted`, null, { busy: true });
   if (session.stalled && !isStopped(session)) return showStuck(session);
-  if (isCheckpointing(session)) return show(`${title} is hibernating`, explanation, busy);
-  if (isStopping(session)) return show(`${title} is stopping`, explanation, busy);
+  if (isCheckpointing(session)) return show(`${title} is hibernating`, session.restoreProblem ?? explanation, busy);
+  if (isStopping(session)) return show(`${title} is stopping`, session.restoreProblem ?? explanation, busy);
   if (session.reason === "UserLimitReached") {
     const ofOwner = `It starts when ${session.user} suspends another desktop.`;
     return show(`${title} is waiting`, session.role === "Owner" ? explanation : ofOwner, busy);
@@ -107,17 +111,9 @@ function showStopped(session, start) {
   const sentences = [
     suspendedBy && reason === "Requested" && `It was ${state} by ${suspendedBy}.`,
     explained && session.explanation,
-    inCharge(session) && whatIsKept(session.home, hibernated),
+    inCharge(session) && hibernated && (session.restoreProblem ?? "Its open windows are kept."),
+    inCharge(session) && describeFiles(session, "stopped").text,
   ];
   const action = isExpired(session) ? undefined : { label: "Start", run: start };
   show(headline, sentences.filter(Boolean).join(" "), { action, technicalDetail });
-}
-
-/**
- * @param {string} home
- * @param {boolean} hibernated
- */
-function whatIsKept(home, hibernated) {
-  if (hibernated) return "Its open windows and its files are kept.";
-  return home === "Temporary" ? "Its home was temporary, so its files are gone." : "The files in its home are kept.";
 }

@@ -1,7 +1,9 @@
 // A person's homes: the row for each, and the dialog that starts a desktop with a kept one.
 
 import { button, element, icon } from "./dom.js";
+import { describeExpiry, expiryUnder } from "./expiry.js";
 import { browserTimeZone, Field, grid, select, timeZoneField } from "./fields.js";
+import { describeFiles } from "./files.js";
 import { formatSize, joinFacts, moment } from "./format.js";
 import { ask } from "./modal.js";
 import { resourceFields, resourcesOf } from "./sizes.js";
@@ -59,6 +61,9 @@ export function startWithHome(home, templates, create) {
   template.control.addEventListener("input", () => {
     const chosen = offered[template.control.selectedIndex];
     for (const field of resources) field.follow(chosen, chosen.limits);
+    const expiry = expiryUnder(chosen);
+    const files = describeFiles({ ...expiry, home: "Kept", homeWarning: chosen.homeWarning }, "create");
+    template.hint.textContent = [describeExpiry(expiry), files.isLoss && files.text].filter(Boolean).join(" ");
   });
   template.enter((offered.find(({ name }) => name === home.template) ?? offered[0]).name);
   const note = `The new desktop gets your home ${describeHome(home)}, with its files.`;

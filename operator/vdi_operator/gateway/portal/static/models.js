@@ -16,7 +16,10 @@
  * @property {string} memory
  * @property {number} gpu
  * @property {string} homeSize
+ * @property {string | null} homeWarning
  * @property {Limits} limits
+ * @property {number | null} maxLifetimeSeconds
+ * @property {number | null} deleteAfterExpirySeconds
  * @property {string[]} namespaces
  * @property {string[]} warmIn
  * @property {string} suggestedName
@@ -52,6 +55,13 @@
  * @property {string | null} explanation
  * @property {"Kept" | "Deleted" | "Temporary"} home
  * @property {string | null} homeWarning
+ * @property {boolean} homeReusable
+ * @property {string} created
+ * @property {string | null} expiresAt
+ * @property {string | null} ownExpiresAt
+ * @property {string | null} deletesAt
+ * @property {boolean} canHibernate
+ * @property {string | null} restoreProblem
  * @property {string[]} irreplaceable
  * @property {string | null} cpu
  * @property {string | null} memory

@@ -2,7 +2,9 @@
 
 import { ApiError } from "./api.js";
 import { element, setText } from "./dom.js";
+import { describeExpiry, expiryUnder } from "./expiry.js";
 import { browserTimeZone, Field, grid, input, select, timeZoneField } from "./fields.js";
+import { describeFiles } from "./files.js";
 import { describeHome } from "./homes.js";
 import { ask } from "./modal.js";
 import { resourceFields, resourcesOf, SizeField } from "./sizes.js";
@@ -13,12 +15,8 @@ const HOMES = [
   ["Temporary", ""],
 ];
 
-/** @type {Record<string, string>} */
-const FATES = {
-  Retain: "It gets a new, empty home, which stays when you delete the desktop.",
-  Delete: "It gets a new, empty home. Deleting the desktop deletes its files.",
-  "": "Its files are deleted whenever it stops or restarts.",
-};
+/** @type {Record<string, "Kept" | "Deleted" | "Temporary">} */
+const FATES = { Retain: "Kept", Delete: "Deleted", "": "Temporary" };
 
 /** The gateway refuses such a name too, but suggests no other. @param {string} name */
 function checkName(name) {
@@ -27,6 +25,13 @@ function checkName(name) {
   const example = letters.match(/[a-z0-9]+/g)?.join("-") ?? "my-desktop";
   const advice = `Use lower-case letters from a to z, digits and hyphens, such as "${example}".`;
   throw new ApiError(422, name ? advice : "Give the desktop a name.", "name");
+}
+
+/** @param {import("./models.js").Home | undefined} kept The kept home of that name. @param {boolean} isTemporary */
+function whichHome(kept, isTemporary) {
+  if (isTemporary) return kept && `Your kept home "${kept.title}" is not used, and stays as it is.`;
+  if (!kept) return "It gets a new, empty home.";
+  return `It gets your kept home ${describeHome(kept)}, with its files. For an empty home, choose another name.`;
 }
 
 /**
@@ -61,10 +66,9 @@ export function askForOptions(template, homes, create) {
     home.control.options[1].disabled = Boolean(kept);
     home.control.value = kept && chosenPolicy === "Delete" ? "Retain" : chosenPolicy;
     homeSize.node.hidden = Boolean(kept && home.value);
-    if (!kept) return setText(fate, FATES[home.value]);
-    const reuse = `It gets your kept home ${describeHome(kept)}, with its files, and deleting the desktop keeps them.`;
-    const unused = `${FATES[""]} Your kept home "${kept.title}" is not used, and stays as it is.`;
-    setText(fate, home.value ? `${reuse} For an empty home, choose another name.` : unused);
+    const expiry = expiryUnder(template);
+    const files = describeFiles({ ...expiry, home: FATES[home.value], homeWarning: template.homeWarning }, "create");
+    setText(fate, [whichHome(kept, !home.value), describeExpiry(expiry), files.text].filter(Boolean).join(" "));
   }
 
   /** A warm desktop has started already, so it cannot be given the browser's time zone. */

@@ -4,13 +4,13 @@ import { ApiError, api, pathOf, signInPath } from "./api.js";
 import { UNASKED, deliberate } from "./arrival.js";
 import { desktopRow, statusOf, templateCard } from "./cards.js";
 import { confirmDelete, confirmStop, offerRestart, reread } from "./confirmations.js";
-import { editShares } from "./dialogs.js";
 import { byId, dismiss, drawList, notify, setText } from "./dom.js";
 import { browserTimeZone } from "./fields.js";
 import { homeRow, startWithHome } from "./homes.js";
 import { askForOptions } from "./options.js";
 import { clearRefusal, reviewRefusal, showRefusal } from "./refusals.js";
 import { editSettings } from "./settings.js";
+import { editShares } from "./share.js";
 import { onSignOutElsewhere, signOut } from "./sign-out.js";
 
 const BUSY_POLL_MS = 1000, IDLE_POLL_MS = 3000, ACCOUNT_POLL_MS = 30_000;
@@ -59,7 +59,10 @@ const actions = {
   suspend: action(async (session) => confirmStop(await reread(session), "Suspend", post(session, "suspend"))),
   hibernate: action((session) => post(session, "hibernate")()),
   restart: action(async (session) => confirmStop(await reread(session), "Restart", post(session, "restart"))),
-  remove: action(async (session) => confirmDelete(await reread(session), () => change("DELETE", pathOf(session)))),
+  remove: action(async (session) => {
+    const account = { byTicket: me.byTicket, signIn: info.signIn };
+    confirmDelete(await reread(session), account, () => change("DELETE", pathOf(session)));
+  }),
   share: action(async (session) => editShares(await reread(session), refresh)),
   settings: action(async (session) => {
     editSettings(...(await Promise.all([reread(session), list("/templates")])), (saved, needsRestart) => {

@@ -3,14 +3,17 @@
 // Only the fields that were changed are sent. So a value that still follows the template is not pinned, and a stuck
 // desktop with two faults can be repaired one at a time.
 
-import { api, pathOf } from "./api.js";
+import { api, isExpired, pathOf } from "./api.js";
 import { element, setText } from "./dom.js";
+import { describeExpiry, expiryUnder } from "./expiry.js";
 import { Field, grid, select, timeZoneField } from "./fields.js";
+import { describeFiles } from "./files.js";
 import { formatSize, hoursFromNow, listOf, moment } from "./format.js";
 import { ask } from "./modal.js";
 import { resourceFields, resourcesOf, SizeField } from "./sizes.js";
 
 /** @typedef {import("./models.js").Session} Session */
+/** @typedef {import("./models.js").Template} Template */
 
 const AWAKE_HOURS = { "1 hour": 1, "4 hours": 4, "12 hours": 12, "1 day": 24, "3 days": 72, "1 week": 168 };
 const [OFF, LONGEST] = ["off", "longest"];
@@ -39,9 +42,26 @@ function keepAwakeUntil(choice, session) {
   return choice === LONGEST ? session.keepAwakeLimit : hoursFromNow(Number(choice));
 }
 
+/** What another template means for a desktop's life and its files. @param {Session} session @param {Template} template */
+function consequencesOfTemplate(session, template) {
+  const expiry = expiryUnder(template, session);
+  const files = describeFiles({ ...expiry, home: session.home, homeWarning: template.homeWarning }, "comingStop");
+  return [
+    describeExpiry(expiry) ?? (session.expiresAt && "It no longer expires."),
+    session.home !== "Temporary" && files.text,
+  ];
+}
+
+/** What it means that a checkpoint fits neither another template nor a GPU. @param {Session} session */
+function consequenceForPrograms({ phase, canHibernate }) {
+  if (phase === "Hibernated") return "Its hibernated programs cannot come back, and unsaved work is lost.";
+  const lost = "Until it restarts, it cannot hibernate: if it stops when not in use, unsaved work is lost.";
+  return canHibernate && lost;
+}
+
 /**
  * @param {Session} session
- * @param {import("./models.js").Template[]} templates
+ * @param {Template[]} templates
  * @param {(saved: Session, needsRestart: boolean) => void} onSaved
  */
 export function editSettings(session, templates, onSaved) {
@@ -58,9 +78,6 @@ export function editSettings(session, templates, onSaved) {
   const fields = [template, zone, ...resources, homeSize, awake];
   const initial = new Map(fields.map((field) => [field, field.value]));
   const isChanged = (/** @type {Field} */ field) => field.value !== initial.get(field);
-  if (session.phase === "Hibernated") {
-    template.hint.textContent = "Another template ends its hibernated programs at once, and unsaved work is lost.";
-  }
   if (session.schedule) zone.hint.append(" Its schedule follows this zone.");
 
   function showLimits() {
@@ -89,7 +106,29 @@ export function editSettings(session, templates, onSaved) {
     setText(restartNote, named.length ? note : "No restart is needed.");
   }
 
+  const consequences = element("p", { className: "warning wide", role: "alert" });
+
+  function showConsequences() {
+    const chosen = others.find(({ name }) => name === template.value);
+    const addsGpu = resources.some((field) => field.paths.includes("resources.gpu") && Number(field.value) > 0);
+    const sentences = [
+      ...(chosen ? consequencesOfTemplate(session, chosen) : []),
+      (chosen || addsGpu) && consequenceForPrograms(session),
+    ].filter(Boolean);
+    setText(consequences, sentences.length ? `If you save this: ${sentences.join(" ")}` : "");
+    consequences.hidden = !sentences.length;
+  }
+
+  // An expired desktop keeps its template, because another one could delete it at once.
+  if (isExpired(session)) {
+    template.control.disabled = true;
+    template.hint.textContent = "An expired desktop cannot change its template.";
+  }
+
   const form = grid(fields);
+  form.prepend(consequences);
+  form.addEventListener("input", showConsequences);
+  showConsequences();
   template.control.addEventListener("input", showLimits);
   form.addEventListener("input", showRestartNote);
   showLimits();

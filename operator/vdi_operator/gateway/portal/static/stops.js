@@ -1,5 +1,7 @@
 // The words for why a desktop has stopped, or is about to.
 
+import { describeFiles } from "./files.js";
+
 /** By reason. Each follows the desktop's name. */
 export const STOPPED = {
   LoggedOut: "stopped at a log-out",
@@ -17,10 +19,9 @@ const WARNINGS = {
   Expired: (when) => `This desktop expires ${when}, and cannot be started after that. Save your work.`,
 };
 
-const FILES_WILL_GO = "Its home is temporary, so its files will be deleted. Copy out what you need.";
-
 export function warningOf(reason, when, session) {
   const warning = WARNINGS[reason]?.(when) ?? `This desktop stops ${when}.`;
-  const files = session?.home === "Temporary" ? FILES_WILL_GO : session?.homeWarning;
-  return files ? `${warning} ${files}` : warning;
+  // Only an idle stop hibernates, so only then might someone count on getting their programs back.
+  const programs = reason === "Idle" && session.restoreProblem;
+  return [warning, programs, describeFiles(session, "comingStop").text].filter(Boolean).join(" ");
 }

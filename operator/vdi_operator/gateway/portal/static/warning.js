@@ -29,8 +29,14 @@ export function showWarning(stop, session) {
   const tick = () => setText(timer, clock(end - performance.now()));
   tick();
   ticker = setInterval(tick, TICK_MS);
-  const [before, after] = warningOf(stop.reason, `in ${WHEN}`, session).split(WHEN);
-  byId("warning-text").replaceChildren(before, timer, after);
+  const write = (latest) => {
+    const [before, ...after] = warningOf(stop.reason, `in ${WHEN}`, latest).split(WHEN);
+    byId("warning-text").replaceChildren(before, timer, after.join(WHEN));
+  };
+  write(session);
+  // `session` is as old as the connection, and what a stop loses may have changed since.
+  const shown = current;
+  api("GET", pathOf(session)).then((latest) => current === shown && write(latest), () => {});
   byId("keep-working").hidden = stop.reason !== "Idle" || session.access !== "Control";
   byId("keep-working").onclick = () => keepWorking(session);
 }

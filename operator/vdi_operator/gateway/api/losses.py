@@ -1,0 +1,68 @@
+"""Works out what a stop, a delete or an expiry would cost a session, so that its owner can be told first."""
+
+from datetime import UTC, datetime
+
+from vdi_operator.api.fields import length_of
+from vdi_operator.api.session import Session, SessionSpec
+from vdi_operator.api.template import Template
+from vdi_operator.gateway.api.schedules import describe_schedule
+from vdi_operator.gateway.lister import Lister
+from vdi_operator.policy.hibernation import cannot_hibernate
+from vdi_operator.policy.limits import expiry_limit
+from vdi_operator.policy.pod_template import has_scratch_home
+
+
+def scratch_home_warning(template: Template) -> str | None:
+    if not has_scratch_home(template.spec):
+        return None
+    return f"Files outside {template.spec.persistence.mount_path} are lost whenever this desktop stops."
+
+
+def home_warning(lister: Lister, session: Session) -> str | None:
+    """Says which files a stop loses, although the session's home is not temporary."""
+    pvc, template = lister.home_of(session), lister.template_in_force(session)
+    if pvc and pvc.meta.deleting:
+        return "Its home is being deleted, so its files do not outlast a stop."
+    return scratch_home_warning(template) if template and session.spec.persistence.enabled else None
+
+
+def deletion_time(lister: Lister, session: Session) -> datetime | None:
+    """Goes by the spec's template, which is the one in force once the expiry has ended the Pod."""
+    template = lister.template(session.spec.template)
+    if template is None or not (delay := template.spec.lifecycle.delete_after_expiry):
+        return None
+    expiry = expiry_limit(session, template.spec.lifecycle, datetime.now(UTC))
+    return expiry.at + length_of(delay) if expiry else None
+
+
+def restore_problem(lister: Lister, session: Session) -> str | None:
+    """Says why the next start would not restore the session's checkpoint, or one that is taken now.
+
+    Mirrors `_mismatch` in session/hibernation/restore.py, except for the keys, which the gateway does not see.
+    """
+    spec, checkpoint = session.spec, session.status.checkpoint
+    if not (checkpoint or session.status.can_hibernate):
+        return None
+    pod, pvc, template = lister.pod_of(session), lister.home_of(session), lister.template(spec.template)
+    origin = checkpoint.template if checkpoint else pod and pod.template
+    if origin not in (None, spec.template):
+        cause = "Its template has changed"
+    elif pvc is None or pvc.meta.deleting or (checkpoint and checkpoint.claim_uid != pvc.meta.uid):
+        cause = "Its home has been deleted"
+    elif template and cannot_hibernate(spec, template.spec):
+        cause = "Its settings no longer allow hibernation"
+    else:
+        return None
+    return f"{cause}, so its next start does not bring back its open windows or unsaved work."
+
+
+def irreplaceable_settings(spec: SessionSpec) -> list[str]:
+    """Names what deleting the session loses, and the gateway's API cannot set on a new one."""
+    lost = []
+    if schedule := describe_schedule(spec):
+        lost.append(f"It {schedule[0].lower()}{schedule[1:]}.")
+    if spec.timeout:
+        lost.append(f"It may run for {spec.timeout} at a time.")
+    if spec.expires_at:
+        lost.append(f"Its end date is {spec.expires_at.day} {spec.expires_at:%B %Y, %H:%M} UTC.")
+    return lost
