@@ -16,7 +16,6 @@ _CPU_UNIT = re.compile(r"(v?cpus?|cores?)?", re.IGNORECASE)
 _SIZE_UNIT = re.compile(r"([kmgtp])i?b?", re.IGNORECASE)
 _DECIMAL_UNITS = ("k", "M", "G", "T", "P")
 _FEWEST_CORES, _MOST_CORES = Decimal("0.001"), 9999
-_SMALLEST_SIZE = amount("1Mi")
 
 
 def read_cpu(typed: str | float, field: str) -> str | float:
@@ -38,7 +37,7 @@ def read_cpu(typed: str | float, field: str) -> str | float:
     return f"{_plain(number)}m" if unit == "m" else _plain(cores)
 
 
-def read_size(typed: str, field: str, subject: str) -> str:
+def read_size(typed: str, field: str, subject: str, least: str = "1Mi") -> str:
     """Returns the quantity for a session's spec, or raises 422. `subject` is such as "the memory"."""
     advice = f"Give {subject} as a number and a unit, such as 4 GiB or 512 MiB."
     number, unit = _split(typed, field, advice)
@@ -47,11 +46,13 @@ def read_size(typed: str, field: str, subject: str) -> str:
             raise HttpError(422, advice, field)
         unit = f"{known[1].upper()}i"
     quantity = _plain(number) + unit
-    if amount(quantity) >= _SMALLEST_SIZE:
+    if amount(quantity) >= amount(least):
         return quantity
     if number and not unit:
-        raise HttpError(422, f"Give {subject} a unit, such as {quantity} GiB or {quantity} MiB.", field)
-    raise HttpError(422, f"{subject.capitalize()} must be at least 1 MiB.", field)
+        raise HttpError(
+            422, f"Give {subject} a unit, such as {quantity} {'GiB' if number < 256 else 'MiB'}.", field
+        )
+    raise HttpError(422, f"{subject.capitalize()} must be at least {format_size(least)}.", field)
 
 
 def format_cpu(quantity: str) -> str:

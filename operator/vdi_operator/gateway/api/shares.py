@@ -15,6 +15,8 @@ from vdi_operator.policy.access import share_fault
 
 # A comma or a space alone does not show two names, because a certificate's subject or a group may have one.
 _TWO_ADDRESSES = re.compile(r"@.*[\s,;].*@")
+# As a mail program copies an address: after a name, as a link, or with a list's separator.
+_ADDRESS_WITH_EXTRAS = re.compile(r"(?:[^<]*<|mailto:)?([^\s<>,;@]+@[^\s<>,;@]+)>?[,;]?")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -53,9 +55,16 @@ async def _check_name(call: Call, session: Session, asked: NewShare) -> None:
     if asked.user is None:
         return
     caller, owner = (await call.principal()).person.name, session.spec.user
-    known = call.services.lister.spellings_of(name) | {
-        user for user in (caller, owner) if user.casefold() == name.casefold()
-    }
+    lister = call.services.lister
+    if asked.check_spelling and (pasted := _ADDRESS_WITH_EXTRAS.fullmatch(name)) and pasted[1] != name:
+        raise HttpError(422, f"Type only the address. Did you mean {pasted[1]}?", field, suggestion=pasted[1])
+    nearby = [
+        caller,
+        owner,
+        *(share.user or "" for share in session.spec.shared_with),
+        *(one.user for one in lister.presence.connected_to(session.meta.uid)),
+    ]
+    known = lister.spellings_of(name) | {user for user in nearby if user.casefold() == name.casefold()}
     is_misspelled = asked.check_spelling and bool(known) and name not in known
     if name == owner or (is_misspelled and known == {owner}):
         who = "That is you. You" if caller == owner else "That is its owner, who"

@@ -179,7 +179,8 @@ function sendWithheld() {
 
 /** The desktop pastes its own older text when the device's has not reached it, so this says why. */
 function explainPaste() {
-  if (!rfb || copiedOnDesktop) return;
+  if (!rfb) return;
+  if (copiedOnDesktop) return session.copyOut || dismiss("clipboard"); // That notice was about the copy.
   const tell = (message, action) => notifyBriefly("clipboard", message, action);
   if (!session.pasteIn) return tell("Text from your device cannot be pasted into this desktop.");
   if (!sync.checked) return tell(`Clipboard syncing is off. ${USE_THE_PANEL}`);

@@ -9,6 +9,8 @@ import { ask } from "./modal.js";
 /** @typedef {import("./models.js").Session} Session */
 /** @typedef {{byTicket: boolean, signIn: boolean}} Account `signIn` says that there is an identity provider. */
 
+const PROGRAMS_END = "Its programs end, and unsaved work is lost.";
+
 /**
  * Reads the session again, because its row may be seconds old, or far older in a tab that was asleep.
  * @param {Session} session
@@ -31,7 +33,7 @@ function filesParagraph(session, occasion) {
 
 /** @param {Session} session */
 function consequencesOfStop(session) {
-  return [paragraph("Its programs end, and unsaved work is lost."), filesParagraph(session, "stop")];
+  return [paragraph(PROGRAMS_END), filesParagraph(session, "stop")];
 }
 
 /** "My homes" is shown only after a full sign-in. @param {Session} session @param {Account} account */
@@ -51,6 +53,7 @@ function consequencesOfDelete(session, account) {
     element("ul", {}, ...irreplaceable.map((sentence) => element("li", {}, sentence))),
   );
   return [
+    paragraph(["Running", "Hibernated"].includes(session.phase) && PROGRAMS_END),
     filesParagraph(session, "delete"),
     paragraph(home === "Kept" && wayBackToHome(session, account)),
     irreplaceable.length > 0 && settings,

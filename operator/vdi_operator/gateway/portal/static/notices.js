@@ -3,6 +3,7 @@
 import { dismiss, notify } from "./dom.js";
 
 const BRIEF_MS = 12_000;
+const DISMISSED = "dismissed announcement";
 const KEYS_THAT_TYPE_NOTHING = ["Shift", "Control", "Alt", "AltGraph", "Meta", "Tab"];
 
 /** @type {Map<string, ReturnType<typeof setTimeout>>} */
@@ -30,7 +31,7 @@ export function notifyBriefly(topic, text, action) {
 export function showAnnouncement(message) {
   if (message === announced) return;
   announced = message;
-  if (message) notify("announcement", message);
+  if (message && message !== sessionStorage.getItem(DISMISSED)) notify("announcement", message);
   else dismiss("announcement");
 }
 
@@ -51,6 +52,14 @@ export function forgetRun() {
   dismiss("cold-start");
 }
 
+addEventListener(
+  "click",
+  ({ target }) => {
+    const dismisses = target instanceof Element && target.matches("#notice-announcement button");
+    if (dismisses && announced) sessionStorage.setItem(DISMISSED, announced);
+  },
+  true,
+);
 addEventListener("keydown", ({ key, target }) => {
   if (reconnecting && target === document.body && !KEYS_THAT_TYPE_NOTHING.includes(key)) reportDroppedKeys();
 });

@@ -18,9 +18,11 @@ const HOMES = [
 /** @type {Record<string, "Kept" | "Deleted" | "Temporary">} */
 const FATES = { Retain: "Kept", Delete: "Deleted", "": "Temporary" };
 
+const NAME = /^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$/;
+
 /** The gateway refuses such a name too, but suggests no other. @param {string} name */
 function checkName(name) {
-  if (/^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$/.test(name)) return;
+  if (NAME.test(name)) return;
   const letters = name.toLowerCase().normalize("NFKD").replace(/\p{M}/gu, "");
   const example = letters.match(/[a-z0-9]+/g)?.join("-") ?? "my-desktop";
   const advice = `Use lower-case letters from a to z, digits and hyphens, such as "${example}".`;
@@ -68,7 +70,8 @@ export function askForOptions(template, homes, create) {
     homeSize.node.hidden = Boolean(kept && home.value);
     const expiry = expiryUnder(template);
     const files = describeFiles({ ...expiry, home: FATES[home.value], homeWarning: template.homeWarning }, "create");
-    setText(fate, [whichHome(kept, !home.value), describeExpiry(expiry), files.text].filter(Boolean).join(" "));
+    const which = found?.session ? found.unavailable : NAME.test(name.value) && whichHome(kept, !home.value);
+    setText(fate, [which, describeExpiry(expiry), files.text].filter(Boolean).join(" "));
   }
 
   /** A warm desktop has started already, so it cannot be given the browser's time zone. */

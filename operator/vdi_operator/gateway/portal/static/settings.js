@@ -3,7 +3,7 @@
 // Only the fields that were changed are sent. So a value that still follows the template is not pinned, and a stuck
 // desktop with two faults can be repaired one at a time.
 
-import { api, isExpired, pathOf } from "./api.js";
+import { ApiError, api, isExpired, pathOf } from "./api.js";
 import { element, setText } from "./dom.js";
 import { describeExpiry, expiryUnder } from "./expiry.js";
 import { Field, grid, select, timeZoneField } from "./fields.js";
@@ -154,6 +154,7 @@ export function editSettings(session, templates, onSaved) {
     confirm: "Save",
     async submit() {
       if (fields.some(isChanged)) saved = await api("PATCH", pathOf(session), changes());
+      else if (session.stalled) throw new ApiError(422, "You have changed nothing, so the problem above remains.");
     },
     afterwards: () => onSaved(saved, fields.filter(isChanged).some(needsRestart)),
   });

@@ -52,6 +52,9 @@ async def proxy_request(
         ) as answer:
             response.set_status(answer.status)
             response.headers.extend(to_browser(answer.headers, connection.display.auth))
+            if request.headers.get("Sec-Fetch-Dest") in ("document", "iframe"):
+                # After a sign-out, the Back button would show a stored page without asking the gateway.
+                response.headers["Cache-Control"] = "private, no-store"
             if 300 <= answer.status < 400 and (location := answer.headers.get("Location")):
                 response.headers["Location"] = rewrite_location(location, request[SITE].origin, address)
             await response.prepare(request)
