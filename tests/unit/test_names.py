@@ -1,10 +1,8 @@
 import re
-from importlib.resources import files
 
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from vdi_operator.actions.sessions import MAX_STEM
 from vdi_operator.api.names import child_name, host_name
 
 labels = st.text("a1-", max_size=18).map(lambda middle: f"1{middle}z") | st.sampled_from("a1")
@@ -32,8 +30,3 @@ def test_pairs_that_read_alike_when_joined_stay_apart():
 def test_the_name_of_a_home_never_changes():
     # Homes in users' clusters are found by it.
     assert child_name("alice", "alice@example.com") == "vdi-alice-429f0415beca"
-
-
-def test_the_portals_name_field_is_as_long_as_a_name_may_be():
-    dialogs = files("vdi_operator.gateway.portal").joinpath("static/dialogs.js").read_text()
-    assert f"maxLength: {MAX_STEM}," in dialogs

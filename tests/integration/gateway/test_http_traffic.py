@@ -133,6 +133,12 @@ def test_no_shared_cache_may_keep_a_desktops_answer(alice, origin):
     assert alice.get(f"{origin}/?status=304").status == 304
 
 
+def test_no_page_is_stored_for_the_back_button_to_show_after_a_sign_out(alice, origin):
+    link = f"{origin}/?header=Cache-Control:+max-age=60"
+    page = alice.request("GET", link, headers={"Sec-Fetch-Dest": "document"})
+    assert page.headers["Cache-Control"] == "private, no-store"
+
+
 def test_a_websocket_keeps_its_origin_subprotocol_and_messages(gateway, alice, web_desktop):
     desktop = web_desktop(protocol="HTTPS", auth={"type": "Basic", "username": "kasm_user"})
     origin = alice.enter(desktop.session)

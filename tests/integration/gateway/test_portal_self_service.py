@@ -94,6 +94,7 @@ def test_a_kept_home_is_listed_and_starts_with_another_template(pages, desktops,
 
     press(row(page, "thesis"), "Delete")
     expect(dialog(page, "Delete thesis?")).to_contain_text("Its home is kept")
+    expect(dialog(page, "Delete thesis?")).to_contain_text("unsaved work is lost")
     confirm(page, "Delete thesis?", "Delete")
     expect(home).to_contain_text("last used")
     press(home, "Start with this home")
@@ -131,6 +132,9 @@ def test_a_home_that_will_be_reused_is_announced_and_never_promised_deleted(page
 
     press(card(page, "Office"), "Start")
     assert uid(opened(page).claim()) == uid(claim)
+    press(card(page, "Office"), "Options")
+    field(page, "Name").fill(name)
+    expect(note).to_contain_text("already has this home")
 
 
 @pytest.mark.slow
@@ -264,6 +268,8 @@ def test_settings_repair_a_stuck_desktop(pages, desktops, alice):
     assert "kubectl" not in page.locator("body").inner_text()
 
     press(row(page, "greedy"), "Settings")
+    press(dialog(page, "Settings of greedy"), "Save")
+    expect(dialog(page, "Settings of greedy")).to_contain_text("the problem above remains")
     field(page, "CPU").fill("")
     confirm(page, "Settings of greedy", "Save")
     greedy.reaches("Running")

@@ -187,6 +187,8 @@ def test_a_mistake_is_refused_beside_its_field_when_creating_and_when_changing(a
         ("resources.cpu", [], "cpu"),
         ("resources.memory", "4", "a unit, such as 4 GiB"),
         ("resources.memory", "9GB", "at most 8 GiB of memory"),
+        ("resources.memory", "4096", "a unit, such as 4096 MiB."),
+        ("resources.memory", "1 MB", "at least 32 MiB"),
         ("resources.memory", "4 bananas", "a number and a unit"),
         ("resources.gpu", 1, "no GPU"),
         ("resources.gpu", -1, "from 0"),
@@ -331,6 +333,9 @@ def test_a_share_that_can_reach_nobody_is_refused(ada, user, desktops):
         (user.upper(), "That is you"),
         ("a@example.com, b@example.com", "more than one address"),
         ("a@example.com ", "space"),
+        ("Ann Smith <a@example.com>", "Did you mean a@example.com?"),
+        ("mailto:a@example.com", "Did you mean a@example.com?"),
+        ("a@example.com,", "Did you mean a@example.com?"),
         (known.lower(), f"Did you mean {known}?"),
     ]:
         status, field, message = refusal(share(name, checkSpelling=True))
@@ -339,6 +344,8 @@ def test_a_share_that_can_reach_nobody_is_refused(ada, user, desktops):
     assert share(known, checkSpelling=True).status == 200
     assert share(known.lower()).status == 200
     assert share("CN=Carol, O=Example").status == 200
+    assert share("guest@example.com").status == 200
+    assert "Did you mean guest@" in refusal(share("GUEST@example.com", checkSpelling=True))[2]
 
 
 def test_overlapping_shares_all_succeed_and_an_expired_one_gives_up_its_place(ada, user, desktops):

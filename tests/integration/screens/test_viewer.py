@@ -251,7 +251,6 @@ def test_a_forbidden_copy_or_paste_gets_a_notice(pages, desktops, desktop, alice
     expect(notice(page, "cannot be pasted into this desktop")).to_be_visible()
     page.keyboard.press("Control+x")
     expect(notice(page, "cannot be copied out of this desktop")).to_be_visible()
-    press(page, "Dismiss")
     page.keyboard.press("Control+v")  # This pastes what was cut on the desktop, which is allowed.
     expect(page.locator(".notice:visible")).to_have_count(0)
 
@@ -508,7 +507,13 @@ def test_the_announcement_is_live_and_nothing_covers_the_task_bar_or_titles(
         session.suspend()
         expect(page.get_by_role("heading")).to_have_text("thesis is suspended")
         system.patch("ConfigMap", "vdi-announcement", {"data": {"message": "Down at 10."}})
-        expect(notice(page, "Down at 10.")).to_be_visible()
+        press(notice(page, "Down at 10."), "Dismiss")
+        with page.expect_response("**/announcement"):
+            page.reload()
+        expect(page.get_by_role("heading")).to_have_text("thesis is suspended")
+        expect(notice(page, "Down at 10.")).to_have_count(0)
+        system.patch("ConfigMap", "vdi-announcement", {"data": {"message": "Down at 11."}})
+        expect(notice(page, "Down at 11.")).to_be_visible()
     finally:
         system.delete("ConfigMap", "vdi-announcement")
     expect(page.locator(".notice:visible")).to_have_count(0)

@@ -25,6 +25,8 @@ from vdi_operator.workload.pvc import Pvc
 RESOURCES = ("cpu", "memory", "gpu")
 # The CRD refuses more GPUs, and a later time.
 _MOST_GPUS, _LAST_YEAR = 1024, 2999
+# No desktop starts with less, so a smaller value is a slip such as "1 MB" for "1 GB".
+_LEAST_MEMORY = "32Mi"
 
 
 def spec_fields(asked: NewSession | SessionChange) -> Json:
@@ -36,7 +38,9 @@ def spec_fields(asked: NewSession | SessionChange) -> Json:
         if resources.cpu is not None:
             fields["resources"]["cpu"] = read_cpu(resources.cpu, "resources.cpu")
         if resources.memory is not None:
-            fields["resources"]["memory"] = read_size(resources.memory, "resources.memory", "the memory")
+            fields["resources"]["memory"] = read_size(
+                resources.memory, "resources.memory", "the memory", _LEAST_MEMORY
+            )
         if not 0 <= (resources.gpu or 0) <= _MOST_GPUS:
             raise HttpError(422, f"The number of GPUs must be from 0 to {_MOST_GPUS}.", "resources.gpu")
     if asked.persistence and asked.persistence.size is not None:
