@@ -176,7 +176,7 @@ def test_bad_input_gets_a_stable_code_and_its_cause(alice, template):
         (alice.request("POST", SESSIONS, body=b"{"), (400, "bad_request"), "not JSON"),
         (alice.request("POST", SESSIONS, body=b"\xff"), (400, "bad_request"), "not JSON"),
         (create(user="bob@example.com"), (403, "forbidden"), "manage"),
-        (alice.get("/api/v1/nothing"), (404, "not_found"), "Not Found"),
+        (alice.get("/api/v1/nothing"), (404, "not_found"), "no such page"),
         (alice.request("PUT", SESSIONS), (405, "method_not_allowed"), "Method"),
         (create(), (409, "conflict"), "already"),
         (create(name="x" * 20_000), (413, "too_large"), "16384"),
@@ -186,6 +186,7 @@ def test_bad_input_gets_a_stable_code_and_its_cause(alice, template):
         (create(template="missing"), (422, "invalid"), "missing"),
         (create(namespace="kube-system"), (422, "invalid"), "namespace"),
         (create(name="../x"), (422, "invalid"), "name"),
+        (create(name="a" * 64), (422, "invalid"), "name"),
         (create(name="b", resources={"memory": "lots"}), (422, "invalid"), "memory"),
         (alice.get(f"{SESSIONS}?all=perhaps"), (422, "invalid"), "all"),
     ]:

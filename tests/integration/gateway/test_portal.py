@@ -159,7 +159,7 @@ def test_names_and_descriptions_stay_text(pages, desktops, alice):
     expect(injected).to_have_count(0)
 
     page.goto("/no-such-page")
-    expect(page.get_by_role("alert")).to_have_text("Not Found.")
+    expect(page.get_by_role("alert")).to_have_text("There is no such page.")
 
 
 def test_only_a_deliberate_open_starts_a_stopped_desktop(pages, desktops, kubelet, alice):

@@ -213,7 +213,7 @@ def test_quantities_are_read_as_people_type_them_and_as_kubernetes_does(ada, use
     session = desktops.create(user=user, template=template, state="Suspended")
     shows(ada, session, cpu="1", memory="1Gi", appliesAtRestart=[])
     cpus = {"1,5": "1.5", "1.500": "1.5", "500m": "500m", 0.25: "0.25", " 2 cores": "2", None: "1"}
-    sizes = {"4GB": "4Gi", "4 gb": "4Gi", "4 GiB": "4Gi", "1,5Gi": "1.5Gi", "4G": "4G", "2000000": "2000000"}
+    sizes = {"4GB": "4Gi", "4 gb": "4Gi", "4 GiB": "4Gi", "1,5Gi": "1.5Gi", "4G": "4G", "99000000": "99000000"}
     for name, meanings in (("cpu", cpus), ("memory", sizes)):
         for typed, meant in meanings.items():
             assert patch(ada, session, resources={name: typed}).json()[name] == meant
@@ -381,6 +381,8 @@ def test_a_homes_last_use_is_listed_unless_it_is_no_time(ada, start):
     session = start()
     claim = name_of(session.claim())
     delete(ada, session)
+    # The operator records the end of this run, and its write must not land on top of the ones below.
+    eventually(lambda: homes(ada)[0]["lastUsed"])
     for stored, listed in (("2026-03-01T09:00:00Z", "2026-03-01T09:00:00Z"), ("yesterday", None)):
         annotations = {"vdi-operator.dev/last-used": stored}
         session.kube.patch("PersistentVolumeClaim", claim, {"metadata": {"annotations": annotations}})
