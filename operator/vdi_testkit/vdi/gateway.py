@@ -129,7 +129,9 @@ def deployed_gateway(
     """
     kube = Kube(cluster.kubeconfig).within(install.NAMESPACE)
     if provider and provider.issuer not in json.dumps(kube.get("Deployment", NAME)):
-        install.apply_manifests(cluster, *prepare_sign_in(kube, provider))
+        # `prepare_sign_in` leaves this value out, because the charts of earlier releases refuse it.
+        logout = "--set=gateway.oidc.postLogoutRedirect=true"
+        install.apply_manifests(cluster, *prepare_sign_in(kube, provider), logout)
     deployment = OperatorDeployment(kube, NAME, directory / "gateway.log", _READY_TEXT)
 
     def dial() -> socket.socket:
@@ -167,6 +169,5 @@ def prepare_sign_in(kube: Kube, provider: Provider) -> list[str]:
     }
     return [
         f"--set=gateway.sessionNamespaces={{{SESSION_NAMESPACE}}}",
-        "--set=gateway.oidc.postLogoutRedirect=true",
         *(f"--set-string=gateway.oidc.{name}={value}" for name, value in oidc.items()),
     ]
