@@ -115,9 +115,12 @@ async def floor(bench: Bench, count: int) -> Cost:
 
     async def create(name: str) -> None:
         made = _stored(await bench.send("POST", SESSIONS, session(name)))
-        policy = {"metadata": child_metadata(made), "spec": build_policy_spec(made, None, install.NAMESPACE)}
+        policy = {
+            "metadata": child_metadata(made),
+            "spec": build_policy_spec(made, ["display"], None, install.NAMESPACE),
+        }
         await operator.send("POST", f"{CORE}/persistentvolumeclaims", build_pvc(made, TEMPLATE))
-        await operator.send("POST", f"{CORE}/services", build_service(made, 5901))
+        await operator.send("POST", f"{CORE}/services", build_service(made, {"display": 5901}))
         await operator.send("POST", f"{CORE}/secrets", build_secret(made, keys, keys.current or "", None))
         await operator.send("POST", "/apis/networking.k8s.io/v1/namespaces/default/networkpolicies", policy)
         await operator.send("POST", f"{CORE}/pods", build_pod(made, TEMPLATE))

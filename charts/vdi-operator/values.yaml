@@ -228,7 +228,8 @@ defaultTemplate:
     tag: ""
     # A digest (sha256:...) that pins the image. If set, the tag is ignored.
     digest: ""
-  # The template's spec. It takes any field of a VDITemplate's spec except image.
+  # The template's spec. It takes any field of a VDITemplate's spec except image. The desktop agent is turned
+  # on unless this sets agent, sets display, or restricts the clipboard.
   spec:
     displayName: Linux desktop
     description: Debian with XFCE, a terminal, a file manager and Firefox.

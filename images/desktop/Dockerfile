@@ -31,6 +31,29 @@ USER 1000:1000
 EXPOSE 5901
 ENTRYPOINT ["/usr/local/bin/start-desktop"]
 
+# The desktop agent, in a virtual environment of its own. Behind a proxy that inspects TLS, add
+# `--secret id=ca,src=BUNDLE`. The video encoder is under the GPL, and `--build-arg VIDEO=false` leaves it out.
+FROM ${BASE} AS agent-libraries
+RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends ca-certificates python3-pip python3-venv \
+ && apt-get clean && rm -rf /var/lib/apt/lists/* \
+ && python3 -m venv --without-pip /opt/vdi-agent
+ARG VIDEO=true
+COPY agent/requirements.txt agent/requirements-video.txt /requirements/
+RUN --mount=type=secret,id=ca \
+    if [ -s /run/secrets/ca ]; then export PIP_CERT=/run/secrets/ca; fi \
+ && if [ "$VIDEO" = false ]; then list=requirements.txt; else list=requirements-video.txt; fi \
+ && pip --python /opt/vdi-agent/bin/python install --no-cache-dir --require-hashes --only-binary :all: \
+      --requirement "/requirements/$list"
+
+FROM agent-libraries AS agent-source
+COPY agent/vdi_agent/ /source/vdi_agent/
+RUN site=$(echo /opt/vdi-agent/lib/python3*/site-packages) \
+ && mkdir -p "/files$site" /files/usr/local/bin && cp -R /source/vdi_agent "/files$site" \
+ && python3 -m compileall -q -s /files -p / --invalidation-mode unchecked-hash /files/opt \
+ && printf '#!/opt/vdi-agent/bin/python -I\nfrom vdi_agent.__main__ import main\nmain()\n' >/files/usr/local/bin/vdi-agent \
+ && chmod +x /files/usr/local/bin/vdi-agent && chmod -R u=rwX,go=rX /files
+
 FROM ${BASE} AS full-files
 COPY common/ full/ /files/
 RUN chmod -R u=rwX,go=rX /files
@@ -43,9 +66,13 @@ RUN apt-get update \
       elementary-xfce-icon-theme greybird-gtk-theme librsvg2-common \
       fonts-inter-variable fonts-liberation fonts-noto-color-emoji fonts-wqy-microhei \
       ca-certificates curl less nano unzip xdg-user-dirs xdg-utils \
- && apt-get clean && rm -rf /var/lib/apt/lists/*
+      git openssh-client openssh-server rsync python3-pip python3-venv \
+      pulseaudio pulseaudio-utils x11-xserver-utils libxdamage1 libxfixes3 \
+ && apt-get clean && rm -rf /var/lib/apt/lists/* /etc/ssh/ssh_host_*
+COPY --from=agent-libraries /opt/vdi-agent /opt/vdi-agent
+COPY --from=agent-source /files/ /
 COPY --from=full-files /files/ /
 ENV HOME=/home/user DISPLAY=:1 LANG=C.UTF-8 SHELL=/bin/bash
 USER 1000:1000
-EXPOSE 5901
+EXPOSE 5901 5902
 ENTRYPOINT ["/usr/local/bin/start-desktop"]

@@ -6,8 +6,23 @@ import time
 import pytest
 
 from vdi_testkit.kube import name_of, uid
+from vdi_testkit.vdi.agent import agent_credentials, local_agent
 
 FINALIZER = "example.com/held-by-a-test"
+
+
+@pytest.fixture
+def with_agent(desktops, tmp_path):
+    """Starts a session on a stand-in Pod, and the real agent for it. `template` has fields of the template."""
+    with contextlib.ExitStack() as cleanup:
+
+        def start(name="alice", template=None, environment=None, **spec):
+            made = desktops.template(**{"agent": {"enabled": True}} | (template or {}))
+            session = desktops.running(name, template=made, **spec)
+            agent = local_agent(*agent_credentials(session), tmp_path / f"home-of-{name}", environment)
+            return session, cleanup.enter_context(agent)
+
+        yield start
 
 
 @pytest.fixture

@@ -96,3 +96,48 @@ def test_names_get_the_prefixes_that_the_api_server_gives_them(claim, prefix, na
 def test_a_missing_or_unverified_address_is_refused(claims):
     with pytest.raises(HttpError, match="email"):
         person_of(claims, settings("email"))
+
+
+IN, OUT = {"PasteIn", "Upload"}, {"CopyOut", "Download"}
+
+
+def capabilities(person, shared=(), started_with=None, **template):
+    def spec(fields):
+        return samples.template(**{"agent": {"enabled": True}} | fields).spec
+
+    policy = connection_policy(
+        spec(template), None if started_with is None else spec(started_with).connection
+    )
+    session = samples.session(user="alice", sharedWith=list(shared)).spec
+    return set(grant_for(Person(person), session, policy, samples.NOW).capabilities)
+
+
+@pytest.mark.parametrize(
+    ("template", "expected"),
+    [
+        ({}, IN | OUT | {"Tunnel", "Listen"}),
+        ({"agent": {}, "tunnels": True, "audio": {"microphone": True}}, {"PasteIn", "CopyOut"}),
+        ({"clipboard": "None"}, {"Listen"}),
+        ({"clipboard": "ToDesktop"}, IN | {"Listen"}),
+        ({"clipboard": "FromDesktop", "audio": {"output": False}}, OUT),
+        ({"files": "None"}, {"PasteIn", "CopyOut", "Listen"}),
+        ({"clipboard": "None", "files": "Both"}, {"Upload", "Download", "Tunnel", "Listen"}),
+        (
+            {"clipboard": "None", "tunnels": True, "audio": {"microphone": True}},
+            {"Tunnel", "Listen", "Speak"},
+        ),
+    ],
+)
+def test_only_the_channels_that_the_template_allows_are_open(template, expected):
+    assert capabilities("alice", **template) == expected | {"Input"}
+    assert capabilities("bob", [{"user": "bob", "access": "View"}], **template) == expected & {"Listen"}
+
+
+@pytest.mark.parametrize("strict", [{"clipboard": "None"}, {"files": "None"}, {"agent": {}}])
+def test_editing_the_template_closes_a_running_desktops_channels_and_opens_none(strict):
+    closed = capabilities("alice", **strict)
+    assert (
+        capabilities("alice", started_with=strict)
+        == capabilities("alice", started_with={}, **strict)
+        == closed
+    )

@@ -117,7 +117,7 @@ def test_a_service_mesh_is_told_not_to_wait_for_a_vnc_client_to_speak():
     assert (
         built(display={"port": 5905})["metadata"]["annotations"]["config.linkerd.io/opaque-ports"] == "5905"
     )
-    assert build_service(session(), 5905)["spec"]["ports"][0]["appProtocol"] == "tcp"
+    assert build_service(session(), {"display": 5905})["spec"]["ports"][0]["appProtocol"] == "tcp"
 
 
 def test_openshift_assigns_the_ids_of_desktops_and_of_pre_pulls():
@@ -129,7 +129,7 @@ def test_openshift_assigns_the_ids_of_desktops_and_of_pre_pulls():
 
 
 def test_egress_rules_allow_the_port_of_openshifts_resolver():
-    [dns] = build_policy_spec(session(), [], "vdi-system")["egress"]
+    [dns] = build_policy_spec(session(), ["display"], [], "vdi-system")["egress"]
 
     assert {(port["protocol"], port["port"]) for port in dns["ports"]} == {
         (protocol, port) for protocol in ("TCP", "UDP") for port in (53, 5353)

@@ -12,17 +12,22 @@ from vdi_operator.gateway.streams.vnc.messages import (
     ProtocolError,
     TooLarge,
 )
-from vdi_operator.policy.access import Grant, Role
+from vdi_operator.policy.access import Capability, Grant, Role
 from vdi_testkit.clients import rfb
 
+
+def owner(*capabilities):
+    return Grant(Role.OWNER, Access.CONTROL, frozenset({Capability.INPUT, *capabilities}))
+
+
 VIEWER = Grant(Role.GUEST, Access.VIEW)
-OWNER = Grant(Role.OWNER, Access.CONTROL, paste_in=True, copy_out=True)
+OWNER = owner(Capability.PASTE_IN, Capability.COPY_OUT)
 GRANTS = {
     "viewer": (VIEWER, {"look"}),
     "Both": (OWNER, {"look", "act", "in", "out"}),
-    "ToDesktop": (Grant(Role.OWNER, Access.CONTROL, paste_in=True), {"look", "act", "in"}),
-    "FromDesktop": (Grant(Role.OWNER, Access.CONTROL, copy_out=True), {"look", "act", "out"}),
-    "None": (Grant(Role.OWNER, Access.CONTROL), {"look", "act"}),
+    "ToDesktop": (owner(Capability.PASTE_IN), {"look", "act", "in"}),
+    "FromDesktop": (owner(Capability.COPY_OUT), {"look", "act", "out"}),
+    "None": (owner(), {"look", "act"}),
 }
 each_grant = pytest.mark.parametrize(("grant", "rights"), GRANTS.values(), ids=GRANTS)
 

@@ -33,6 +33,13 @@ the desired spec.
 {{- if .Values.defaultTemplate.enabled }}
 {{- $spec := deepCopy (.Values.defaultTemplate.spec | default dict) }}
 {{- $_ := set $spec "image" (include "vdi.image" (list . .Values.defaultTemplate.image)) }}
+{{- /*
+The agent opens channels, so an upgrade must not turn it on for a template that restricts the clipboard. A changed
+display means an image that is not built from images/desktop.
+*/}}
+{{- if and (not (hasKey $spec "agent")) (not $spec.display) (eq ($spec.clipboard | default "Both") "Both") }}
+{{- $_ := set $spec "agent" (dict "enabled" true) }}
+{{- end }}
 {{- $digest := toJson $spec | sha256sum | trunc 16 }}
 {{- $forms := list "hook" }}
 {{- if include "vdi.templatesAreServed" . }}

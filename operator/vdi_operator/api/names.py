@@ -64,6 +64,8 @@ GATEWAY_LABELS = {"app.kubernetes.io/name": PRODUCT, "app.kubernetes.io/componen
 
 DESKTOP_CONTAINER = "desktop"
 DISPLAY_PORT = "display"
+AGENT_PORT = "agent"
+AGENT_TOKEN_VARIABLE = "VDI_AGENT_TOKEN"
 HOME_VOLUME = "home"
 PASSWORD_ENTRY = "password"
 

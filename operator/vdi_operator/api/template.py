@@ -20,6 +20,7 @@ from vdi_operator.api.fields import (
     rule,
 )
 from vdi_operator.api.meta import Json, Meta
+from vdi_operator.api.names import AGENT_PORT, DISPLAY_PORT
 from vdi_operator.api.session import Resources
 
 
@@ -109,11 +110,42 @@ class Display(Model):
     auth: Auth = Field(Auth(), description="How clients authenticate to the display server.")
 
 
+class Agent(Model):
+    enabled: bool = Field(
+        False,
+        description="Set this to true if the image runs the desktop agent, which adds file transfer, ssh, port"
+        " forwarding, sound and video.",
+    )
+    port: int = Field(5902, ge=1, le=65535, description="The port that the agent listens on.")
+
+
+class Audio(Model):
+    output: bool = Field(True, description="Whether the desktop's sound plays in the browser.")
+    microphone: bool = Field(
+        False, description="Whether a person may turn on their microphone for the desktop's programs."
+    )
+
+
+class AgentConnection(Model):
+    """The agent's port, and the channels that the template allows through it, with the defaults filled in."""
+
+    port: int
+    files: Clipboard
+    tunnels: bool
+    audio: Audio
+
+
 class Connection(Model):
     """The template's settings that the gateway needs, as recorded on a Pod when it is built."""
 
     display: Display
     clipboard: Clipboard
+    agent: AgentConnection | None = None
+
+    @property
+    def ports(self) -> dict[str, int]:
+        """The desktop's named ports, which its Pod, its Service and its NetworkPolicy all list."""
+        return {DISPLAY_PORT: self.display.port} | ({AGENT_PORT: self.agent.port} if self.agent else {})
 
 
 class DefaultResources(Model):
@@ -259,6 +291,16 @@ class TemplateSpec(Model):
                 ".clipboard",
             ),
             rule(
+                "self.display.protocol == 'VNC' || !has(self.files) || self.files == 'Both'",
+                "can be limited only on a VNC desktop, because a web application transfers files by itself",
+                ".files",
+            ),
+            rule(
+                "!self.agent.enabled || self.agent.port != self.display.port",
+                "must differ from display.port",
+                ".agent.port",
+            ),
+            rule(
                 "self.display.protocol == 'VNC' || self.sharing != 'View'",
                 "can be View only on a VNC desktop; use Control or None",
                 ".sharing",
@@ -293,6 +335,7 @@ class TemplateSpec(Model):
         " that is every namespace, and an empty list means none. A change stops no running desktop.",
     )
     display: Display = Field(Display(), description="How to connect to the display server in the image.")
+    agent: Agent = Field(Agent(), description="How to connect to the desktop agent, if the image has it.")
     resources: ResourcePolicy = Field(
         ResourcePolicy(), description="The default and maximum CPU, memory and GPUs of a desktop."
     )
@@ -321,6 +364,17 @@ class TemplateSpec(Model):
         Clipboard.BOTH,
         description="The directions in which text may be copied between the browser and a VNC desktop.",
     )
+    files: Clipboard | None = Field(
+        None,
+        description="The directions in which the agent may transfer files. If unset, it is the same as"
+        " `clipboard`.",
+    )
+    tunnels: bool | None = Field(
+        None,
+        description="Whether the agent allows ssh and port forwarding. A tunnel can carry files both ways, so if"
+        " this is unset, it is true only where `files` comes to Both.",
+    )
+    audio: Audio = Field(Audio(), description="The directions in which the agent may carry sound.")
     sharing: Sharing = Field(
         Sharing.CONTROL,
         description="The highest access that a session's `sharedWith` can grant. None turns sharing off.",
@@ -335,6 +389,15 @@ class TemplateSpec(Model):
         description="Changes to merge into the Pod that the operator builds, such as volumes, sidecars or a"
         " node selector.",
     )
+
+    @property
+    def connection(self) -> Connection:
+        files = self.files or self.clipboard
+        tunnels = files is Clipboard.BOTH if self.tunnels is None else self.tunnels
+        agent = AgentConnection(port=self.agent.port, files=files, tunnels=tunnels, audio=self.audio)
+        return Connection(
+            display=self.display, clipboard=self.clipboard, agent=agent if self.agent.enabled else None
+        )
 
     def is_offered_in(self, namespace: str) -> bool:
         return self.namespaces is None or namespace in self.namespaces

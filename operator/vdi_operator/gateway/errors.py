@@ -19,6 +19,7 @@ CODES = {
     500: "internal",
     502: "desktop_unreachable",
     503: "unavailable",
+    507: "home_full",
 }
 
 

@@ -156,7 +156,7 @@ class Lister:
                 del self._subscribers[uid]
 
     def connection_policy(self, session: Session) -> ConnectionPolicy:
-        """Returns the sharing and clipboard rules of the template that the desktop runs from.
+        """Returns the sharing rule and the capabilities of the template that the desktop runs from.
 
         The Pod's template counts, so that editing `spec.template` cannot loosen the rules of a running
         desktop.

@@ -23,6 +23,7 @@ from vdi_operator.gateway.activity.heartbeat import HeartbeatSender, replica_nam
 from vdi_operator.gateway.app import build_application
 from vdi_operator.gateway.services import Services
 from vdi_operator.gateway.settings import Settings
+from vdi_operator.gateway.streams.agent.client import agent_session
 from vdi_operator.gateway.streams.http.upstream import upstream_session
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.health import listen_at, serve_health
@@ -38,13 +39,15 @@ class Gateway:
     def __init__(self, client: Client, settings: Settings) -> None:
         self._client = client
         self._settings = settings
-        self._services = Services(client, settings)
+        self._agent_http = agent_session()
+        self._services = Services(client, settings, self._agent_http)
         self._manager = self._services.lister.manager
         self._serving = False
 
     async def run(self, listen: tuple[str, int], health: tuple[str, int] | None) -> None:
         client, settings = self._client, self._settings
         async with contextlib.AsyncExitStack() as stack:
+            await stack.enter_async_context(self._agent_http)
             if health:
                 await stack.enter_async_context(serve_health(health, live=_alive, ready=self._not_ready))
             served = await check_cluster(

@@ -1,5 +1,6 @@
 """Builds the long-lived objects that request handlers share."""
 
+import aiohttp
 from aiohttp import web
 
 from vdi_operator.gateway.activity.reporter import ActivityReporter
@@ -16,12 +17,13 @@ from vdi_operator.gateway.presence.writer import PresenceWriter
 from vdi_operator.gateway.records import Records
 from vdi_operator.gateway.settings import Settings
 from vdi_operator.gateway.sites import Sites
+from vdi_operator.gateway.streams.agent.client import Agents
 from vdi_operator.gateway.streams.connections import Connections
 from vdi_operator.kube.client import Client
 
 
 class Services:
-    def __init__(self, client: Client, settings: Settings) -> None:
+    def __init__(self, client: Client, settings: Settings, agent_http: aiohttp.ClientSession) -> None:
         self.client = client
         self.settings = settings
         self.sites = Sites(settings.url, settings.desktop_domain)
@@ -37,6 +39,7 @@ class Services:
         self.presence = PresenceWriter(records, self.lister.presence, settings.watch_seconds)
         self.activity = ActivityReporter(client, self.lister)
         self.authorizer = Authorizer(client, self.lister)
+        self.agents = Agents(agent_http, self.lister, self.keys)
         self.connections = Connections(
             self.lister,
             self.authorizer,

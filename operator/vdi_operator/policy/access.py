@@ -8,8 +8,8 @@ from vdi_operator.api.session import Access, SessionSpec, Share
 from vdi_operator.api.template import Clipboard, Connection, Protocol, Sharing, Template, TemplateSpec
 from vdi_operator.policy.problem import Problem, Reason, stalled
 
-_ALLOWS_PASTE_IN = (Clipboard.BOTH, Clipboard.TO_DESKTOP)
-_ALLOWS_COPY_OUT = (Clipboard.BOTH, Clipboard.FROM_DESKTOP)
+_INWARD = (Clipboard.BOTH, Clipboard.TO_DESKTOP)
+_OUTWARD = (Clipboard.BOTH, Clipboard.FROM_DESKTOP)
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,14 +27,26 @@ class Role(StrEnum):
     OBSERVER = "Observer"
 
 
+class Capability(StrEnum):
+    """A way for data to cross a desktop's edge. Seeing the screen takes none, because all access includes it."""
+
+    INPUT = "Input"
+    PASTE_IN = "PasteIn"
+    COPY_OUT = "CopyOut"
+    UPLOAD = "Upload"
+    DOWNLOAD = "Download"
+    LISTEN = "Listen"
+    SPEAK = "Speak"
+    TUNNEL = "Tunnel"
+
+
 @dataclass(frozen=True, slots=True)
 class ConnectionPolicy:
     """What a template allows on a connection."""
 
     protocol: Protocol
     sharing: Sharing
-    paste_in: bool
-    copy_out: bool
+    capabilities: frozenset[Capability]
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,8 +56,28 @@ class Grant:
     role: Role
     access: Access | None
     """The access is None for an observer of an HTTP desktop, which cannot be made view-only."""
-    paste_in: bool = False
-    copy_out: bool = False
+    capabilities: frozenset[Capability] = frozenset()
+
+    def allows(self, capability: Capability) -> bool:
+        return capability in self.capabilities
+
+
+def capabilities_of(connection: Connection) -> frozenset[Capability]:
+    """What a template allows someone who has control."""
+    allowed = {
+        Capability.INPUT: True,
+        Capability.PASTE_IN: connection.clipboard in _INWARD,
+        Capability.COPY_OUT: connection.clipboard in _OUTWARD,
+    }
+    if agent := connection.agent:
+        allowed |= {
+            Capability.UPLOAD: agent.files in _INWARD,
+            Capability.DOWNLOAD: agent.files in _OUTWARD,
+            Capability.LISTEN: agent.audio.output,
+            Capability.SPEAK: agent.audio.microphone,
+            Capability.TUNNEL: agent.tunnels,
+        }
+    return frozenset(capability for capability, is_allowed in allowed.items() if is_allowed)
 
 
 def connection_policy(
@@ -53,15 +85,14 @@ def connection_policy(
 ) -> ConnectionPolicy:
     """Combines the template as it is now with what the Pod recorded of it when the desktop started.
 
-    Editing or deleting a template can tighten a running desktop's clipboard rules, and never loosens them.
+    Editing or deleting a template can tighten a running desktop's capabilities, and never loosens them.
     Sharing does not depend on the Pod, so it follows the template in both directions.
     """
-    sources = [source for source in (started_with, template) if source]
+    sources = [source for source in (started_with, template and template.connection) if source]
     return ConnectionPolicy(
         protocol=sources[0].display.protocol if sources else Protocol.VNC,
         sharing=template.sharing if template else Sharing.NONE,
-        paste_in=all(source.clipboard in _ALLOWS_PASTE_IN for source in sources),
-        copy_out=all(source.clipboard in _ALLOWS_COPY_OUT for source in sources),
+        capabilities=frozenset.intersection(*map(capabilities_of, sources)) if sources else frozenset(),
     )
 
 
@@ -80,7 +111,11 @@ def grant_for(
     """
 
     def control(role: Role) -> Grant:
-        return Grant(role, Access.CONTROL, policy.paste_in, policy.copy_out)
+        return Grant(role, Access.CONTROL, policy.capabilities)
+
+    def view(role: Role) -> Grant:
+        access = _view_access(policy)
+        return Grant(role, access, policy.capabilities & {Capability.LISTEN} if access else frozenset())
 
     if person.name == session.user:
         return control(Role.OWNER)
@@ -92,8 +127,8 @@ def grant_for(
     if Access.CONTROL in shared:
         return control(Role.GUEST)
     if Access.VIEW in shared:
-        return Grant(Role.GUEST, Access.VIEW)
-    return Grant(Role.OBSERVER, _view_access(policy)) if observes else None
+        return view(Role.GUEST)
+    return view(Role.OBSERVER) if observes else None
 
 
 def grantable(policy: ConnectionPolicy) -> list[Access]:

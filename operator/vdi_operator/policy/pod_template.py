@@ -13,7 +13,7 @@ from pathlib import PurePosixPath
 
 from vdi_operator.api.fields import amount
 from vdi_operator.api.meta import Json
-from vdi_operator.api.names import DESKTOP_CONTAINER, HOME_VOLUME
+from vdi_operator.api.names import AGENT_TOKEN_VARIABLE, DESKTOP_CONTAINER, HOME_VOLUME
 from vdi_operator.api.session import Resources, SessionSpec
 from vdi_operator.api.template import AuthType, TemplateSpec
 from vdi_operator.policy.chain import first_finding
@@ -157,11 +157,14 @@ def exceeds_the_maximum(spec: Json, template: TemplateSpec) -> str | None:
 
 def replaces_the_password(spec: Json, template: TemplateSpec) -> str | None:
     desktop, auth = _desktop(spec), template.display.auth
-    if auth.type is AuthType.NONE or not (
-        desktop.get("env", []) is None or _named(desktop, "env", auth.secret_env)
-    ):
-        return None
-    return f"replaces the variable {auth.secret_env}, which carries each session's own password. Leave it out"
+    variables = [] if auth.type is AuthType.NONE else [auth.secret_env]
+    variables += [AGENT_TOKEN_VARIABLE] if template.agent.enabled else []
+    for variable in variables:
+        if desktop.get("env", []) is None or _named(desktop, "env", variable):
+            return (
+                f"replaces the variable {variable}, which carries each session's own password. Leave it out"
+            )
+    return None
 
 
 def asks_for_root(spec: Json, template: TemplateSpec) -> str | None:

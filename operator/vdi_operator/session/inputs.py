@@ -44,6 +44,12 @@ class PlanInputs:
         return self.snapshot.session
 
     @property
+    def ports(self) -> dict[str, int]:
+        """The desktop's named ports. A running desktop keeps its own, whatever its template says by now."""
+        template = self.snapshot.template_spec
+        return (self.pod.ports if self.pod else {}) or (template.connection.ports if template else {})
+
+    @property
     def must_reserve_warm_pod(self) -> bool:
         """True if a warm Pod has been picked, and status does not name it yet. See `children/start.py`."""
         return self.warm_pod is not None and self.snapshot.reserved_pod is None

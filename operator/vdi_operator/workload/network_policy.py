@@ -1,12 +1,12 @@
 """The NetworkPolicy that lets only the gateway in, and limits where a desktop may go."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 from vdi_operator.api.borrowed import EgressRule
 from vdi_operator.api.meta import Json, Meta
-from vdi_operator.api.names import DISPLAY_PORT, GATEWAY_LABELS
+from vdi_operator.api.names import GATEWAY_LABELS
 from vdi_operator.api.session import Session
 from vdi_operator.workload.child import pod_selector
 from vdi_operator.workload.fingerprint import fingerprint
@@ -36,7 +36,9 @@ def ingress_fingerprint(spec: Mapping[str, Any]) -> str:
     return fingerprint([spec.get("podSelector"), spec.get("ingress"), "Ingress" in spec["policyTypes"]])
 
 
-def build_policy_spec(session: Session, egress: Sequence[EgressRule] | None, gateway_namespace: str) -> Json:
+def build_policy_spec(
+    session: Session, ports: Iterable[str], egress: Sequence[EgressRule] | None, gateway_namespace: str
+) -> Json:
     """Builds the spec exactly as the API server stores it, so that its fingerprint matches the live policy's."""
     gateway = {
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": gateway_namespace}},
@@ -45,7 +47,7 @@ def build_policy_spec(session: Session, egress: Sequence[EgressRule] | None, gat
     spec: Json = {
         "podSelector": {"matchLabels": pod_selector(session)},
         "policyTypes": ["Ingress"],
-        "ingress": [{"from": [gateway], "ports": [{"protocol": "TCP", "port": DISPLAY_PORT}]}],
+        "ingress": [{"from": [gateway], "ports": [{"protocol": "TCP", "port": name} for name in ports]}],
     }
     if egress is not None:
         spec["policyTypes"].append("Egress")

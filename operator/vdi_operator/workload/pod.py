@@ -8,6 +8,7 @@ upgrade, unless it is added only for templates that ask for it. `tests/unit/test
 
 from vdi_operator.api.meta import Json
 from vdi_operator.api.names import (
+    AGENT_TOKEN_VARIABLE,
     BUILD_ANNOTATION,
     CONNECTION_ANNOTATION,
     DESKTOP_CONTAINER,
@@ -26,7 +27,6 @@ from vdi_operator.api.session import Session, SessionSpec
 from vdi_operator.api.template import (
     AuthType,
     Clipboard,
-    Connection,
     Protocol,
     TemplateSpec,
 )
@@ -66,8 +66,7 @@ def assemble_pod(
     overlay = template.pod_template.to_json() if template.pod_template else {}
     overlay_metadata = overlay.get("metadata", {})
     spec = lay_over(_pod_spec(session, template, metadata["name"], host), overlay.get("spec", {}))
-    connection = Connection(display=template.display, clipboard=template.clipboard)
-    recorded = connection.model_dump_json(exclude_none=True)
+    recorded = template.connection.model_dump_json(exclude_none=True)
     own_annotations = {
         BUILD_ANNOTATION: build or fingerprint([session.template, overlay_metadata, spec, recorded]),
         CONNECTION_ANNOTATION: recorded,
@@ -149,7 +148,7 @@ def _container(session: SessionSpec, template: TemplateSpec, name: str) -> Json:
     container = {
         "name": DESKTOP_CONTAINER,
         "image": template.image,
-        "ports": [{"name": DISPLAY_PORT, "containerPort": template.display.port}],
+        "ports": [{"name": name, "containerPort": port} for name, port in template.connection.ports.items()],
         "env": _environment(session, template, name),
         "resources": _resources(session, template),
         # The probe allows a whole day, because lifecycle.startTimeout reports a slow start and kills nothing.
@@ -173,8 +172,11 @@ def _environment(session: SessionSpec, template: TemplateSpec, name: str) -> lis
         variables.append({"name": "TZ", "value": session.time_zone})
     if template.clipboard is not Clipboard.BOTH:
         variables.append({"name": "VDI_CLIPBOARD", "value": template.clipboard.value})
+    source = {"secretKeyRef": {"name": name, "key": PASSWORD_ENTRY}}
+    if template.agent.enabled:
+        variables.append({"name": "VDI_AGENT_PORT", "value": str(template.agent.port)})
+        variables.append({"name": AGENT_TOKEN_VARIABLE, "valueFrom": source})
     if template.display.auth.type is not AuthType.NONE:
-        source = {"secretKeyRef": {"name": name, "key": PASSWORD_ENTRY}}
         # The password comes first, so that the template's own variables can refer to it as $(NAME).
         variables.insert(0, {"name": template.display.auth.secret_env, "valueFrom": source})
     return list({variable["name"]: variable for variable in variables}.values())

@@ -175,6 +175,12 @@ class Pod:
         return _read_connection(self.meta.annotations.get(CONNECTION_ANNOTATION, ""))
 
     @property
+    def ports(self) -> dict[str, int]:
+        """The desktop's named ports. A podTemplate's own port with the agent's name is not one of them."""
+        recorded = self.connection.ports if self.connection else {}
+        return recorded | ({DISPLAY_PORT: self.port} if self.port else {})
+
+    @property
     def user(self) -> str | None:
         return self.meta.annotations.get(USER_ANNOTATION)
 

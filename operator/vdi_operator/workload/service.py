@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from vdi_operator.api.meta import Json, Meta
-from vdi_operator.api.names import DISPLAY_PORT
 from vdi_operator.api.session import Session
 from vdi_operator.workload.child import child_metadata, pod_selector
 from vdi_operator.workload.fingerprint import fingerprint
@@ -35,7 +34,7 @@ def service_fingerprint(body: Mapping[str, Any]) -> str:
     )
 
 
-def build_service(session: Session, port: int) -> Json:
+def build_service(session: Session, ports: Mapping[str, int]) -> Json:
     return {
         "metadata": child_metadata(session),
         "spec": {
@@ -44,12 +43,13 @@ def build_service(session: Session, port: int) -> Json:
             "selector": pod_selector(session),
             "ports": [
                 {
-                    "name": DISPLAY_PORT,
+                    "name": name,
                     "protocol": "TCP",
                     "appProtocol": APP_PROTOCOL,
                     "port": port,
-                    "targetPort": DISPLAY_PORT,
+                    "targetPort": name,
                 }
+                for name, port in ports.items()
             ],
         },
     }

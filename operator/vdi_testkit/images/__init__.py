@@ -61,7 +61,8 @@ class ImageSource:
 
 def desktop_image(target: Literal["full", "minimal"]) -> Image:
     """The checkout's `images/desktop`."""
-    return build_image(TAGS[target], _CHECKOUT / "images" / "desktop", target, inputs=["common", target])
+    inputs = ["common", target, *(["agent"] if target == "full" else [])]
+    return build_image(TAGS[target], _CHECKOUT / "images" / "desktop", target, inputs=inputs)
 
 
 def operator_image() -> Image:

@@ -213,7 +213,14 @@ def test_quantities_are_read_as_people_type_them_and_as_kubernetes_does(ada, use
     session = desktops.create(user=user, template=template, state="Suspended")
     shows(ada, session, cpu="1", memory="1Gi", appliesAtRestart=[])
     cpus = {"1,5": "1.5", "1.500": "1.5", "500m": "500m", 0.25: "0.25", " 2 cores": "2", None: "1"}
-    sizes = {"4GB": "4Gi", "4 gb": "4Gi", "4 GiB": "4Gi", "1,5Gi": "1.5Gi", "4G": "4G", "99000000": "99000000"}
+    sizes = {
+        "4GB": "4Gi",
+        "4 gb": "4Gi",
+        "4 GiB": "4Gi",
+        "1,5Gi": "1.5Gi",
+        "4G": "4G",
+        "99000000": "99000000",
+    }
     for name, meanings in (("cpu", cpus), ("memory", sizes)):
         for typed, meant in meanings.items():
             assert patch(ada, session, resources={name: typed}).json()[name] == meant

@@ -144,6 +144,24 @@ spec:
                     type: VNC
                     secretEnv: VNC_PW
                 description: How to connect to the display server in the image.
+              agent:
+                properties:
+                  enabled:
+                    default: false
+                    description: Set this to true if the image runs the desktop agent, which adds file transfer,
+                      ssh, port forwarding, sound and video.
+                    type: boolean
+                  port:
+                    default: 5902
+                    description: The port that the agent listens on.
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                type: object
+                default:
+                  enabled: false
+                  port: 5902
+                description: How to connect to the desktop agent, if the image has it.
               resources:
                 properties:
                   default:
@@ -471,6 +489,33 @@ spec:
                 type: string
                 default: Both
                 description: The directions in which text may be copied between the browser and a VNC desktop.
+              files:
+                enum:
+                - Both
+                - ToDesktop
+                - FromDesktop
+                - None
+                type: string
+                description: The directions in which the agent may transfer files. If unset, it is the same as `clipboard`.
+              tunnels:
+                type: boolean
+                description: Whether the agent allows ssh and port forwarding. A tunnel can carry files both ways,
+                  so if this is unset, it is true only where `files` comes to Both.
+              audio:
+                properties:
+                  output:
+                    default: true
+                    description: Whether the desktop's sound plays in the browser.
+                    type: boolean
+                  microphone:
+                    default: false
+                    description: Whether a person may turn on their microphone for the desktop's programs.
+                    type: boolean
+                type: object
+                default:
+                  output: true
+                  microphone: false
+                description: The directions in which the agent may carry sound.
               sharing:
                 enum:
                 - Control
@@ -670,6 +715,12 @@ spec:
             - fieldPath: .clipboard
               message: can be limited only on a VNC desktop
               rule: self.display.protocol == 'VNC' || self.clipboard == 'Both'
+            - fieldPath: .files
+              message: can be limited only on a VNC desktop, because a web application transfers files by itself
+              rule: self.display.protocol == 'VNC' || !has(self.files) || self.files == 'Both'
+            - fieldPath: .agent.port
+              message: must differ from display.port
+              rule: '!self.agent.enabled || self.agent.port != self.display.port'
             - fieldPath: .sharing
               message: can be View only on a VNC desktop; use Control or None
               rule: self.display.protocol == 'VNC' || self.sharing != 'View'

@@ -11,6 +11,7 @@ from vdi_operator.gateway.api.refusals import refused_by_cluster
 from vdi_operator.kube.errors import ApiError
 
 PREFIX = "/api/v1"
+SESSION = "/sessions/{namespace}/{name}"
 
 
 @dataclass(frozen=True, slots=True)

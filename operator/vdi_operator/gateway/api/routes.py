@@ -2,8 +2,22 @@
 
 from aiohttp import web
 
-from vdi_operator.gateway.api import account, catalogue, changes, desktops, homes, live, sessions, shares
-from vdi_operator.gateway.api.endpoint import PREFIX, Endpoint
+from vdi_operator.gateway.api import (
+    account,
+    audio,
+    catalogue,
+    changes,
+    desktop_settings,
+    desktops,
+    features,
+    files,
+    homes,
+    live,
+    sessions,
+    shares,
+    tunnels,
+)
+from vdi_operator.gateway.api.endpoint import PREFIX, SESSION, Endpoint
 from vdi_operator.gateway.api.models import (
     Entry,
     HomeList,
@@ -20,8 +34,6 @@ from vdi_operator.gateway.api.models import (
 )
 from vdi_operator.gateway.api.openapi import openapi_document
 
-_SESSION = "/sessions/{namespace}/{name}"
-
 ENDPOINTS = (
     Endpoint("GET", "/info", account.info, Info, public=True),
     Endpoint("GET", "/me", account.me, Me),
@@ -31,22 +43,27 @@ ENDPOINTS = (
     Endpoint("GET", "/homes", homes.list_homes, HomeList),
     Endpoint("GET", "/sessions", sessions.list_sessions, SessionList, query=sessions.Selection),
     Endpoint("POST", "/sessions", catalogue.create_session, SessionView, 201, body=NewSession),
-    Endpoint("GET", _SESSION, sessions.get_session, SessionView),
-    Endpoint("PATCH", _SESSION, changes.change_session, SessionView, body=SessionChange),
-    Endpoint("DELETE", _SESSION, sessions.delete, status=204),
-    Endpoint("POST", f"{_SESSION}/start", sessions.start, SessionView),
-    Endpoint("POST", f"{_SESSION}/suspend", sessions.suspend, SessionView),
-    Endpoint("POST", f"{_SESSION}/hibernate", sessions.hibernate, SessionView),
-    Endpoint("POST", f"{_SESSION}/restart", sessions.restart, SessionView),
-    Endpoint("POST", f"{_SESSION}/keep-working", desktops.keep_working, status=204),
-    Endpoint("GET", f"{_SESSION}/warnings", live.warnings, status=101),
-    Endpoint("GET", f"{_SESSION}/live", live.live, status=101),
-    Endpoint("POST", f"{_SESSION}/shares", shares.share, SessionView, body=NewShare),
-    Endpoint("DELETE", f"{_SESSION}/shares", shares.unshare, SessionView, query=Whom),
-    Endpoint("POST", f"{_SESSION}/ticket", account.redeem, status=204, body=Ticket, public=True),
-    Endpoint("GET", f"{_SESSION}/vnc", desktops.vnc, status=101),
-    Endpoint("POST", f"{_SESSION}/vnc/check", desktops.check_vnc, status=204),
-    Endpoint("POST", f"{_SESSION}/entry", desktops.entry, Entry),
+    Endpoint("GET", SESSION, sessions.get_session, SessionView),
+    Endpoint("PATCH", SESSION, changes.change_session, SessionView, body=SessionChange),
+    Endpoint("DELETE", SESSION, sessions.delete, status=204),
+    Endpoint("POST", f"{SESSION}/start", sessions.start, SessionView),
+    Endpoint("POST", f"{SESSION}/suspend", sessions.suspend, SessionView),
+    Endpoint("POST", f"{SESSION}/hibernate", sessions.hibernate, SessionView),
+    Endpoint("POST", f"{SESSION}/restart", sessions.restart, SessionView),
+    Endpoint("POST", f"{SESSION}/keep-working", desktops.keep_working, status=204),
+    Endpoint("GET", f"{SESSION}/warnings", live.warnings, status=101),
+    Endpoint("GET", f"{SESSION}/live", live.live, status=101),
+    Endpoint("POST", f"{SESSION}/shares", shares.share, SessionView, body=NewShare),
+    Endpoint("DELETE", f"{SESSION}/shares", shares.unshare, SessionView, query=Whom),
+    Endpoint("POST", f"{SESSION}/ticket", account.redeem, status=204, body=Ticket, public=True),
+    Endpoint("GET", f"{SESSION}/vnc", desktops.vnc, status=101),
+    Endpoint("POST", f"{SESSION}/vnc/check", desktops.check_vnc, status=204),
+    Endpoint("POST", f"{SESSION}/entry", desktops.entry, Entry),
+    *features.ENDPOINTS,
+    *files.ENDPOINTS,
+    *tunnels.ENDPOINTS,
+    *audio.ENDPOINTS,
+    *desktop_settings.ENDPOINTS,
 )
 
 
@@ -58,6 +75,7 @@ def api_routes() -> list[web.RouteDef]:
 
     # Routes match only valid names, so nothing else reaches an API server path or an access review.
     names = {"namespace": "{namespace:[a-z0-9][a-z0-9-]{0,62}}", "name": "{name:[a-z0-9][a-z0-9.-]{0,62}}"}
+    names |= {"path": "{path:(?s:.*)}", "port": "{port:[0-9]{1,5}}"}
     return [
         web.get(f"{PREFIX}/openapi.json", describe),
         *(web.route(one.method, PREFIX + one.path.format(**names), one.handle) for one in ENDPOINTS),

@@ -16,7 +16,7 @@ from vdi_operator.gateway.api.schedules import describe_schedule
 from vdi_operator.gateway.api.wording import explain, explain_lost_programs
 from vdi_operator.gateway.lister import Lister
 from vdi_operator.gateway.services import Services
-from vdi_operator.policy.access import Grant, Role, grantable
+from vdi_operator.policy.access import Capability, Grant, Role, grantable
 from vdi_operator.policy.homes import fate_of_pvc, home_fate
 from vdi_operator.policy.problem import Reason
 from vdi_operator.policy.record import awaits_operator
@@ -41,8 +41,8 @@ def session_view(services: Services, session: Session, grant: Grant, caller: str
         path=viewer_path(*meta.key),
         role=grant.role,
         access=grant.access,
-        paste_in=grant.paste_in,
-        copy_out=grant.copy_out,
+        paste_in=grant.allows(Capability.PASTE_IN),
+        copy_out=grant.allows(Capability.COPY_OUT),
         phase=status.phase or Phase.PENDING,
         reason=status.reason,
         message=status.message,

@@ -68,6 +68,20 @@ def close_reason_for(kind: WSMsgType, data: object) -> CloseReason:
     return CloseReason.PROTOCOL_ERROR if kind is WSMsgType.TEXT else CloseReason.CLIENT_LEFT
 
 
+_ERRORS = {
+    CloseReason.ACCESS_CHANGED: (403, "Your access to this desktop has changed."),
+    CloseReason.SIGN_IN_EXPIRED: (401, "Your sign-in has expired. Open this desktop from the portal."),
+    CloseReason.SIGNED_OUT: (401, "You have signed out."),
+    CloseReason.CLUSTER_UNREACHABLE: (503, "The gateway has lost touch with the cluster."),
+    CloseReason.GATEWAY_STOPPING: (503, "The gateway is restarting. Try again."),
+}
+
+
+def error_for(reason: CloseReason) -> HttpError:
+    """Returns the error for an HTTP request that was ended before it had a response."""
+    return HttpError(*_ERRORS.get(reason, (502, "The desktop does not answer.")))
+
+
 CloseWebSocket = Callable[[int, bytes], Awaitable[object]]
 """Closes the browser's websocket with a close code and a reason."""
 
@@ -153,13 +167,15 @@ class Connections:
             if not self._open[user]:
                 del self._open[user]
 
-    def shown_to_others(self, connection: Connection) -> AbstractAsyncContextManager[None]:
-        """Lists the person as connected to the desktop while the block runs."""
+    def shown_to_others(
+        self, connection: Connection, *, is_window: bool
+    ) -> AbstractAsyncContextManager[None]:
+        """Lists the person as connected while the block runs: once for each window, and once for all the rest."""
         return self._presence.connected(
             connection.session.meta.uid,
             connection.principal.person.name,
             connection.grant,
-            many_requests=connection.display.protocol is not Protocol.VNC,
+            many_requests=not is_window,
         )
 
     async def supervise(
@@ -174,11 +190,20 @@ class Connections:
             await cancel(tasks)
 
     async def supervise_websocket(
-        self, connection: Connection, close: CloseWebSocket, *pumps: Coroutine[Any, Any, CloseReason]
+        self,
+        connection: Connection,
+        close: CloseWebSocket,
+        *pumps: Coroutine[Any, Any, CloseReason],
+        **audited: object,
     ) -> CloseReason:
-        """Like `supervise`, and also audits the websocket and closes it with the reason."""
+        """Like `supervise`, and also audits the websocket, with `audited`, and closes it with the reason."""
         request, grant, opened = connection.request, connection.grant, time.monotonic()
-        about = {"session": str(connection.session.meta.key), "role": grant.role, "access": grant.access}
+        about = {
+            "session": str(connection.session.meta.key),
+            "role": grant.role,
+            "access": grant.access,
+            **audited,
+        }
         audit(request, "connect", **about)
         reason = CloseReason.CLIENT_LEFT
         try:

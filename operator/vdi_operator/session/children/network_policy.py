@@ -6,6 +6,7 @@ at once. So a policy with egress rules is a second owner of the Pod, and carries
 """
 
 from vdi_operator.api.meta import Json
+from vdi_operator.api.names import DISPLAY_PORT
 from vdi_operator.api.resources import POLICIES
 from vdi_operator.kube.writes import Create, Patch
 from vdi_operator.session.children.ownership import has_labels, name_is_unavailable
@@ -31,9 +32,8 @@ def plan_network_policy(inputs: PlanInputs) -> PartialPlan:
     # Without the template, its egress rules are unknown. A policy whose ingress rules are intact is then kept
     # as it is, and a missing or altered one is replaced by one that allows no egress but DNS.
     template = snapshot.template_in_force
-    spec = build_policy_spec(
-        session, template.spec.network.egress if template else (), snapshot.gateway.namespace
-    )
+    egress = template.spec.network.egress if template else ()
+    spec = build_policy_spec(session, inputs.ports or [DISPLAY_PORT], egress, snapshot.gateway.namespace)
     if not template and (
         inputs.pod is None or (policy and policy.ingress_fingerprint == ingress_fingerprint(spec))
     ):

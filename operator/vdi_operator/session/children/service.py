@@ -10,12 +10,10 @@ from vdi_operator.workload.service import APP_PROTOCOL, build_service, service_f
 
 
 def plan_service(inputs: PlanInputs) -> PartialPlan:
-    snapshot, service, template = inputs.snapshot, inputs.snapshot.service, inputs.snapshot.template_spec
-    # A running desktop keeps its port, whatever its template says by now.
-    port = (inputs.pod and inputs.pod.port) or (template and template.display.port)
-    if not (inputs.needs_children and port):
+    snapshot, service = inputs.snapshot, inputs.snapshot.service
+    if not (inputs.needs_children and inputs.ports):
         return NOTHING_TO_DO
-    wanted = build_service(inputs.session, port)
+    wanted = build_service(inputs.session, inputs.ports)
     if service is None:
         return attempt(snapshot, Create(SERVICES, wanted))
     if unavailable := name_is_unavailable(snapshot, SERVICES, service.meta):
@@ -24,5 +22,6 @@ def plan_service(inputs: PlanInputs) -> PartialPlan:
         # The Service is replaced, because some edits cannot be undone by a patch. It has no address to lose.
         return attempt(snapshot, Delete(SERVICES, service.meta))
     if not service.declares_protocol:
-        return attempt(snapshot, Patch(SERVICES, service.meta, {"/spec/ports/0/appProtocol": APP_PROTOCOL}))
+        fields = {f"/spec/ports/{index}/appProtocol": APP_PROTOCOL for index in range(len(inputs.ports))}
+        return attempt(snapshot, Patch(SERVICES, service.meta, fields))
     return repair_metadata(snapshot, SERVICES, service.meta, child_labels(inputs.session)) or NOTHING_TO_DO

@@ -12,7 +12,7 @@ const FIRST_MESSAGE_MS = 2000;
 
 /**
  * @param {{namespace: string, name: string}} session
- * @param {"vnc" | "live"} route
+ * @param {string} route
  */
 export const openSocket = (session, route) =>
   new WebSocket(`${location.origin.replace("http", "ws")}/api/v1${pathOf(session)}/${route}`);

@@ -3,6 +3,7 @@
 import RFB from "/novnc/core/rfb.js";
 import { attachClipboard, detachClipboard, setConnected } from "./clipboard.js";
 import { byId, dismiss, icon, notify } from "./dom.js";
+import { attachFeatures } from "./features.js";
 import { startHeartbeat } from "./heartbeat.js";
 import { attachKeyboard, showKeyboard } from "./keyboard.js";
 import { openSocket, watchLive } from "./live.js";
@@ -10,7 +11,7 @@ import { reportDroppedKeys, showAnnouncement } from "./notices.js";
 import { showPeople } from "./people.js";
 import { showWarning } from "./warning.js";
 
-const PANELS = ["clipboard", "keys", "people"];
+const PANELS = ["clipboard", "files", "keys", "people"];
 
 let rfb, ownersWindows = [];
 
@@ -21,6 +22,7 @@ let rfb, ownersWindows = [];
 export function connect(session, { timeout, signal, onConnected }) {
   const socket = openSocket(session, "vnc");
   const controls = session.access === "Control";
+  const ending = new AbortController();
   let resolve, ended, stopHeartbeat, stopWatching;
   const deadline = setTimeout(() => end("Silent"), timeout);
 
@@ -28,6 +30,7 @@ export function connect(session, { timeout, signal, onConnected }) {
   function end(reason) {
     if (ended) return;
     ended = true;
+    ending.abort();
     clearTimeout(deadline);
     if (stopHeartbeat?.()) reportDroppedKeys();
     stopWatching?.();
@@ -67,6 +70,7 @@ export function connect(session, { timeout, signal, onConnected }) {
     byId("controls").hidden = false;
     attachClipboard(rfb, socket, session);
     attachKeyboard(rfb);
+    attachFeatures({ rfb, session, ended: ending.signal });
     stopWatching = watchLive(
       session,
       ({ comingStop, connected, announcement }) => {
@@ -102,6 +106,7 @@ function showPanel(shown) {
     byId(`show-${panel}`).ariaExpanded = panel === shown;
   }
   showKeyboard(shown === "keys");
+  if (shown) byId(shown).dispatchEvent(new Event("open"));
   if (shown === "clipboard") byId("clipboard-text").focus();
 }
 
@@ -135,7 +140,7 @@ async function toggleFullScreen() {
   await navigator.keyboard?.lock?.().catch(() => {});
 }
 
-const ICONS = { leave: "back", "show-clipboard": "clipboard", "show-keys": "keyboard", "full-screen": "expand", handle: "down" };
+const ICONS = { leave: "back", "show-clipboard": "clipboard", "show-files": "folder", "show-keys": "keyboard", "full-screen": "expand", handle: "down" };
 for (const [id, name] of Object.entries(ICONS)) byId(id).prepend(icon(name));
 for (const panel of PANELS) byId(`show-${panel}`).onclick = () => togglePanel(panel);
 byId("handle").onclick = () => (byId("toolbar").hidden ? showToolbar(true) : backToDesktop());

@@ -65,7 +65,7 @@ class DesktopHosts:
         if _is_navigation(request) and (returning := await return_to_link(services.cookies, request)):
             return returning
         with services.connections.counted(principal), services.activity.in_use(uid):
-            async with services.connections.shown_to_others(connection):
+            async with services.connections.shown_to_others(connection, is_window=False):
                 if is_websocket(request):
                     ping_seconds = services.settings.ping_seconds
                     return await proxy_websocket(services.connections, connection, ping_seconds)

@@ -8,20 +8,12 @@ from aiohttp import web
 from multidict import CIMultiDict
 from yarl import URL
 
-from vdi_operator.gateway.errors import HttpError
 from vdi_operator.gateway.sites import SITE
-from vdi_operator.gateway.streams.connections import CloseReason, Connection, Connections
+from vdi_operator.gateway.streams.connections import CloseReason, Connection, Connections, error_for
 from vdi_operator.gateway.streams.http.headers import to_browser, to_desktop
 from vdi_operator.gateway.streams.http.redirects import rewrite_location
 
 _MAX_HEADER_BYTES = 32 * 1024
-_ERRORS_BY_CLOSE_REASON = {
-    CloseReason.ACCESS_CHANGED: (403, "Your access to this desktop has changed."),
-    CloseReason.SIGN_IN_EXPIRED: (401, "Your sign-in has expired. Open this desktop from the portal."),
-    CloseReason.SIGNED_OUT: (401, "You have signed out."),
-    CloseReason.CLUSTER_UNREACHABLE: (503, "The gateway has lost touch with the cluster."),
-    CloseReason.GATEWAY_STOPPING: (503, "The gateway is restarting. Try again."),
-}
 
 
 def upstream_session() -> aiohttp.ClientSession:
@@ -67,7 +59,7 @@ async def proxy_request(
     with contextlib.suppress(aiohttp.ClientError, OSError, ValueError):
         reason = await connections.supervise(connection, exchange())
     if not response.prepared:
-        raise HttpError(*_ERRORS_BY_CLOSE_REASON.get(reason, (502, "The desktop does not answer.")))
+        raise error_for(reason)
     if not complete.is_set() and request.transport:
         # A clean close would let the browser take a truncated download for a whole one.
         request.transport.abort()

@@ -8,8 +8,7 @@ import struct
 import zlib
 from collections.abc import Callable, Iterable
 
-from vdi_operator.api.session import Access
-from vdi_operator.policy.access import Grant
+from vdi_operator.policy.access import Capability, Grant
 
 MAX_CLIPBOARD_BYTES = 256 * 1024
 _MAX_ENCODINGS = 256
@@ -58,8 +57,9 @@ class ClientMessages:
     """Lets through the messages of one client that its grant allows."""
 
     def __init__(self, grant: Grant, on_input: Callable[[], None] = lambda: None) -> None:
-        controls = grant.access is Access.CONTROL
-        self._grant = grant
+        controls = grant.allows(Capability.INPUT)
+        self._paste_in = grant.allows(Capability.PASTE_IN)
+        self._copy_out = grant.allows(Capability.COPY_OUT)
         self._on_input = on_input
         self._input = _INPUT if controls else frozenset()
         self._allowed = _VIEW_ONLY | {SET_DESKTOP_SIZE} if controls else _VIEW_ONLY
@@ -89,24 +89,24 @@ class ClientMessages:
             asked = struct.unpack_from(f"!{len(message) // 4 - 1}i", message, 4)
             kept = [encoding for encoding in asked if encoding != _EXTENDED_MOUSE_BUTTONS]
             # Without the extended clipboard, a server sends its clipboard unasked despite the handshake.
-            forced = [] if self._grant.copy_out or EXTENDED_CLIPBOARD in kept else [EXTENDED_CLIPBOARD]
+            forced = [] if self._copy_out or EXTENDED_CLIPBOARD in kept else [EXTENDED_CLIPBOARD]
             return set_encodings(kept + forced)
         return message if message[0] == CUT_TEXT and self._may_send_clipboard(message) else b""
 
     def _may_send_clipboard(self, message: bytearray) -> bool:
         (length,) = struct.unpack_from("!i", message, 4)
         if length >= 0:
-            return self._grant.paste_in
+            return self._paste_in
         (flags,) = struct.unpack_from("!I", message, 8)
         action, formats = flags & 0xFF000000, flags & 0xFFFF
         if action == PROVIDE:
-            if self._grant.paste_in:
+            if self._paste_in:
                 _check_packed_text(message[12:])
-            return self._grant.paste_in
+            return self._paste_in
         if action & CAPABILITIES:
-            expected, allowed = 4 + 4 * formats.bit_count(), self._grant.copy_out
+            expected, allowed = 4 + 4 * formats.bit_count(), self._copy_out
         elif action in (REQUEST, PEEK, NOTIFY):
-            expected, allowed = 4, self._grant.paste_in if action == NOTIFY else self._grant.copy_out
+            expected, allowed = 4, self._paste_in if action == NOTIFY else self._copy_out
         else:
             raise ProtocolError(f"Unknown clipboard action {action:#x}")
         if -length != expected:

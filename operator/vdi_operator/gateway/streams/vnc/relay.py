@@ -12,6 +12,7 @@ from vdi_operator.gateway.streams.connections import CloseReason, Connection, Co
 from vdi_operator.gateway.streams.vnc.desktop_stream import DesktopStream
 from vdi_operator.gateway.streams.vnc.handshake import decline_clipboard, greet, log_in
 from vdi_operator.gateway.streams.vnc.messages import ClientMessages, ProtocolError, TooLarge
+from vdi_operator.policy.access import Capability
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ async def logged_in(
                 reader = await DesktopStream.open(connection.address, connection.display.port)
                 cleanup.callback(reader.writer.transport.abort)
                 server_init = await log_in(reader, reader.writer, connection.password)
-                if not connection.grant.copy_out:
+                if not connection.grant.allows(Capability.COPY_OUT):
                     await decline_clipboard(reader, reader.writer, server_init)
         except ProtocolError as error:
             raise HttpError(502, f"The desktop cannot be shown: {error}.") from error
@@ -45,7 +46,7 @@ async def relay(
 ) -> web.WebSocketResponse:
     async with (
         logged_in(connections, connection) as (reader, server_init),
-        connections.shown_to_others(connection),
+        connections.shown_to_others(connection, is_window=True),
     ):
         socket = web.WebSocketResponse(
             protocols=["binary"], heartbeat=ping_seconds, compress=False, max_msg_size=MAX_MESSAGE_BYTES

@@ -1,0 +1,45 @@
+"""The HTTP server on the agent's port. Each feature is a package or module with `routes` and `features()`."""
+
+import hmac
+import socket
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from vdi_agent import audio, cpu, files, scale, tunnels
+from vdi_agent.refusals import Refusal
+
+_MODULES = (files, tunnels, audio, scale, cpu)
+
+
+def serve_api(listener: socket.socket, token: str) -> None:
+    expected = f"Bearer {token}".encode()
+
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            # Any Pod can reach this port on a cluster that does not enforce NetworkPolicies.
+            given = request.headers.get("Authorization", "").encode(errors="surrogateescape")
+            if not hmac.compare_digest(given, expected):
+                raise Refusal("unauthenticated", 401)
+            return await handler(request)
+        except Refusal as refusal:
+            return refusal.response()
+
+    application = web.Application(middlewares=[guard])
+    application.router.add_get("/features", _list_features)
+    for module in _MODULES:
+        application.add_routes(module.routes)
+    web.run_app(
+        application,
+        sock=listener,
+        print=None,
+        access_log=None,
+        handler_cancellation=True,
+        shutdown_timeout=0.5,
+    )
+
+
+async def _list_features(_: web.Request) -> web.Response:
+    """Lists what works in this image, which may lack sshd or a sound server."""
+    return web.json_response({"features": [name for module in _MODULES for name in module.features()]})

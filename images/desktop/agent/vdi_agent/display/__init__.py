@@ -1,0 +1,1 @@
+"""Relays RFB between the display port and the X server."""

@@ -1,0 +1,7 @@
+from aiohttp import web
+
+routes = web.RouteTableDef()
+
+
+def features() -> list[str]:
+    return []

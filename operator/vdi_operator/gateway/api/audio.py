@@ -1,0 +1,3 @@
+from vdi_operator.gateway.api.endpoint import Endpoint
+
+ENDPOINTS: tuple[Endpoint, ...] = ()

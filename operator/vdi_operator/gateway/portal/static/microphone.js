@@ -1,0 +1,2 @@
+/** @param {import("./features.js").Desktop} _desktop */
+export function attachMicrophone(_desktop) {}
