@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from vdi_operator.cli.command import F, system_namespace_option
+from vdi_operator.cli.command import F, port_forward_option, system_namespace_option
 from vdi_operator.cli.terminal import Failure, note
 
 if TYPE_CHECKING:
@@ -27,9 +27,7 @@ def browser_options(command: F) -> F:
     for option in (
         system_namespace_option,
         click.option("--port", type=click.IntRange(1, 65535), help="The local port of a port-forward."),
-        click.option(
-            "--port-forward", is_flag=True, help="Use a port-forward, even if the gateway has an address."
-        ),
+        port_forward_option,
         click.option("--browser/--no-browser", default=True, help="Open the link, or only print it."),
     ):
         command = option(command)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Awaitable, Callable
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import click
@@ -58,6 +59,22 @@ system_namespace_option = click.option(
     show_envvar=True,
     help=f"Where vdi-operator is installed, if not in {DEFAULT_SYSTEM_NAMESPACE}.",
 )
+port_forward_option = click.option(
+    "--port-forward", is_flag=True, help="Use a port-forward, even if the gateway has an address."
+)
+
+
+class GatewayFlags(NamedTuple):
+    """The values of the flags that `gateway_options` adds."""
+
+    max_wait: timedelta
+    port_forward: bool
+    system_namespace: str | None
+
+
+def gateway_options(command: F) -> F:
+    """For a verb that reaches into a desktop with `gateway_client.open_gateway`."""
+    return port_forward_option(system_namespace_option(timeout_option(command)))
 
 
 def run_on_cluster(

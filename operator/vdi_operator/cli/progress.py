@@ -45,6 +45,16 @@ def fail_if_expired(session: Session) -> None:
         )
 
 
+async def ensure_running(cluster: Cluster, session: Session, max_wait: timedelta) -> Session:
+    """Starts a stopped desktop and waits for it. A session that runs already is returned as it is."""
+    fail_if_expired(session)
+    if is_running(session):
+        return session
+    written = await sessions.start(cluster.client, session)
+    note(f'Starting session "{session.meta.name}".')
+    return sessions.readable(await until_running(cluster.client, written, max_wait))
+
+
 async def report_start(cluster: Cluster, written: Json, wait: bool, max_wait: timedelta) -> None:
     """Prints the result of a start or a restart, after waiting for the desktop if `wait` is set."""
     body = await until_running(cluster.client, written, max_wait) if wait else written

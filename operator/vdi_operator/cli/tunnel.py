@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import re
 import socket
+from asyncio.subprocess import Process
 from collections.abc import AsyncIterator
 from subprocess import DEVNULL, PIPE, STDOUT
 
@@ -46,6 +47,33 @@ async def tunnel(cluster: Cluster, namespace: str | None, port: int | None) -> A
     """Yields the gateway's local address. Leaving the block then waits for as long as the tunnel lasts."""
     if port:
         _check_free(port)
+    async with _forwarding(cluster, namespace, port) as (child, local_port):
+        yield f"http://localhost:{local_port}"
+        with contextlib.suppress(asyncio.CancelledError):  # Ctrl-C is the normal way to end a tunnel.
+            last = await _last_line(child)
+            if await child.wait():
+                raise Failure(
+                    f"The port-forward ended: {_kubectl_message(last)}. Connect again; the desktop runs on."
+                )
+
+
+@contextlib.asynccontextmanager
+async def background_tunnel(cluster: Cluster, namespace: str | None) -> AsyncIterator[str]:
+    """Yields the gateway's local address. The tunnel ends with the block."""
+    async with _forwarding(cluster, namespace, None) as (child, local_port):
+        # kubectl prints a line for each connection, and would block once its pipe is full.
+        reading = asyncio.create_task(_last_line(child))
+        try:
+            yield f"http://127.0.0.1:{local_port}"
+        finally:
+            reading.cancel()
+            await asyncio.wait([reading])
+
+
+@contextlib.asynccontextmanager
+async def _forwarding(
+    cluster: Cluster, namespace: str | None, port: int | None
+) -> AsyncIterator[tuple[Process, int]]:
     pod = await find_gateway(cluster, namespace)
     arguments = ("port-forward", f"pod/{pod.name}", f"{port or ''}:http")
     async with kubectl(
@@ -55,17 +83,17 @@ async def tunnel(cluster: Cluster, namespace: str | None, port: int | None) -> A
         last = b""
         async for last in child.stdout:
             if listening := re.match(rb"Forwarding from 127\.0\.0\.1:(\d+)", last):
-                yield f"http://localhost:{int(listening[1])}"
-                break
-        else:
-            raise Failure(f"The port-forward did not start: {_kubectl_message(last)}")
-        with contextlib.suppress(asyncio.CancelledError):  # Ctrl-C is the normal way to end a tunnel.
-            async for line in child.stdout:
-                last = line
-            if await child.wait():
-                raise Failure(
-                    f"The port-forward ended: {_kubectl_message(last)}. Connect again; the desktop runs on."
-                )
+                yield child, int(listening[1])
+                return
+        raise Failure(f"The port-forward did not start: {_kubectl_message(last)}")
+
+
+async def _last_line(child: Process) -> bytes:
+    assert child.stdout
+    last = b""
+    async for line in child.stdout:
+        last = line
+    return last
 
 
 def _check_free(port: int) -> None:

@@ -8,7 +8,6 @@ import click
 from vdi_operator.cli.browser import BrowserFlags, browser_options, open_desktop
 from vdi_operator.cli.command import on_cluster, output_option, timeout_option
 from vdi_operator.cli.completion import session_argument
-from vdi_operator.cli.terminal import note
 
 if TYPE_CHECKING:
     from vdi_operator.cli.cluster import Cluster
@@ -25,13 +24,7 @@ async def connect(cluster: "Cluster", name: str, max_wait: timedelta, **browser_
 
     A stopped desktop is started first. If the gateway has no address, this port-forwards until Ctrl-C.
     """
-    from vdi_operator.actions import sessions
-    from vdi_operator.cli.progress import fail_if_expired, is_running, until_running
+    from vdi_operator.cli.progress import ensure_running
 
-    session = await cluster.find_session(name)
-    fail_if_expired(session)
-    if not is_running(session):
-        written = await sessions.start(cluster.client, session)
-        note(f'Starting session "{session.meta.name}".')
-        session = sessions.readable(await until_running(cluster.client, written, max_wait))
+    session = await ensure_running(cluster, await cluster.find_session(name), max_wait)
     await open_desktop(cluster, session, BrowserFlags(**browser_flags))
