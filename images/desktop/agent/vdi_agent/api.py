@@ -26,7 +26,8 @@ def serve_api(listener: socket.socket, token: str) -> None:
         except Refusal as refusal:
             return refusal.response()
 
-    application = web.Application(middlewares=[guard])
+    # A file's path has up to 4096 bytes, and three times as many when it is percent-encoded.
+    application = web.Application(middlewares=[guard], handler_args={"max_line_size": 16 * 1024})
     application.router.add_get("/features", _list_features)
     for module in _MODULES:
         application.add_routes(module.routes)
