@@ -87,10 +87,12 @@ async def start(client: Client, session: Session, changes: Json | None = None) -
     return await client.merge(SESSIONS, session.meta, patch)
 
 
-async def restart(client: Client, session: Session) -> Json:
+async def restart(client: Client, session: Session, annotations: Json | None = None) -> Json:
+    """`annotations` are set in the same write, so that the next Pod is built with them."""
     status = session.status
     pod_uid = status.pod_uid or (status.checkpoint.pod_uid if status.checkpoint else None)
-    return await client.merge(SESSIONS, session.meta, _start_patch({RESTART_ANNOTATION: pod_uid}))
+    patch = _start_patch({RESTART_ANNOTATION: pod_uid} | (annotations or {}))
+    return await client.merge(SESSIONS, session.meta, patch)
 
 
 async def suspend(client: Client, session: Session, by: str | None = None) -> Json:

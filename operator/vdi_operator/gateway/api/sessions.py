@@ -64,8 +64,7 @@ async def start(call: Call) -> web.Response:
 async def restart(call: Call) -> web.Response:
     """End the desktop's programs and start it anew."""
     session, grant = await writable(call, starts=True)
-    _refuse_expired(session)
-    _refuse_withdrawn_template(call, session)
+    refuse_restart(call, session)
     return respond_to_write(call, "restart", await sessions.restart(call.services.client, session), grant)
 
 
@@ -106,6 +105,12 @@ def respond_to_write(
     call.services.lister.sessions.put(written)
     audit(call.request, event, session=str(session.meta.key), **details)
     return reply(session_view(call.services, session, grant, call.user), status)
+
+
+def refuse_restart(call: Call, session: Session) -> None:
+    """Raises if the desktop could not start again."""
+    _refuse_expired(session)
+    _refuse_withdrawn_template(call, session)
 
 
 def _refuse_expired(session: Session) -> None:
