@@ -1,4 +1,4 @@
-"""The audit log: one JSON line on standard output for each sign-in, connection, change and refused request."""
+"""The audit log: one JSON line on standard output for each sign-in, connection, transfer, change and refusal."""
 
 import json
 from datetime import UTC, datetime
@@ -7,6 +7,10 @@ from aiohttp import web
 
 USER = web.RequestKey("user", str)
 _MAX_VALUE_LENGTH = 300
+
+
+class Uncut(str):
+    """A value that is logged whole. Its length must be bounded already."""
 
 
 def audit(request: web.BaseRequest, event: str, **details: object) -> None:
@@ -20,7 +24,7 @@ def audit(request: web.BaseRequest, event: str, **details: object) -> None:
         **details,
     }
     kept = {
-        name: value[:_MAX_VALUE_LENGTH] if isinstance(value, str) else value
+        name: value[:_MAX_VALUE_LENGTH] if isinstance(value, str) and not isinstance(value, Uncut) else value
         for name, value in line.items()
         if value is not None
     }

@@ -25,6 +25,10 @@ class Endpoint:
     body: type[Model] | None = None
     query: type[Model] | None = None
     public: bool = False
+    takes_file: bool = False
+    """The request's body is a file's bytes."""
+    sends_file: bool = False
+    """The response may be a file or a zip, in place of the model."""
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         try:

@@ -61,6 +61,11 @@ def _operation(endpoint: Endpoint) -> Json:
     }
     if endpoint.body:
         operation["requestBody"] = {"required": True} | _content(endpoint.body)
+    if endpoint.takes_file:
+        operation["requestBody"] = {"content": {"application/octet-stream": {}}}
+    if endpoint.sends_file:
+        content = operation["responses"][str(endpoint.status)].setdefault("content", {})
+        content |= {"application/octet-stream": {}, "application/zip": {}}
     if endpoint.public:
         operation["security"] = []
     return operation

@@ -1,7 +1,9 @@
-from aiohttp import web
+"""Lists, sends and receives the files of the home. Paths are bytes, percent-encoded in the URL."""
 
-routes = web.RouteTableDef()
+from vdi_agent.files.handlers import routes
+
+__all__ = ["features", "routes"]
 
 
 def features() -> list[str]:
-    return []
+    return ["upload", "download"]

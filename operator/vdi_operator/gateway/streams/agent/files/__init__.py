@@ -1,0 +1,1 @@
+"""Moves files between a client and the desktop agent, with backpressure in both directions."""
