@@ -18,7 +18,7 @@ def begin_work(person, colour):
 def test_two_desktops_hibernate_at_once_twice_on_their_nodes_and_leave_nothing(
     start, guests, kube, checkpoints
 ):
-    people = {"ff8000": start("alice", "full"), "0080ff": start("bob", "full")}
+    people = {"ff8000": start("alice", "full", agent={"enabled": True}), "0080ff": start("bob", "full")}
     for colour, person in people.items():
         begin_work(person, colour)
     nodes = [node_of(person) for person in people.values()]

@@ -223,6 +223,25 @@ def test_the_default_template_is_a_hook_only_while_its_api_is_absent(template):
     assert first["spec"] == later["spec"]
 
 
+@pytest.mark.parametrize(
+    ("spec", "agent"),
+    [
+        ({}, {"enabled": True}),
+        ({"clipboard": "Both"}, {"enabled": True}),
+        ({"clipboard": "None"}, None),
+        ({"clipboard": "ToDesktop"}, None),
+        ({"display": {"port": 5902}}, None),
+        ({"agent": {"enabled": False}}, {"enabled": False}),
+        ({"clipboard": "None", "agent": {"enabled": True}}, {"enabled": True}),
+    ],
+)
+def test_an_upgrade_opens_no_channel_on_a_default_template_that_restricts_the_clipboard(
+    template, spec, agent
+):
+    (rendered,) = objects(template(values={"defaultTemplate": {"spec": spec}}), "VDITemplate")
+    assert rendered["spec"].get("agent") == agent
+
+
 @pytest.mark.parametrize(("listed", "granted"), [(["*"], [None]), (["a", "b"], [["a", "b"]]), ([], [])])
 def test_the_self_service_role_may_use_the_listed_templates(template, listed, granted):
     roles = objects(template(values={"rbac": {"userTemplates": listed}}), "ClusterRole")
