@@ -170,6 +170,11 @@ class SessionStatus(Model):
     last_activity_time: Time | None = Field(
         None, description="The time at which the operator last saw user activity or a wake request."
     )
+    last_busy_time: Time | None = Field(
+        None,
+        description="The time at which the operator last heard that the desktop had been using its template's"
+        " `busyCpu`.",
+    )
     last_schedule_time: Time | None = Field(
         None, description="The time of the last scheduled start that the operator acted on."
     )

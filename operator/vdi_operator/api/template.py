@@ -214,6 +214,11 @@ class Lifecycle(Model):
         description="A desktop that gets no user input for this long is suspended, or hibernated if that is"
         " enabled. Opening it starts it again.",
     )
+    busy_cpu: Cpu | None = Field(
+        None,
+        description="A desktop whose programs use this many cores on average, such as 0.5 or 500m, is not idle."
+        " It needs `idleTimeout` and `agent.enabled`. The other time limits still apply.",
+    )
     warning_period: Duration = Field(
         "5m",
         description="How long the condition StoppingSoon warns of a stop before it happens. The warning lasts"
@@ -299,6 +304,17 @@ class TemplateSpec(Model):
                 "!self.agent.enabled || self.agent.port != self.display.port",
                 "must differ from display.port",
                 ".agent.port",
+            ),
+            # CEL sees a field that has no type in the schema, such as busyCpu, only through dyn().
+            rule(
+                "!has(dyn(self.lifecycle).busyCpu) || self.agent.enabled",
+                "must be true if lifecycle.busyCpu is set, because the desktop agent measures the CPU use",
+                ".agent.enabled",
+            ),
+            rule(
+                "!has(dyn(self.lifecycle).busyCpu) || has(self.lifecycle.idleTimeout)",
+                "is required if lifecycle.busyCpu is set, which only puts off idle stops",
+                ".lifecycle.idleTimeout",
             ),
             rule(
                 "self.display.protocol == 'VNC' || self.sharing != 'View'",

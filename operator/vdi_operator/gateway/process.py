@@ -62,9 +62,9 @@ class Gateway:
                 shutdown_timeout=3,
             )
             await runner.setup()
-            lister, activity = self._services.lister, self._services.activity
+            lister, activity, cpu = self._services.lister, self._services.activity, self._services.cpu
             heartbeat = HeartbeatSender(
-                client, settings.system_namespace, replica_name(listen), lister, activity
+                client, settings.system_namespace, replica_name(listen), lister, activity, cpu
             )
 
             async def stop() -> None:
@@ -83,6 +83,7 @@ class Gateway:
                 self._services.sign_outs.run(),
                 self._services.presence.run(),
                 activity.run(),
+                cpu.run(),
                 heartbeat.run(),
                 self._serve(runner, listen),
             )

@@ -3,6 +3,7 @@
 import aiohttp
 from aiohttp import web
 
+from vdi_operator.gateway.activity.cpu_monitor import CpuMonitor
 from vdi_operator.gateway.activity.reporter import ActivityReporter
 from vdi_operator.gateway.auth.authenticator import Authenticator
 from vdi_operator.gateway.auth.authorizer import Authorizer
@@ -40,6 +41,7 @@ class Services:
         self.activity = ActivityReporter(client, self.lister)
         self.authorizer = Authorizer(client, self.lister)
         self.agents = Agents(agent_http, self.lister, self.keys)
+        self.cpu = CpuMonitor(client, self.lister, self.agents)
         self.connections = Connections(
             self.lister,
             self.authorizer,

@@ -46,9 +46,10 @@ class ActivityReports:
     gateways_left: datetime | None = None
     """When the last gateway shut down, if none is running. A desktop that started later cannot have been used."""
 
-    def trusted_since(self, session: Session, started: datetime) -> datetime | None:
-        """Since when a lack of reports for this desktop has meant a lack of input, or None if it does not."""
-        lost_its_gateway = self.gateways_left is not None and started <= self.gateways_left
+    def trusted_since(self, session: Session, started: datetime, *, counts_cpu: bool) -> datetime | None:
+        """Since when a lack of reports for this desktop has meant a lack of use, or None if it does not."""
+        # A job can start without a gateway, such as through `kubectl exec`.
+        lost_its_gateway = self.gateways_left is not None and (counts_cpu or started <= self.gateways_left)
         return None if lost_its_gateway or session.meta.uid in self.unreported else self.since
 
 
@@ -103,6 +104,14 @@ def idle_limit(
     warned = session.status.condition("StoppingSoon")
     announced = session.status.stops_at if warned and warned.reason == Reason.IDLE else None
     return Limit(_not_before(now + warning, max(filter(None, earliest)), announced), Reason.IDLE, warning)
+
+
+def idle_warning_time(lifecycle: Lifecycle, last_used: datetime) -> datetime | None:
+    """The earliest time at which a desktop can be warned of an idle stop."""
+    if lifecycle.idle_timeout is None:
+        return None
+    timeout = length_of(lifecycle.idle_timeout)
+    return last_used + timeout - _warning_period(lifecycle, timeout)
 
 
 def infer_lifecycle(session: Session) -> Lifecycle:

@@ -11,6 +11,7 @@ class Reason(StrEnum):
     STARTING = "Starting"
     SLOW_START = "SlowStart"
     DESKTOP_READY = "DesktopReady"
+    BUSY = "Busy"
     STOPPING = "Stopping"
     REQUESTED = "Requested"
     LOGGED_OUT = "LoggedOut"

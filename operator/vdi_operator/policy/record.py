@@ -24,6 +24,7 @@ class RunRecord:
     observed_wake: str | None
     observed_activity: str | None
     last_activity_time: datetime | None
+    last_busy_time: datetime | None
     last_schedule_time: datetime | None
 
     # The deadlines that the person has been told. A stop never comes earlier without a new warning.

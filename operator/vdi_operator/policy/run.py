@@ -94,6 +94,8 @@ class Decision:
     """The record to store in status. It carries the stop reason and the deadlines to the next reconcile."""
     warning: Limit | None
     """The coming stop that the StoppingSoon condition announces."""
+    is_busy: bool
+    """True if the desktop's CPU use, and not a person, is what keeps it from being idle."""
     deadline: datetime | None
     """When to decide again, because time alone may have changed the answer by then."""
     delete_session: bool
@@ -118,6 +120,7 @@ def should_run(inputs: RunInputs) -> Decision:
             stops_at=warning.at if warning else None,
         ),
         warning=warning,
+        is_busy=not stop and inputs.busy_until is not None,
         deadline=_next_deadline(inputs, limits, deletion),
         delete_session=deletion is not None and inputs.now >= deletion,
         awaits_checkpoint=not stop and (inputs.must_save_programs or inputs.has_reached(inputs.idle_limit)),
@@ -148,5 +151,6 @@ def _next_deadline(inputs: RunInputs, limits: list[Limit], deletion: datetime | 
         times = [deletion]
     else:
         times = [inputs.schedule.next_start, inputs.expiry_limit.at if inputs.expiry_limit else None]
+        times += [inputs.busy_until]
         times += [time for limit in limits for time in (limit.warns_at, limit.at)]
     return min((time for time in times if time and time > inputs.now), default=None)

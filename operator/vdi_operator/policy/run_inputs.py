@@ -5,10 +5,18 @@ from datetime import datetime
 from enum import Enum, auto
 from functools import cached_property
 
+from vdi_operator.api.activity import Activity, last_activity
 from vdi_operator.api.names import ACTIVITY_ANNOTATION, WAKE_ANNOTATION
 from vdi_operator.api.session import Session, State
 from vdi_operator.api.template import Lifecycle
-from vdi_operator.policy.limits import ActivityReports, Limit, expiry_limit, idle_limit, run_time_limit
+from vdi_operator.policy.limits import (
+    ActivityReports,
+    Limit,
+    expiry_limit,
+    idle_limit,
+    idle_warning_time,
+    run_time_limit,
+)
 from vdi_operator.policy.problem import Reason
 from vdi_operator.policy.record import RunRecord, annotation_digest
 from vdi_operator.policy.schedule import ScheduledStarts, scheduled_starts
@@ -83,10 +91,25 @@ class RunInputs:
             self.session,
             self.lifecycle,
             self.now,
-            last_used=max(self.started, self.record.last_activity_time or self.started),
+            last_used=max(
+                filter(None, [self.started, self.record.last_activity_time, self.record.last_busy_time])
+            ),
             scheduled_until=self.schedule.kept_until,
-            trusted_since=self.reports.trusted_since(self.session, self.started),
+            trusted_since=self.reports.trusted_since(
+                self.session, self.started, counts_cpu=bool(self.lifecycle and self.lifecycle.busy_cpu)
+            ),
         )
+
+    @cached_property
+    def busy_until(self) -> datetime | None:
+        """Set while CPU use is what keeps the desktop from being idle, to when that lapses without a new report."""
+        busy, used = self.record.last_busy_time, self.record.last_activity_time
+        if not (busy and self.started and self.lifecycle and self.lifecycle.busy_cpu):
+            return None
+        if last_activity(self.session.meta) is not Activity.BUSY or busy < max(self.started, used or busy):
+            return None
+        until = idle_warning_time(self.lifecycle, busy)
+        return until if until and self.now < until else None
 
     def has_reached(self, limit: Limit | None) -> bool:
         return limit is not None and self.now >= limit.at
@@ -108,7 +131,9 @@ class RunInputs:
 
         woken_by_person = wake != stored.observed_wake or self.resumed
         woken = woken_by_person or scheduled != stored.last_schedule_time
-        used = woken_by_person or activity != stored.observed_activity
+        reported = last_activity(session.meta) if activity != stored.observed_activity else None
+        used = woken_by_person or reported is Activity.PERSON
+        was_busy = reported in (Activity.BUSY, Activity.NO_LONGER_BUSY)
         stopped_by = str(Reason.LOGGED_OUT) if self.logged_out else stored.stopped_by
         return replace(
             stored,
@@ -116,6 +141,7 @@ class RunInputs:
             observed_wake=wake,
             observed_activity=activity,
             last_activity_time=self.now if used else stored.last_activity_time,
+            last_busy_time=self.now if was_busy else stored.last_busy_time,
             last_schedule_time=scheduled,
         )
 

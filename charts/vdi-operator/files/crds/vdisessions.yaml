@@ -388,6 +388,11 @@ spec:
                 format: date-time
                 type: string
                 description: The time at which the operator last saw user activity or a wake request.
+              lastBusyTime:
+                format: date-time
+                type: string
+                description: The time at which the operator last heard that the desktop had been using its template's
+                  `busyCpu`.
               lastScheduleTime:
                 format: date-time
                 type: string

@@ -438,6 +438,24 @@ spec:
                         && self.matches('[1-9]')
                     description: A desktop that gets no user input for this long is suspended, or hibernated if
                       that is enabled. Opening it starts it again.
+                  busyCpu:
+                    maximum: 9999
+                    minimum: 0.001
+                    not:
+                      anyOf:
+                      - allOf:
+                        - maximum: 0
+                        - maxLength: 0
+                          minLength: 1
+                      - allOf:
+                        - maximum: 0
+                          minimum: 1
+                        - maxLength: 0
+                          minLength: 1
+                    pattern: ^([1-9][0-9]{0,6}m|[1-9][0-9]{0,3}(\.[0-9]{1,3})?|0?\.([1-9][0-9]{0,2}|0[1-9][0-9]?|00[1-9]))$
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: A desktop whose programs use this many cores on average, such as 0.5 or 500m, is
+                      not idle. It needs `idleTimeout` and `agent.enabled`. The other time limits still apply.
                   warningPeriod:
                     default: 5m
                     description: How long the condition StoppingSoon warns of a stop before it happens. The warning
@@ -721,6 +739,12 @@ spec:
             - fieldPath: .agent.port
               message: must differ from display.port
               rule: '!self.agent.enabled || self.agent.port != self.display.port'
+            - fieldPath: .agent.enabled
+              message: must be true if lifecycle.busyCpu is set, because the desktop agent measures the CPU use
+              rule: '!has(dyn(self.lifecycle).busyCpu) || self.agent.enabled'
+            - fieldPath: .lifecycle.idleTimeout
+              message: is required if lifecycle.busyCpu is set, which only puts off idle stops
+              rule: '!has(dyn(self.lifecycle).busyCpu) || has(self.lifecycle.idleTimeout)'
             - fieldPath: .sharing
               message: can be View only on a VNC desktop; use Control or None
               rule: self.display.protocol == 'VNC' || self.sharing != 'View'

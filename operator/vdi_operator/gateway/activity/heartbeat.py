@@ -20,6 +20,7 @@ from vdi_operator.api.heartbeat import HEARTBEAT_PREFIX, Heartbeat
 from vdi_operator.api.meta import Json, Key
 from vdi_operator.api.names import GATEWAY_LEASE, digest
 from vdi_operator.api.resources import LEASES
+from vdi_operator.gateway.activity.cpu_monitor import CpuMonitor
 from vdi_operator.gateway.activity.reporter import ActivityReporter
 from vdi_operator.gateway.lister import Lister
 from vdi_operator.kube.client import Client, path_of
@@ -71,22 +72,31 @@ class AbandonedHeartbeats:
 
 class HeartbeatSender:
     def __init__(
-        self, client: Client, namespace: str, replica: str, lister: Lister, activity: ActivityReporter
+        self,
+        client: Client,
+        namespace: str,
+        replica: str,
+        lister: Lister,
+        activity: ActivityReporter,
+        cpu: CpuMonitor,
     ) -> None:
         self._client = client
         self._key = Key(namespace, GATEWAY_LEASE)
         self._annotation = HEARTBEAT_PREFIX + replica
         self._lister = lister
         self._activity = activity
+        self._cpu = cpu
         self._others = AbandonedHeartbeats()
         self._on_the_lease = False
         self._failing = False
 
     async def run(self) -> None:
         await self._lister.manager.synced.wait()
+        await self._cpu.started.wait()
         sent, sent_at = None, -math.inf
         while True:
-            timeout, unreported = self._lister.shortest_idle_seconds(), self._activity.unreported()
+            timeout = self._lister.shortest_idle_seconds()
+            unreported = self._activity.unreported() | self._cpu.unreported()
             if timeout is None:
                 await self.remove()
             elif not self._lister.is_stale() and len(unreported) <= _MAX_UNREPORTED:

@@ -108,7 +108,7 @@ class ActivityReporter:
             session, timeout = watched
             used = usage.unsent or usage.open_requests > 0
             if time.monotonic() - usage.reported_at < timeout / _REPORTS_PER_TIMEOUT:
-                return used and _idle_warning(session) not in (None, usage.answered_warning)
+                return used and idle_warning(session) not in (None, usage.answered_warning)
             if used:
                 return True
         if not usage.open_requests:
@@ -136,11 +136,11 @@ class ActivityReporter:
                 failures += 1
                 await asyncio.sleep(min(failures / 2, _MAX_BACKOFF_SECONDS))
             else:
-                usage.reported_at, usage.answered_warning = time.monotonic(), _idle_warning(session)
+                usage.reported_at, usage.answered_warning = time.monotonic(), idle_warning(session)
                 break
         usage.due_since = None
 
 
-def _idle_warning(session: Session) -> datetime | None:
+def idle_warning(session: Session) -> datetime | None:
     warning = session.status.condition("StoppingSoon")
     return session.status.stops_at if warning and warning.reason == Reason.IDLE else None

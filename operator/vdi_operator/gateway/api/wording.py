@@ -227,6 +227,7 @@ WITHOUT_DETAIL: Mapping[str, Wording] = {
     Reason.EXPIRED: "The desktop has expired, and cannot start. Ask an administrator to renew it.",
     Reason.STARTING: "The desktop is starting.",
     Reason.DESKTOP_READY: _ready,
+    Reason.BUSY: "A program is working in the desktop, so it is not stopped for being unused.",
     Reason.STOPPING: "The desktop is shutting down.",
     Reason.DELETING: "The desktop is being deleted.",
     Reason.CHECKPOINTING: _checkpointing,

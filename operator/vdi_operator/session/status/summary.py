@@ -19,6 +19,10 @@ from vdi_operator.workload.checkpoints import CheckpointAnnotations
 from vdi_operator.workload.pod_state import Pod
 
 _READY = Cause(Reason.DESKTOP_READY, "The desktop is ready.")
+_BUSY = Cause(
+    Reason.BUSY,
+    "The desktop is ready. It is not idle, because its programs use at least its template's busyCpu.",
+)
 _STARTING = waiting(Reason.STARTING, "The desktop is starting.")
 _STOPPING = Cause(Reason.STOPPING, "The desktop is shutting down.")
 
@@ -95,7 +99,8 @@ def desktop_is_thawing(inputs: PlanInputs, problems: Problems) -> StatusSummary 
 def desktop_is_ready(inputs: PlanInputs, problems: Problems) -> StatusSummary | None:
     if not (inputs.pod and inputs.pod.is_serving):
         return None
-    return StatusSummary(Phase.RUNNING, _READY, reconciling=_resize(inputs), stalled=problems.first)
+    cause = _BUSY if inputs.decision.is_busy else _READY
+    return StatusSummary(Phase.RUNNING, cause, reconciling=_resize(inputs), stalled=problems.first)
 
 
 SUMMARY_CHECKS: tuple[Callable[[PlanInputs, Problems], StatusSummary | None], ...] = (
