@@ -1,0 +1,165 @@
+// Browses a desktop's home.
+//
+// Only the first rows of a folder are drawn, and the gateway's pages are read only as far as those rows need. The
+// filter reads on through the pages, so it finds a name anywhere in a large folder.
+
+import { button, element, icon, setText } from "./dom.js";
+import { listFolder } from "./file-api.js";
+import { countOf, formatBytes } from "./file-words.js";
+
+/** @typedef {import("./file-api.js").Path} Path */
+/** @typedef {import("./file-api.js").Entry} Entry */
+/** @typedef {{entries: Entry[], total: number, next: string | null, reading?: Promise<void>}} Listing */
+
+const ROWS = 200;
+const TIME = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "short" });
+
+export class FileBrowser {
+  /** @type {Path} */
+  folder = [];
+  /** @type {Listing | null} */
+  #listing = null;
+  #limit = ROWS;
+  #draws = 0;
+  #crumbs = element("nav", { ariaLabel: "Folder" });
+  #filter = element("input", { type: "search", placeholder: "Filter by name", ariaLabel: "Filter by name" });
+  #showHidden = element("input", { type: "checkbox" });
+  #rows = element("ul", { ariaLabel: "Files and folders" });
+  #more = button("Show more", () => this.#showMore());
+  #again = button("Refresh", () => this.refresh());
+  #note = element("p", { role: "status" });
+  #scroller = element("div", { className: "listing" }, this.#rows, this.#more);
+
+  /**
+   * @param {import("./file-api.js").Session} session
+   * @param {(path: Path, zip: boolean) => void} download
+   */
+  constructor(session, download) {
+    this.session = session;
+    this.download = download;
+    this.#filter.oninput = this.#showHidden.onchange = () => {
+      this.#limit = ROWS;
+      this.#scroller.scrollTop = 0;
+      this.#draw();
+    };
+    const hidden = element("label", { className: "check" }, this.#showHidden, "Hidden files");
+    this.nodes = [
+      this.#crumbs,
+      element("div", { className: "tools" }, this.#filter, hidden),
+      this.#scroller,
+      element("div", { className: "summary" }, this.#note, this.#again),
+    ];
+  }
+
+  /** @param {Path} folder */
+  open(folder) {
+    const hadFocus = this.nodes.some((node) => node.contains(document.activeElement));
+    this.folder = folder;
+    this.#limit = ROWS;
+    this.#filter.value = "";
+    this.#rows.replaceChildren();
+    const crumbs = [{ name: "Home" }, ...folder].map(({ name }, depth) =>
+      button(element("bdi", {}, name), () => this.open(folder.slice(0, depth))),
+    );
+    this.#crumbs.replaceChildren(...crumbs.flatMap((crumb) => [icon("down"), crumb]).slice(1));
+    crumbs[folder.length].ariaCurrent = "location";
+    if (hadFocus) crumbs[folder.length].focus();
+    this.refresh();
+  }
+
+  refresh() {
+    this.#listing = { entries: [], total: 0, next: "" };
+    this.#draw();
+  }
+
+  async #showMore() {
+    const first = this.#limit;
+    this.#limit += ROWS;
+    await this.#draw();
+    this.#rows.children[first]?.querySelector("button")?.focus();
+  }
+
+  async #draw() {
+    const [listing, turn] = [this.#listing, ++this.#draws];
+    if (!listing) return;
+    const wanted = this.#filter.value.trim().normalize().toLowerCase();
+    const matching = () =>
+      listing.entries.filter(
+        ({ name }) =>
+          (this.#showHidden.checked || !name.startsWith(".")) && name.normalize().toLowerCase().includes(wanted),
+      );
+    let found = matching();
+    while (listing.next !== null && found.length <= this.#limit) {
+      const searched = `Searching ${listing.entries.length.toLocaleString("en")} of ${countOf(listing.total, "item")}…`;
+      this.#say(wanted && listing.total ? searched : "Loading…");
+      if (listing.entries.length) this.#drawRows(found);
+      const error = await this.#readPage(listing).catch((error) => error);
+      if (turn !== this.#draws) return;
+      if (error) {
+        this.#drawRows(found);
+        return this.#say(`This folder cannot be shown. ${error.message}`, true);
+      }
+      found = matching();
+    }
+    this.#drawRows(found);
+    this.#say(summarize(listing, Math.min(found.length, this.#limit), found.length > this.#limit, Boolean(wanted)));
+  }
+
+  /** Draws that overlap share one request, or a page would be added twice. @param {Listing} listing */
+  #readPage(listing) {
+    listing.reading ??= listFolder(this.session, this.folder, listing.next)
+      .then(({ entries, total, next }) => {
+        Object.assign(listing, { entries: listing.entries.concat(entries), total, next: next ?? null });
+      })
+      .finally(() => delete listing.reading);
+    return listing.reading;
+  }
+
+  /** @param {string} text */
+  #say(text, isError = false) {
+    setText(this.#note, text);
+    this.#note.className = isError ? "error" : "muted";
+    setText(this.#again, isError ? "Retry" : "Refresh");
+  }
+
+  /** @param {Entry[]} entries */
+  #drawRows(entries) {
+    const focused = this.#rows.contains(document.activeElement) && document.activeElement?.ariaLabel;
+    this.#rows.replaceChildren(...entries.slice(0, this.#limit).map((entry) => this.#row(entry)));
+    this.#more.hidden = entries.length <= this.#limit;
+    if (focused) [...this.#rows.querySelectorAll("button")].find(({ ariaLabel }) => ariaLabel === focused)?.focus();
+  }
+
+  /** @param {Entry} entry */
+  #row(entry) {
+    const { name, type, size, modified } = entry;
+    const [path, isFolder] = [[...this.folder, entry], type === "Folder"];
+    const label = [icon(isFolder ? "folder" : "file"), element("bdi", { title: name }, name)];
+    const opens = { className: "name quiet", ariaLabel: `Open ${name}`, onclick: () => this.open(path) };
+    const action = isFolder ? `Download ${name} as zip` : `Download ${name}`;
+    const downloads = {
+      className: "quiet",
+      ariaLabel: action,
+      title: action,
+      onclick: () => this.download(path, isFolder),
+    };
+    const date = new Date(modified);
+    return element(
+      "li",
+      {},
+      isFolder ? element("button", opens, ...label) : element("span", { className: "name" }, ...label),
+      element("span", { className: "size" }, { File: formatBytes(size), Folder: "Folder", Other: "Special" }[type]),
+      element("span", { className: "date" }, modified && !Number.isNaN(date.valueOf()) && TIME.format(date)),
+      type !== "Other" && element("button", downloads, icon("download")),
+    );
+  }
+}
+
+/** @param {Listing} listing @param {number} shown @param {boolean} hasMore @param {boolean} filtered */
+function summarize({ total, entries }, shown, hasMore, filtered) {
+  if (!total) return "This folder is empty.";
+  if (filtered && !shown) return "No name matches.";
+  if (filtered || hasMore) return `Showing ${shown.toLocaleString("en")} of ${countOf(total, "item")}`;
+  const hidden = entries.length - shown;
+  return countOf(shown, "item") + (hidden ? `, and ${hidden.toLocaleString("en")} hidden` : "");
+}
