@@ -40,12 +40,15 @@ const refusalOf = (status, answer) =>
 /** Whether an upload was refused only because its name is taken. @param {ApiError} error */
 export const isTaken = (error) => error.status === 409 && error.field === "replace";
 
-/** False also if the gateway does not say. @param {Session} session @param {Path} path @param {AbortSignal} signal */
-export const exists = (session, path, signal) =>
-  fetch(urlOf(session, path), { method: "HEAD", signal }).then(
-    ({ ok }) => ok,
-    () => false,
-  );
+/**
+ * Throws what the upload of a file of this size would be refused with, and sends none of it.
+ * @param {Session} session
+ * @param {Path} path
+ * @param {number} size
+ * @param {{replace: boolean, signal: AbortSignal}} options
+ */
+export const checkUpload = (session, path, size, { replace, signal }) =>
+  send(`${urlOf(session, path)}?dryRun=true&size=${size}&replace=${replace}`, null, signal, () => {});
 
 /**
  * Hands a download to the browser, which streams it to disk, shows its progress and can cancel it.
@@ -68,21 +71,31 @@ export async function download(session, path, { zip, signal }) {
 }
 
 /**
- * Uploads a file, or makes a folder if `file` is null. It uses XMLHttpRequest because fetch reports no progress.
+ * Uploads a file, or makes a folder if `file` is null.
  * @param {Session} session
  * @param {Path} path
  * @param {File | null} file
  * @param {{replace: boolean, signal: AbortSignal, onProgress: (bytes: number) => void}} options
+ */
+export const put = (session, path, file, { replace, signal, onProgress }) =>
+  send(file ? `${urlOf(session, path)}?replace=${replace}` : `${urlOf(session, path)}/`, file, signal, onProgress);
+
+/**
+ * Uses XMLHttpRequest, because fetch reports no progress.
+ * @param {string} url
+ * @param {File | null} file
+ * @param {AbortSignal} signal
+ * @param {(bytes: number) => void} onProgress
  * @returns {Promise<void>}
  */
-export function put(session, path, file, { replace, signal, onProgress }) {
+function send(url, file, signal, onProgress) {
   return new Promise((resolve, reject) => {
     signal.throwIfAborted();
     const request = new XMLHttpRequest();
     const abort = () => request.abort();
     // A connection that a change of network has cut reports nothing for many minutes.
     let stalled = setTimeout(abort, STALLED_MS);
-    request.open("PUT", urlOf(session, path) + (file ? "" : "/") + (replace ? "?replace=true" : ""));
+    request.open("PUT", url);
     request.setRequestHeader("Content-Type", "application/octet-stream");
     request.responseType = "json";
     request.upload.onprogress = ({ loaded, total }) => {

@@ -89,9 +89,9 @@ function uploadButtons() {
  * @param {Path} folder
  * @param {import("./file-sources.js").Source} source
  */
-async function start({ session, features }, folder, source) {
+async function start({ session }, folder, source) {
   if (signedOut.signal.aborted) return;
-  const upload = new Upload(session, folder, features.has("download"));
+  const upload = new Upload(session, folder);
   const running = upload.run(source, Promise.allSettled(uploads.values()));
   uploads.set(upload, running);
   const { text, uploaded } = await running.finally(() => uploads.delete(upload));

@@ -4,7 +4,7 @@
 // questions come one by one. A folder that exists already is merged, so only files are ever replaced.
 
 import { ApiError } from "./api.js";
-import { exists, isTaken, put, stepOf } from "./file-api.js";
+import { checkUpload, isTaken, put, stepOf } from "./file-api.js";
 import { UploadCard } from "./file-upload-card.js";
 import { countOf, describeFolder, formatBytes } from "./file-words.js";
 import { joinFacts, listOf } from "./format.js";
@@ -13,7 +13,7 @@ import { joinFacts, listOf } from "./format.js";
 
 // A browser opens six connections to a host, and the rest of the viewer needs some.
 const PARALLEL = 3;
-// A browser sends the whole body before it reads a refusal, so the name of a larger file is checked first.
+// A browser sends the whole body before it reads a refusal, so a larger file gets a dry run first.
 const CHECK_FIRST_BYTES = 2 ** 20;
 const MAX_NAME_BYTES = 255;
 const UNREADABLE = "The browser cannot read it. If it has been moved or changed, upload it again.";
@@ -42,12 +42,10 @@ export class Upload {
   /**
    * @param {import("./file-api.js").Session} session
    * @param {import("./file-api.js").Path} folder
-   * @param {boolean} canList
    */
-  constructor(session, folder, canList) {
+  constructor(session, folder) {
     this.session = session;
     this.folder = folder;
-    this.canList = canList;
   }
 
   /**
@@ -123,8 +121,7 @@ export class Upload {
     try {
       onProgress(0);
       if (item.unreadable) return new ApiError(400, UNREADABLE);
-      const checks = this.canList && !replace && file && file.size > CHECK_FIRST_BYTES;
-      if (checks && (await exists(this.session, path, signal))) return new ApiError(409, "", "replace");
+      if (file && file.size > CHECK_FIRST_BYTES) await checkUpload(this.session, path, file.size, { replace, signal });
       await put(this.session, path, file, { replace, signal, onProgress });
       return null;
     } catch (error) {
