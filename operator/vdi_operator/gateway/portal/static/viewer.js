@@ -4,6 +4,7 @@ import { ApiError, api, inCharge, isCheckpointing, isExpired, isStopped, pathOf,
 import { deliberate, navigationType } from "./arrival.js";
 import { show, showFinal, showWaiting } from "./curtain.js";
 import { byId, dismiss, notify } from "./dom.js";
+import { forgetFiles } from "./file-panel.js";
 import { forgetGuestRoles, rememberRole, wasGuest } from "./guest-role.js";
 import { forgetRun, setReconnecting, showAnnouncement } from "./notices.js";
 import { onSignOutElsewhere, signOutOfGateway } from "./sign-out.js";
@@ -73,6 +74,7 @@ function showSignedOut() {
   signedOut = true;
   forgetGuestRoles();
   connection?.abort("SignedOut");
+  forgetFiles();
   byId("overlay").hidden = true;
   byId("clipboard-text").value = "";
   document.title = installation;
