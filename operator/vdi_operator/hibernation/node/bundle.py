@@ -10,6 +10,8 @@ from .folder import Json
 from .programs import run
 
 _RESTORE = "VDI_RESTORE="
+_VARYING = (_RESTORE, "VDI_RESET_SETTINGS=")
+"""Variables that may differ at a restore. A request to reset the settings matters only to a cold start."""
 _EMPTY_DIR = "/volumes/kubernetes.io~empty-dir/"
 
 
@@ -88,7 +90,7 @@ class Bundle:
         namespaces = sorted((entry["type"], "path" in entry) for entry in linux.get("namespaces", ()))
         parts = {
             "command": _pick(process, "args", "cwd", "terminal"),
-            "environment": sorted(entry for entry in process["env"] if not entry.startswith(_RESTORE)),
+            "environment": sorted(entry for entry in process["env"] if not entry.startswith(_VARYING)),
             "user": [process["user"], _pick(linux, "uidMappings", "gidMappings")],
             "capabilities": _pick(process, "capabilities", "noNewPrivileges", "rlimits"),
             "security profile": [linux.get("seccomp"), _pick(process, "apparmorProfile", "selinuxLabel")],
