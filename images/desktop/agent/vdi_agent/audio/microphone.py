@@ -36,9 +36,9 @@ class Microphone:
 @contextlib.asynccontextmanager
 async def open_microphone() -> AsyncIterator[Microphone]:
     reading, writing = os.pipe()
-    with open(writing, "wb", buffering=0):
+    with os.fdopen(writing, "wb", buffering=0):
         os.set_blocking(writing, False)
-        with open(reading, "rb", buffering=0):
+        with os.fdopen(reading, "rb", buffering=0):
             player = await asyncio.create_subprocess_exec(*_PLAYER, stdin=reading)
         try:
             yield Microphone(player, writing)
