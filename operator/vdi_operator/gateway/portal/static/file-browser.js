@@ -135,7 +135,9 @@ export class FileBrowser {
     const { name, type, size, modified } = entry;
     const [path, isFolder] = [[...this.folder, entry], type === "Folder"];
     const label = [icon(isFolder ? "folder" : "file"), element("bdi", { title: name }, name)];
-    const opens = { className: "name quiet", ariaLabel: `Open ${name}`, onclick: () => this.open(path) };
+    // The second click of a double click would open whichever folder has come to be in this row.
+    const open = (/** @type {MouseEvent} */ { detail }) => detail > 1 || this.open(path);
+    const opens = { className: "name quiet", ariaLabel: `Open ${name}`, onclick: open };
     const action = isFolder ? `Download ${name} as zip` : `Download ${name}`;
     const downloads = {
       className: "quiet",

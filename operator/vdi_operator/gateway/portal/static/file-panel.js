@@ -106,8 +106,10 @@ async function start({ session }, folder, source) {
 function reveal(folder) {
   if (!browser) return;
   if (byId("toolbar")?.hidden) byId("handle")?.click();
+  browser.folder = folder;
   if (panel.hidden) toggle.click();
-  browser.open(folder);
+  else browser.open(folder);
+  setTimeout(() => panel.focus()); // The click on the notice is about to give the keyboard to the desktop.
 }
 
 /** @param {import("./file-api.js").Session} session @param {Path} path @param {boolean} zip */

@@ -49,7 +49,12 @@ export class UploadCard {
   /** @param {Question} question @returns {Promise<Answer>} */
   ask({ text, choices, forAll, isError }) {
     const box = element("input", { type: "checkbox" });
-    const buttons = choices.map((choice, index) => button(choice, () => this.answer?.(choice), index ? "" : "primary"));
+    const buttons = choices.map((choice, index) => {
+      // The next question takes this one's place at once, so a double click would replace a second file unasked.
+      const answer = (/** @type {MouseEvent} */ { detail }) =>
+        (choice === "Replace" && detail > 1) || this.answer?.(choice);
+      return button(choice, answer, index ? "" : "primary");
+    });
     this.#question.replaceChildren(
       element("p", { className: isError ? "error" : "" }, text),
       forAll ? element("label", { className: "check" }, box, forAll) : "",

@@ -181,7 +181,7 @@ export class Upload {
     this.#title ??= `Uploading ${describe(this.#items)} to ${describeFolder(this.folder)}`;
     const figures = [
       all > 1 && `${settled.toLocaleString("en")} of ${countOf(all, "item")}`,
-      `${formatBytes(bytes)} of ${formatBytes(this.#totalBytes)}`,
+      this.#totalBytes && `${formatBytes(bytes)} of ${formatBytes(this.#totalBytes)}`,
     ];
     this.#card.show(this.#title, joinFacts(figures), (bytes + settled) / (this.#totalBytes + all));
   }
