@@ -181,10 +181,13 @@ def run(flags: Flags, body: Callable[[Cluster], Awaitable[T]], silent_for: float
 
 async def _run(flags: Flags, body: Callable[[Cluster], Awaitable[T]], silent_for: float | None) -> T:
     if task := asyncio.current_task():
-        # SIGTERM cancels the verb as Ctrl-C does, so that no kubectl is left behind. The handler cannot be set
-        # on Windows, or outside the main thread.
+        # SIGTERM cancels the verb as Ctrl-C does, so that no kubectl is left behind. So does SIGHUP, with which
+        # ssh ends its ProxyCommand, unless nohup has it ignored. A handler cannot be set on Windows, or outside
+        # the main thread.
         with contextlib.suppress(NotImplementedError, RuntimeError):
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+            if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, task.cancel)
     async with asyncio.timeout(silent_for):
         login = await Login.open(flags.kubeconfig, flags.context, silent=silent_for is not None)
         return await _run_with(Client(login), flags, body)

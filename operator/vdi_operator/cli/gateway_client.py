@@ -64,7 +64,7 @@ class Gateway:
         It raises `GatewayError` for a refusal, and `Failure` if the connection breaks, also while the block reads.
         """
         headers = {**(headers or {}), **await self._credentials()}
-        with self._network_failures():
+        with self._explained_failures():
             async with self._http.request(method, self._url(path), headers=headers, **options) as response:
                 yield response
 
@@ -75,7 +75,7 @@ class Gateway:
     @contextlib.asynccontextmanager
     async def websocket(self, path: str) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
         headers = await self._credentials()
-        with self._network_failures():
+        with self._explained_failures():
             async with asyncio.timeout(_ANSWER_SECONDS):
                 socket = await self._http.ws_connect(
                     self._url(path), headers=headers, timeout=aiohttp.ClientWSTimeout(ws_close=1)
@@ -107,7 +107,7 @@ class Gateway:
             await asyncio.sleep(random.uniform(0, min(0.05 * 2**attempt, 2)))
 
     async def _redeem(self, ticket: str) -> None:
-        with self._network_failures():
+        with self._explained_failures():
             async with (
                 asyncio.timeout(_ANSWER_SECONDS),
                 self._http.post(self._url("ticket"), json={"ticket": ticket}) as response,
@@ -124,9 +124,15 @@ class Gateway:
         return URL(f"{self._origin}/api/v1/sessions/{namespace}/{name}/{path}", encoded=True)
 
     @contextlib.contextmanager
-    def _network_failures(self) -> Iterator[None]:
+    def _explained_failures(self) -> Iterator[None]:
         try:
             yield
+        except GatewayError as error:
+            if (
+                error.status == 401
+            ):  # The cookie's key may have been rotated. The next request signs in again.
+                self._renew_at = 0
+            raise
         except aiohttp.ClientHttpProxyError as error:  # Its own message shows the proxy's password.
             raise Failure(
                 f"Cannot reach {self._origin}: the proxy answered {error.status} {error.message}."

@@ -1,0 +1,89 @@
+"""`vdi ssh` reaches a desktop with OpenSSH, through the gateway."""
+
+import os
+import shutil
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from vdi_operator.cli.command import GatewayFlags, gateway_options, on_cluster
+from vdi_operator.cli.completion import session_argument
+from vdi_operator.cli.terminal import Failure, say
+
+if TYPE_CHECKING:
+    from vdi_operator.cli.cluster import Cluster
+
+
+def _merge_kubeconfigs(_: click.Context, __: click.Parameter, files: tuple[str, ...]) -> None:
+    """Stands for a KUBECONFIG of several files, because a ProxyCommand cannot set a variable on every system."""
+    if files:
+        os.environ["KUBECONFIG"] = os.pathsep.join(files)
+
+
+@click.command()
+@session_argument
+@click.argument("command", metavar="[-- COMMAND...]", nargs=-1)
+@click.option("-t", "--tty", is_flag=True, help="Give the command a terminal.")
+@click.option("--config", is_flag=True, help="Print a block for ~/.ssh/config, for scp, rsync and editors.")
+@click.option("--stdio", is_flag=True, help="Connect standard input and output to sshd, as a ProxyCommand.")
+@click.option(
+    "--merge-kubeconfig", multiple=True, hidden=True, expose_value=False, callback=_merge_kubeconfigs
+)
+@gateway_options
+@on_cluster
+async def ssh(
+    cluster: "Cluster", name: str, command: tuple[str, ...], tty: bool, config: bool, stdio: bool, **more: Any
+) -> None:
+    """Open a shell, or run a command, in a desktop.
+
+    A stopped desktop is started first. You need no key, and no right on Pods.
+    """
+    if config + stdio + bool(command or tty) > 1:
+        raise click.UsageError("Give only one of --config, --stdio and a command.")
+    flags = GatewayFlags(**more)
+    if stdio:
+        from vdi_operator.cli.gateway_client import open_gateway
+        from vdi_operator.cli.ssh_stdio import proxy_stdio
+
+        async with open_gateway(cluster, name, flags) as gateway:
+            await proxy_stdio(cluster, gateway)
+    elif config:
+        await _print_config(cluster, name, flags)
+    else:
+        raise click.exceptions.Exit(await _run_ssh(cluster, name, flags, command, tty))
+
+
+async def _print_config(cluster: "Cluster", name: str, flags: GatewayFlags) -> None:
+    from vdi_operator.cli.ssh_config import host_alias, ssh_settings
+
+    key = (await cluster.find_session(name)).meta.key
+    settings = ssh_settings(cluster, key, flags)
+    say(f"Host {host_alias(key)}")
+    for keyword, value in settings.items():
+        say(f"    {keyword} {value}")
+
+
+async def _run_ssh(
+    cluster: "Cluster", name: str, flags: GatewayFlags, command: tuple[str, ...], tty: bool
+) -> int:
+    import asyncio
+    import contextlib
+
+    from vdi_operator.cli.progress import ensure_running
+    from vdi_operator.cli.ssh_config import host_alias, ssh_settings
+
+    program = shutil.which("ssh")
+    if program is None:
+        raise Failure('This runs "ssh", but there is no ssh on PATH. Install the OpenSSH client.')
+    key = (await ensure_running(cluster, await cluster.find_session(name), flags.max_wait)).meta.key
+    options = [f"-o{keyword}={value}" for keyword, value in ssh_settings(cluster, key, flags).items()]
+    # What the person's own configuration forwards to every host is not meant for a desktop, so it is not read.
+    arguments = ["-F", os.devnull, *options, *["-tt"] * tty, "--", host_alias(key), *command]
+    child = await asyncio.create_subprocess_exec(program, *arguments)
+    try:
+        code = await child.wait()
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            child.terminate()
+        await child.wait()
+    return code if code >= 0 else 128 - code
