@@ -37,10 +37,11 @@ _CACHE_LAG_SECONDS = 5
 class GatewayError(Failure):
     """The gateway refused a request. `code` is the API's stable name for the status."""
 
-    def __init__(self, status: int, code: str, message: str) -> None:
+    def __init__(self, status: int, code: str, message: str, field: str | None = None) -> None:
         super().__init__(message)
         self.status = status
         self.code = code
+        self.field = field
 
 
 class Gateway:
@@ -224,7 +225,7 @@ async def _raise_refusals(
     async with response:
         try:
             fault = (await response.json())["error"]
-            raise GatewayError(response.status, str(fault["code"]), str(fault["message"]))
+            raise GatewayError(response.status, str(fault["code"]), str(fault["message"]), fault.get("field"))
         except (aiohttp.ContentTypeError, ValueError, LookupError, TypeError) as error:
             raise _not_the_gateway(response) from error
 
