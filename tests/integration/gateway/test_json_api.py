@@ -132,7 +132,7 @@ def operations(gateway, session):
     """Each that needs credentials."""
     paths = gateway.anonymous().get("/api/v1/openapi.json").json()["paths"]
     return [
-        (method.upper(), path.format(namespace=session.kube.namespace, name=session.name))
+        (method.upper(), path.format(namespace=session.kube.namespace, name=session.name, path="a", port=80))
         for path, methods in paths.items()
         for method, operation in methods.items()
         if operation.get("security") != []
