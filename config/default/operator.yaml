@@ -1009,7 +1009,8 @@ spec:
       && size(variables.written) == 0 && variables.before.all(key, !key.startsWith('vdi-operator.dev/') || key in
       variables.after))
   - name: isWakeOrRestart
-    expression: '''vdi-operator.dev/wake'' in variables.written || ''vdi-operator.dev/restart'' in variables.written'
+    expression: '[''vdi-operator.dev/wake'', ''vdi-operator.dev/restart'', ''vdi-operator.dev/reset-settings'']
+      .exists(key, key in variables.written)'
   - name: isRenewal
     expression: oldObject.?status.?phase.orValue('') == 'Expired' && (has(object.spec.expiresAt) != has(oldObject.spec.expiresAt)
       || (has(object.spec.expiresAt) && object.spec.expiresAt != oldObject.spec.expiresAt))

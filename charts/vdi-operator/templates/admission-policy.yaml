@@ -43,7 +43,9 @@ spec:
         && size(variables.written) == 0
         && variables.before.all(key, !key.startsWith('vdi-operator.dev/') || key in variables.after))
     - name: isWakeOrRestart
-      expression: "'vdi-operator.dev/wake' in variables.written || 'vdi-operator.dev/restart' in variables.written"
+      expression: >-
+        ['vdi-operator.dev/wake', 'vdi-operator.dev/restart', 'vdi-operator.dev/reset-settings']
+        .exists(key, key in variables.written)
     # Moving the expiry of an expired session starts its desktop.
     - name: isRenewal
       expression: >-

@@ -200,6 +200,7 @@ class SessionView(Model):
     stalled: bool = Field(description="Someone has to act, and `message` says how.")
     restart_required: bool
     can_hibernate: bool
+    can_reset_settings: bool = Field(description="Whether you can reset its desktop settings.")
     restore_problem: str | None = Field(
         description="Why its programs would not come back from hibernation, such as a change of template."
     )

@@ -9,7 +9,7 @@ from vdi_operator.api.fields import amount, length_of
 from vdi_operator.api.names import viewer_path
 from vdi_operator.api.session import Resources, Session
 from vdi_operator.api.status import Phase
-from vdi_operator.api.template import Template
+from vdi_operator.api.template import Protocol, Template
 from vdi_operator.gateway.api import losses
 from vdi_operator.gateway.api.models import ComingStop, ConnectedView, Limits, SessionView, TemplateView
 from vdi_operator.gateway.api.schedules import describe_schedule
@@ -55,6 +55,7 @@ def session_view(services: Services, session: Session, grant: Grant, caller: str
         stalled=status.condition("Stalled") is not None,
         restart_required=status.condition("RestartRequired") is not None,
         can_hibernate=bool(status.can_hibernate) and not restore_problem,
+        can_reset_settings=can_manage and not cannot_reset_settings(lister, session),
         restore_problem=restore_problem,
         lost_programs=lost.text if (lost := explain_lost_programs(session)) else None,
         created=meta.created,
@@ -84,6 +85,18 @@ def session_view(services: Services, session: Session, grant: Grant, caller: str
         may_share=grantable(policy) if can_manage else [],
         connected=connected_views(lister, session, caller),
     )
+
+
+def cannot_reset_settings(lister: Lister, session: Session) -> str | None:
+    """Says why a reset of the desktop's settings would do nothing, or why its restart would lose files."""
+    template = lister.template(session.spec.template)
+    if session.status.phase is Phase.EXPIRED:
+        return "It has expired."
+    if not (template and template.spec.agent.enabled and template.spec.display.protocol is Protocol.VNC):
+        return "Its template does not support that."
+    if not session.spec.persistence.enabled:
+        return "Its home is temporary, so any restart resets its settings and deletes its files."
+    return losses.home_warning(lister, session) or losses.scratch_home_warning(template)
 
 
 def connected_views(lister: Lister, session: Session, caller: str) -> list[ConnectedView]:

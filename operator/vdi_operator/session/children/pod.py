@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from vdi_operator.api.names import RESET_SETTINGS_ANNOTATION
 from vdi_operator.api.resources import PODS
 from vdi_operator.api.session import State
 from vdi_operator.kube.writes import Delete, Patch
@@ -15,7 +16,7 @@ from vdi_operator.session.hibernation.request import plan_checkpoint_request
 from vdi_operator.session.hibernation.restore import restore_cannot_be_scheduled
 from vdi_operator.session.inputs import PlanInputs
 from vdi_operator.session.steps import NOTHING_TO_DO, PartialPlan, attempt
-from vdi_operator.workload.pod import DO_NOT_DISRUPT, pod_labels
+from vdi_operator.workload.pod import DO_NOT_DISRUPT, pod_labels, settings_reset_request
 from vdi_operator.workload.pod_state import SHORTEST_FAILED_LIFE, Pod
 
 PodCheck = Callable[[PlanInputs, Pod], PartialPlan | None]
@@ -81,6 +82,14 @@ def outdated_pod_is_unused(inputs: PlanInputs, pod: Pod) -> PartialPlan | None:
     return attempt(inputs.snapshot, Delete(PODS, pod.meta, if_unchanged=True))
 
 
+def unused_pod_misses_settings_reset(inputs: PlanInputs, pod: Pod) -> PartialPlan | None:
+    """The restart that comes with a reset cannot name a Pod that status did not show yet."""
+    request = settings_reset_request(inputs.session)
+    if request in (None, pod.meta.annotations.get(RESET_SETTINGS_ANNOTATION)) or not _is_unused(inputs, pod):
+        return None
+    return attempt(inputs.snapshot, Delete(PODS, pod.meta, if_unchanged=True))
+
+
 def unused_pod_is_not_offered(inputs: PlanInputs, pod: Pod) -> PartialPlan | None:
     """Ends a start that the template no longer allows here. It may be waiting for a volume that never comes."""
     error = inputs.validation_error
@@ -117,6 +126,7 @@ POD_CHECKS: tuple[PodCheck, ...] = (
     stop_or_restart_is_due,
     pod_has_finished,
     outdated_pod_is_unused,
+    unused_pod_misses_settings_reset,
     unused_pod_is_not_offered,
     metadata_was_changed,
     policy_ownership_is_wrong,

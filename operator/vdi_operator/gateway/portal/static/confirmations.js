@@ -101,6 +101,32 @@ export function offerRestart(session, submit) {
   });
 }
 
+/** @param {Session} session */
+function consequencesOfReset(session) {
+  const hasPrograms = !["Suspended", "Expired"].includes(session.phase);
+  return [
+    paragraph(
+      "The panel, wallpaper, theme, keyboard shortcuts, terminal and file manager settings, folder bookmarks, " +
+        "programs that start by themselves and the saved session go back to how they were on a new desktop.",
+    ),
+    paragraph(
+      'The old settings are moved to a folder in its home, named "Old desktop settings" with the date. ' +
+        "If the home is full, they are ignored until a start finds room for that folder.",
+    ),
+    paragraph("Documents, Firefox's profile, ssh keys and other programs' data stay as they are."),
+    paragraph(
+      hasPrograms ? `The desktop restarts. ${PROGRAMS_END}` : "The desktop starts.",
+      hasPrograms ? "warning" : "",
+    ),
+  ];
+}
+
+/** @param {Session} session @param {() => Promise<unknown>} submit */
+export function confirmReset(session, submit) {
+  const title = `Reset the desktop settings of ${session.title}?`;
+  confirm(session, consequencesOfReset, { title, confirm: "Reset", submit });
+}
+
 /** @param {Session} session @param {Account} account @param {() => Promise<unknown>} submit */
 export function confirmDelete(session, account, submit) {
   confirm(session, (current) => consequencesOfDelete(current, account), {

@@ -3,7 +3,7 @@
 import { ApiError, api, pathOf, signInPath } from "./api.js";
 import { UNASKED, deliberate } from "./arrival.js";
 import { desktopRow, statusOf, templateCard } from "./cards.js";
-import { confirmDelete, confirmStop, offerRestart, reread } from "./confirmations.js";
+import { confirmDelete, confirmReset, confirmStop, offerRestart, reread } from "./confirmations.js";
 import { byId, dismiss, drawList, notify, setText } from "./dom.js";
 import { browserTimeZone } from "./fields.js";
 import { homeRow, startWithHome } from "./homes.js";
@@ -68,8 +68,9 @@ const actions = {
     editSettings(...(await Promise.all([reread(session), list("/templates")])), (saved, needsRestart) => {
       refresh();
       if (needsRestart) offerRestart(saved, post(saved, "restart"));
-    });
+    }, () => actions.resetSettings(session));
   }),
+  resetSettings: action(async (session) => confirmReset(await reread(session), post(session, "reset-settings"))),
   startWithHome: action(async (home) => startWithHome(home, await list("/templates"), create)),
   customise: action(async (template) => {
     askForOptions(...(await Promise.all([rereadTemplate(template), list("/homes")])), create);

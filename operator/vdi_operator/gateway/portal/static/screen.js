@@ -1,7 +1,7 @@
 // One connection to a VNC desktop, and the toolbar over it.
 
-import RFB from "/novnc/core/rfb.js";
 import { attachClipboard, detachClipboard, setConnected } from "./clipboard.js";
+import { fitToWindow } from "./density.js";
 import { byId, dismiss, icon, notify } from "./dom.js";
 import { attachFeatures } from "./features.js";
 import { startHeartbeat } from "./heartbeat.js";
@@ -9,9 +9,11 @@ import { attachKeyboard, showKeyboard } from "./keyboard.js";
 import { openSocket, watchLive } from "./live.js";
 import { reportDroppedKeys, showAnnouncement } from "./notices.js";
 import { showPeople } from "./people.js";
+import { ScaledRFB } from "./scaled-rfb.js";
 import { showWarning } from "./warning.js";
 
 const PANELS = ["clipboard", "files", "keys", "people"];
+const FEATURES_MS = 15_000;
 
 let rfb, ownersWindows = [];
 
@@ -52,11 +54,11 @@ export function connect(session, { timeout, signal, onConnected }) {
 
   signal.addEventListener("abort", () => end(signal.reason));
   socket.addEventListener("close", (event) => end(event.reason)); // noVNC does not pass the reason on.
-  rfb = Object.assign(new RFB(byId("screen"), socket), {
+  rfb = Object.assign(new ScaledRFB(byId("screen"), socket), {
     viewOnly: !controls,
     scaleViewport: true,
-    // A guest's window must not rearrange the owner's.
-    resizeSession: session.role === "Owner",
+    // density.js turns this on, once it knows the desktop's scale. A guest's window must not rearrange the owner's.
+    resizeSession: false,
     background: "#11141d",
   });
   rfb.addEventListener("disconnect", () => end(""));
@@ -71,6 +73,8 @@ export function connect(session, { timeout, signal, onConnected }) {
     attachClipboard(rfb, socket, session);
     attachKeyboard(rfb);
     attachFeatures({ rfb, session, ended: ending.signal });
+    // An agent that hangs must not keep the desktop from fitting the window.
+    if (session.role === "Owner") setTimeout(() => ended || rfb.resizeSession || fitToWindow(rfb), FEATURES_MS);
     stopWatching = watchLive(
       session,
       ({ comingStop, connected, announcement }) => {
@@ -95,9 +99,8 @@ function followConnected(connected) {
   if (before.some((id) => !ownersWindows.includes(id))) fitDesktop();
 }
 
-/** noVNC asks for the window's size whenever `resizeSession` is set. */
 function fitDesktop() {
-  if (rfb?.resizeSession && !byId("controls").hidden && !document.hidden) rfb.resizeSession = true;
+  if (rfb?.resizeSession && !byId("controls").hidden && !document.hidden) fitToWindow(rfb);
 }
 
 function showPanel(shown) {

@@ -4,7 +4,7 @@
 // desktop with two faults can be repaired one at a time.
 
 import { ApiError, api, isExpired, pathOf } from "./api.js";
-import { element, setText } from "./dom.js";
+import { button, element, setText } from "./dom.js";
 import { describeExpiry, expiryUnder } from "./expiry.js";
 import { Field, grid, select, timeZoneField } from "./fields.js";
 import { describeFiles } from "./files.js";
@@ -60,11 +60,12 @@ function consequenceForPrograms({ phase, canHibernate }) {
 }
 
 /**
- * @param {Session} session
+ * @param {Session & {canResetSettings?: boolean}} session
  * @param {Template[]} templates
  * @param {(saved: Session, needsRestart: boolean) => void} onSaved
+ * @param {() => void} onReset
  */
-export function editSettings(session, templates, onSaved) {
+export function editSettings(session, templates, onSaved, onReset) {
   // A template's `namespaces` are only those where the portal starts desktops. For a desktop that an administrator
   // made elsewhere, all templates are listed, and the gateway refuses one that is not offered there.
   const here = templates.filter(({ namespaces }) => namespaces.includes(session.namespace));
@@ -146,10 +147,16 @@ export function editSettings(session, templates, onSaved) {
     };
   }
 
+  function leaveForReset() {
+    form.closest("dialog")?.close();
+    onReset();
+  }
+
+  const reset = session.canResetSettings && element("p", {}, button("Reset desktop settings…", leaveForReset, ""));
   let saved = session;
   ask({
     title: `Settings of ${session.title}`,
-    content: [session.stalled && element("p", { className: "warning" }, session.explanation), form, restartNote],
+    content: [session.stalled && element("p", { className: "warning" }, session.explanation), form, restartNote, reset],
     fields,
     confirm: "Save",
     async submit() {

@@ -16,6 +16,7 @@
     <property name="FontName" type="string" value="Inter Variable 10"/>
     <property name="MonospaceFontName" type="string" value="DejaVu Sans Mono 11"/>
     <property name="CursorThemeName" type="string" value="Adwaita"/>
+    <property name="CursorThemeSize" type="int" value="24"/>
     <property name="DecorationLayout" type="string" value="menu:minimize,maximize,close"/>
     <property name="EnableAnimations" type="bool" value="false"/>
   </property>

@@ -1,0 +1,43 @@
+"""Changes the screen's size, the settings and the windows together, so that everything keeps its apparent size."""
+
+import argparse
+import fcntl
+import os
+from pathlib import Path
+
+from vdi_agent.xfce_scale import screen
+from vdi_agent.xfce_scale.settings import scale_sizes, scale_themes
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="vdi_agent.xfce_scale")
+    parser.add_argument("percent", type=int)
+    parser.add_argument("size", type=int, nargs="*", help="the screen's new size (default: in proportion)")
+    parser.add_argument("--settings-only", action="store_true", help="for use before XFCE has started")
+    options = parser.parse_args()
+    runtime = Path(os.environ["XDG_RUNTIME_DIR"])
+    record = runtime / "scale"
+
+    # fit-windows takes this lock too, or it would shrink windows that are about to be scaled.
+    with (runtime / "scale.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if options.settings_only:
+            scale_sizes(options.percent)
+            scale_themes(options.percent, runtime)
+            return
+        growth = options.percent / (int(record.read_text()) if record.exists() else 100)
+        if growth == 1:
+            return
+        windows, reserved = screen.windows(), screen.reserved_by_panels()
+        width, height = options.size or (round(length * growth) for length in screen.size())
+        screen.resize(width, height)
+        record.write_text(str(options.percent))
+        scale_sizes(options.percent)
+        screen.wait_for_panels(reserved)
+        scale_themes(options.percent, runtime)
+        screen.reload_cursor()
+        for window in windows:
+            screen.place(window, growth)
+
+
+main()

@@ -1,0 +1,90 @@
+"""Reads and changes the size of the X screen and of the windows on it."""
+
+import re
+import time
+from typing import NamedTuple
+
+from vdi_agent.xfce_scale import run
+
+_OUTPUT = "VNC-0"
+_PANEL_SECONDS = 10
+_SIZED_BY_XFWM = re.compile(r"TYPE_DESKTOP|TYPE_DOCK|FULLSCREEN|MAXIMIZED.*MAXIMIZED")
+
+
+class Window(NamedTuple):
+    """The position is that of the frame, and the size is without the frame, as wmctrl takes them."""
+
+    id: str
+    x: int
+    y: int
+    width: int
+    height: int
+
+
+def _numbers(text: str) -> list[int]:
+    return [int(number) for number in re.findall(r"-?\d+", text)]
+
+
+def _geometry(*window: str) -> list[int]:
+    report = run("xwininfo", *window, check=False)
+    return [int(n) for n in re.findall(r"(?m)^  (?:Absolute upper-left .|Width|Height): +(-?\d+)", report)]
+
+
+def size() -> list[int]:
+    return _geometry("-root")[2:]
+
+
+def resize(width: int, height: int) -> None:
+    mode = f"{width}x{height}"
+    # Both fail if the mode is there already.
+    run("xrandr", "--newmode", mode, 0, width, 0, 0, width, height, 0, 0, height, check=False)
+    run("xrandr", "--addmode", _OUTPUT, mode, check=False)
+    run("xrandr", "--output", _OUTPUT, "--mode", mode)
+
+
+def reload_cursor() -> None:
+    """The cursor over the wallpaper belongs to no program that would load it again in its new size."""
+    run("xsetroot", "-cursor_name", "left_ptr", check=False)
+
+
+def reserved_by_panels() -> list[int]:
+    """The width and the height that windows cannot use."""
+    area = _numbers(run("xprop", "-root", "_NET_WORKAREA"))[2:4]
+    return [whole - free for whole, free in zip(size(), area, strict=False)]
+
+
+def wait_for_panels(reserved_before: list[int]) -> None:
+    """A panel's new size shows that programs have been told of the scale. GTK would scale a window twice that
+    was put in place before then."""
+    seconds = _PANEL_SECONDS if any(reserved_before) else 1
+    deadline, last = time.monotonic() + seconds, reserved_before
+    while time.monotonic() < deadline:
+        time.sleep(0.15)
+        now = reserved_by_panels()
+        if now == last != reserved_before:
+            return
+        last = now
+
+
+def windows() -> list[Window]:
+    found = []
+    for window in re.findall(r"0x[0-9a-f]+", run("xprop", "-root", "_NET_CLIENT_LIST")):
+        kind = run("xprop", "-id", window, "_NET_WM_WINDOW_TYPE", "_NET_WM_STATE", check=False)
+        frame = _numbers(run("xprop", "-id", window, "_NET_FRAME_EXTENTS", check=False))
+        left, _, top, _ = frame or (0, 0, 0, 0)
+        # A window that has closed meanwhile has no geometry.
+        if not _SIZED_BY_XFWM.search(kind) and (geometry := _geometry("-id", window)):
+            x, y, width, height = geometry
+            found.append(Window(window, x - left, y - top, width, height))
+    return found
+
+
+def place(window: Window, growth: float) -> None:
+    # xfwm4 rounds a terminal's size down to whole characters, which would cost it a line at each change.
+    hints = run("xprop", "-id", window.id, "WM_NORMAL_HINTS", check=False)
+    steps = _numbers("".join(re.findall(r"resize increment: .*", hints))) or [0, 0]
+    extra = [0, 0, *(step // 2 if step > 4 else 0 for step in steps)]
+    numbers = (round(number * growth) + more for number, more in zip(window[1:], extra, strict=True))
+    # wmctrl takes -1 for "as it is", and gravity 1 for the frame's top left corner.
+    geometry = ",".join(str(max(0, number)) for number in numbers)
+    run("wmctrl", "-i", "-r", window.id, "-e", f"1,{geometry}", check=False)
