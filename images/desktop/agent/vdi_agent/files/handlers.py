@@ -125,7 +125,7 @@ async def _receive(request: web.Request, disk: DiskThread, file: Upload) -> None
     """Raises if the body breaks off."""
     batch: list[bytes] = []
     size = 0
-    async for chunk, _ in request.content.iter_chunks():
+    async for chunk in request.content.iter_any():
         batch.append(chunk)
         if (size := size + len(chunk)) >= _BATCH_BYTES:
             await disk.run(file.write, batch)

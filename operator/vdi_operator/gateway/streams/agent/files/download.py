@@ -49,7 +49,7 @@ async def relay_download(transfer: Transfer, agent: Agent, options: DownloadOpti
             _describe_attachment(response, answer, transfer, as_zip=bool(options.format))
             if has_body:
                 await response.prepare(request)
-                async for chunk, _ in answer.content.iter_chunks():
+                async for chunk in answer.content.iter_any():
                     transfer.count(len(chunk))
                     await response.write(chunk)
                 await response.write_eof()

@@ -2,7 +2,8 @@
 
 from vdi_operator.gateway.streams.agent.client import Refusals
 
-EXISTS = "A file of this name exists already."
+_EXISTS = "A file of this name exists already."
+_NOT_THERE = "Nothing can be uploaded to this path. Choose another name or folder."
 
 _OF_PATH: Refusals = {
     "missing": (404, "There is no such file or folder in the home."),
@@ -15,7 +16,7 @@ _OF_PATH: Refusals = {
     "bad_name": (422, "The home's file system does not take this name."),
 }
 _OF_DISK: Refusals = {
-    "exists": (409, EXISTS),
+    "exists": (409, _EXISTS),
     "full": (507, "The home does not have room for this. Delete some files, or make the home larger."),
     "too_large": (413, "The home's file system does not take a file of this size."),
     "disk_error": (502, "The home's disk reported an error. The desktop's log says more."),
@@ -24,7 +25,11 @@ _OF_DISK: Refusals = {
 DETAILED: Refusals = {**_OF_PATH, **_OF_DISK}
 
 WITHOUT_DETAIL: Refusals = {
-    **dict.fromkeys(_OF_PATH, (422, "Nothing can be uploaded to this path. Choose another name or folder.")),
+    **dict.fromkeys(_OF_PATH, (422, _NOT_THERE)),
     **_OF_DISK,
 }
 """For someone who may only upload, and so must not learn what kinds of things the home holds."""
+
+FIELDS = {_EXISTS: "replace", _NOT_THERE: "path"} | {message: "path" for _, message in _OF_PATH.values()}
+"""The `field` of each refusal that concerns one file, by its message. The status alone does not tell a client
+a taken name from a stopped desktop, or a missing file from a share that has ended."""

@@ -7,6 +7,7 @@ from vdi_operator.gateway.audit import Uncut, audit
 from vdi_operator.gateway.errors import HttpError
 from vdi_operator.gateway.services import Services
 from vdi_operator.gateway.streams.agent.files.paths import HomePath
+from vdi_operator.gateway.streams.agent.files.refusals import FIELDS
 from vdi_operator.gateway.streams.connections import CloseReason, Connection, error_for
 
 
@@ -45,7 +46,8 @@ class Transfer:
                 outcome = CloseReason.CLIENT_LEFT
                 raise ConnectionResetError from error
             outcome = "Failed"
-            self.details["code"] = error.code if isinstance(error, HttpError) else None
+            if isinstance(error, HttpError):
+                self.details["code"], error.field = error.code, FIELDS.get(str(error))
             raise
         finally:
             self._audit("Complete" if complete else outcome, time.monotonic() - started)

@@ -9,7 +9,6 @@ from pydantic import Field
 from vdi_operator.api.fields import Model
 from vdi_operator.gateway.errors import HttpError
 from vdi_operator.gateway.streams.agent.client import Agent, Refusals
-from vdi_operator.gateway.streams.agent.files.refusals import EXISTS
 from vdi_operator.gateway.streams.agent.files.transfer import Transfer
 
 # A client that has vanished would otherwise hold its part of a file, and the room for it, for hours.
@@ -59,10 +58,4 @@ async def relay_upload(transfer: Transfer, agent: Agent, options: UploadOptions,
         async with agent.request("POST", target, refusals, body):
             transfer.count(0)
 
-    try:
-        await transfer.run(exchange)
-    except HttpError as error:
-        # A desktop that is not running is a conflict too. The field tells a client that it can offer to replace.
-        if str(error) == EXISTS:
-            error.field = "replace"
-        raise
+    await transfer.run(exchange)
