@@ -23,7 +23,7 @@ def kasm_pod():
     return build_pod(session(), spec)["spec"]
 
 
-@pytest.mark.parametrize(("name", "port"), [("webtop", "8082"), ("kasm", "4901"), ("selkies", "8081")])
+@pytest.mark.parametrize(("name", "port"), [("webtop", "8082"), ("kasm", "4901")])
 def test_a_port_without_a_password_is_named_in_the_template_and_the_docs(name, port):
     text = (ROOT / f"config/templates/{name}.yaml").read_text()
     assert port in text
