@@ -70,6 +70,8 @@ class GatewayFlags(NamedTuple):
     max_wait: timedelta
     port_forward: bool
     system_namespace: str | None
+    start: bool = True
+    """Whether a stopped desktop may be started. Only `vdi ssh` has a flag for this, because editors reconnect."""
 
 
 def gateway_options(command: F) -> F:

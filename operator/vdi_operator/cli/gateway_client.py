@@ -162,7 +162,7 @@ class Gateway:
 async def open_gateway(cluster: Cluster, name: str, flags: GatewayFlags) -> AsyncIterator[Gateway]:
     """Finds the session that a SESSION argument names, and starts it if it is stopped. Prints only to stderr."""
     found = await cluster.find_session(name)
-    session = await ensure_running(cluster, found, flags.max_wait)
+    session = await ensure_running(cluster, found, flags.max_wait, start=flags.start)
     async with contextlib.AsyncExitStack() as stack:
         if session.status.url and not flags.port_forward:
             origin = session.status.url.removesuffix(viewer_path(*session.meta.key))

@@ -45,11 +45,16 @@ def fail_if_expired(session: Session) -> None:
         )
 
 
-async def ensure_running(cluster: Cluster, session: Session, max_wait: timedelta) -> Session:
+async def ensure_running(
+    cluster: Cluster, session: Session, max_wait: timedelta, *, start: bool = True
+) -> Session:
     """Starts a stopped desktop and waits for it. A session that runs already is returned as it is."""
     fail_if_expired(session)
     if is_running(session):
         return session
+    if not start:
+        name = session.meta.name
+        raise Failure(f'Session "{name}" is not running. Start it with "kubectl vdi resume {name}".')
     written = await sessions.start(cluster.client, session)
     note(f'Starting session "{session.meta.name}".')
     return sessions.readable(await until_running(cluster.client, written, max_wait))

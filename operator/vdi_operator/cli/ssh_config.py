@@ -45,7 +45,7 @@ def _proxy_command(cluster: Cluster, session: Key, flags: GatewayFlags) -> list[
         "system-namespace": flags.system_namespace,
     }
     words += [f"--{name}={value}" for name, value in named.items() if value]
-    return [*words, *["--port-forward"] * flags.port_forward]
+    return [*words, *["--port-forward"] * flags.port_forward, *["--no-start"] * (not flags.start)]
 
 
 def _command_line(words: list[str]) -> str:

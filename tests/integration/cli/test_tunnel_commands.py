@@ -71,7 +71,7 @@ def test_a_port_forward_carries_whole_streams_and_ends_with_the_desktop(alice, w
             assert f"Handling connection for {local}\n" in forwarding.stdout.read()
 
 
-def test_a_port_forward_says_what_is_wrong_before_it_listens(alice, desktops):
+def test_a_stopped_desktop_is_started_only_for_a_command_that_wants_it_and_is_well_formed(alice, desktops):
     session = desktops.running("work", user=alice.user, template=desktops.template(agent={"enabled": True}))
     session.suspend()
     for malformed in ("0", "65536", "80:", "70000:80", "http", "1:2:3"):
@@ -79,6 +79,8 @@ def test_a_port_forward_says_what_is_wrong_before_it_listens(alice, desktops):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         assert f"Cannot listen on 127.0.0.1:{port}" in alice.refused("port-forward", "work", f"{port}:80")
+    assert "is not running" in alice.refused("ssh", "work", "--stdio", "--no-start")
+    assert "--no-start" in alice.vdi("ssh", "work", "--config", "--no-start").stdout
     assert session.status()["phase"] == "Suspended"
 
     done = alice.vdi("port-forward", "work", ":5901", code=1)

@@ -53,6 +53,8 @@ def _message(status: "SessionStatus") -> str:
     if status.phase in STOPPED_PHASES and status.reason != Reason.REQUESTED:
         return status.message or ""
     sentences = [restart.message] if (restart := status.condition("RestartRequired")) else []
+    if status.reason == Reason.BUSY:
+        sentences.append("Busy, so not idle.")
     if status.times_out_at and (status.expires_at is None or status.times_out_at < status.expires_at):
         sentences.append(f"Its run ends in {short_duration(status.times_out_at - now)}.")
     if status.expires_at and status.expires_at - now < _SHOW_EXPIRY_WITHIN:

@@ -29,10 +29,17 @@ def _merge_kubeconfigs(_: click.Context, __: click.Parameter, files: tuple[str, 
 @click.option(
     "--merge-kubeconfig", multiple=True, hidden=True, expose_value=False, callback=_merge_kubeconfigs
 )
+@click.option("--start/--no-start", default=True, help="Start a stopped desktop (the default), or fail.")
 @gateway_options
 @on_cluster
 async def ssh(
-    cluster: "Cluster", name: str, command: tuple[str, ...], tty: bool, config: bool, stdio: bool, **more: Any
+    cluster: "Cluster",
+    name: str,
+    command: tuple[str, ...],
+    tty: bool,
+    config: bool,
+    stdio: bool,
+    **more: Any,
 ) -> None:
     """Open a shell, or run a command, in a desktop.
 
@@ -75,7 +82,8 @@ async def _run_ssh(
     program = shutil.which("ssh")
     if program is None:
         raise Failure('This runs "ssh", but there is no ssh on PATH. Install the OpenSSH client.')
-    key = (await ensure_running(cluster, await cluster.find_session(name), flags.max_wait)).meta.key
+    session = await cluster.find_session(name)
+    key = (await ensure_running(cluster, session, flags.max_wait, start=flags.start)).meta.key
     options = [f"-o{keyword}={value}" for keyword, value in ssh_settings(cluster, key, flags).items()]
     # What the person's own configuration forwards to every host is not meant for a desktop, so it is not read.
     arguments = ["-F", os.devnull, *options, *["-tt"] * tty, "--", host_alias(key), *command]
