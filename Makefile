@@ -8,7 +8,7 @@ TIERS := $(BIN)/python -m vdi_testkit.vdi.tiers
 # The tests start the product hundreds of times. Without cached bytecode, each start would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-rest test-all coverage test-hibernation test-release smoke soak screenshots pictures bench lint venv generate
+.PHONY: help demo test test-rest test-all coverage test-hibernation test-release smoke soak screenshots pictures bench bench-streaming lint venv generate
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-17s %s\n", $$1, $$2}' Makefile
@@ -50,6 +50,9 @@ pictures: $(INSTALLED) ## Remake the pictures in docs/. Needs root, or Docker an
 
 bench: $(INSTALLED) ## Measure the operator's cost beside its peers, up to 10,000 sessions
 	$(BIN)/python benchmarks/scale.py $(BENCH_FLAGS)
+
+bench-streaming: $(INSTALLED) ## Measure the agent's video beside plain VNC and Selkies. Needs root
+	$(BIN)/python -m benchmarks.streaming $(BENCH_FLAGS)
 
 lint: $(INSTALLED) ## Check style, types, layers, scripts, the workflows, and that generated files are fresh
 	$(BIN)/ruff check

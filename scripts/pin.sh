@@ -11,6 +11,9 @@ pin --group build --output-file requirements/build.txt "$@"
 pin pyproject.toml --extra testing --group dev --output-file requirements/dev.txt "$@"
 (cd images/jupyter && ../../.venv/bin/uv pip compile --quiet --generate-hashes --python-version 3.13 --python-platform linux \
   --only-binary :all: --no-annotate requirements.in -o requirements.txt "$@")
+(cd images/selkies && ../../.venv/bin/uv pip compile --quiet --generate-hashes --python-version 3.13 \
+  --python-platform x86_64-manylinux_2_36 --only-binary :all: --no-annotate --custom-compile-command scripts/pin.sh \
+  requirements.in -o requirements.txt "$@")
 agent() {
   (cd images/desktop/agent && ../../../.venv/bin/uv pip compile --quiet --generate-hashes --python-version 3.13 \
     --python-platform x86_64-manylinux_2_36 --only-binary :all: --no-annotate --custom-compile-command scripts/pin.sh pyproject.toml "$@")

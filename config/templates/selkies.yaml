@@ -1,25 +1,20 @@
 # Pod Security level: restricted
-# This template follows the Selkies project's Kubernetes example, and has not been run.
-# Some builds of the image check the password in nginx, in front of a streaming server on port 8081. Unless you
-# have checked yours, use this template only on a cluster that enforces NetworkPolicy.
+# Build images/selkies, push it, and put its name in `image`. docs/http-desktops.md says how it was tested.
 apiVersion: vdi-operator.dev/v1alpha1
 kind: VDITemplate
 metadata:
   name: selkies
 spec:
-  image: ghcr.io/selkies-project/selkies-egl-desktop:26.04
-  displayName: KDE Plasma (Selkies)
-  description: A desktop streamed as video. It uses a GPU if the session asks for one.
+  image: registry.example.com/team/vdi-selkies:v1
+  displayName: XFCE (Selkies)
+  description: A desktop streamed as video.
   display:
     protocol: HTTP
     port: 8080
-    auth: {type: Basic, username: ubuntu, secretEnv: SELKIES_BASIC_AUTH_PASSWORD}
-  # The transport stays at its default, a websocket. WebRTC would bypass the gateway, and needs a TURN server.
+    auth: {type: Basic, username: user, secretEnv: SELKIES_BASIC_AUTH_PASSWORD}
   env:
-    - {name: SELKIES_ENABLE_BASIC_AUTH, value: "true"}
-    - {name: SELKIES_ENABLE_HTTPS, value: "false"}
+    - {name: SELKIES_BASIC_AUTH_USER, value: user}
+    # Selkies listens only on loopback unless it is given an address.
+    - {name: SELKIES_ADDR, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
   resources:
-    default: {cpu: 4, memory: 8Gi}
-    shmSize: 1Gi
-  persistence:
-    mountPath: /home/ubuntu
+    default: {cpu: 2, memory: 2Gi}

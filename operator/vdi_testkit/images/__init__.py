@@ -75,6 +75,12 @@ def jupyter_image() -> Image:
     return build_image(TAGS["jupyter"], _CHECKOUT / "images" / "jupyter", inputs=["requirements.txt"])
 
 
+def selkies_image() -> Image:
+    """The checkout's `images/selkies`. Only the streaming benchmark uses it, so it is not among `TAGS`."""
+    inputs = ["requirements.txt", "start-selkies"]
+    return build_image("localhost/vdi-selkies:dev", _CHECKOUT / "images" / "selkies", inputs=inputs)
+
+
 def _built(name: ImageName) -> Image:
     if name == "operator":
         return operator_image()
