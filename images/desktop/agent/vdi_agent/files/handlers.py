@@ -50,8 +50,8 @@ async def download(request: web.Request) -> web.StreamResponse:
         status = await disk.run(os.fstat, descriptor)
         is_folder, as_zip = stat.S_ISDIR(status.st_mode), request.query.get("format") == "zip"
         if is_folder and not as_zip:
-            page = await disk.run(list_page, descriptor, path, request.query.get("after", ""))
-            return web.json_response(page)
+            after, contains = request.query.get("after", ""), request.query.get("contains", "")
+            return web.json_response(await disk.run(list_page, descriptor, path, after, contains))
         response = web.StreamResponse()
         if is_folder:
             return await _send(request, response, disk, zip_chunks(path))

@@ -4,6 +4,7 @@ import contextlib
 import heapq
 import os
 import stat
+import unicodedata
 from typing import Any
 from urllib.parse import quote
 
@@ -17,7 +18,7 @@ _Position = tuple[bool, str, bytes]
 """An entry's place in the order: whether it is no folder, its name without letter case, and its name."""
 
 
-def list_page(folder: int, path: Names, after: str) -> dict[str, Any]:
+def list_page(folder: int, path: Names, after: str, contains: str) -> dict[str, Any]:
     """`after` names the previous page's last entry, so a change between pages repeats and skips no other."""
     with os.scandir(folder) as entries:
         positions = [
@@ -26,7 +27,9 @@ def list_page(folder: int, path: Names, after: str) -> dict[str, Any]:
             if not is_temporary(os.fsencode(entry.name))
         ]
     start = _position(after[0] == "d", bytes.fromhex(after[1:])) if after else (False, "", b"")
-    page = heapq.nsmallest(_PAGE_ENTRIES + 1, (position for position in positions if position > start))
+    wanted = _folded(contains)
+    matches = (position for position in positions if position > start and wanted in position[1])
+    page = heapq.nsmallest(_PAGE_ENTRIES + 1, matches)
     following = None
     if len(page) > _PAGE_ENTRIES:
         page.pop()
@@ -39,7 +42,12 @@ def list_page(folder: int, path: Names, after: str) -> dict[str, Any]:
 
 
 def _position(is_folder: bool, name: bytes) -> _Position:
-    return not is_folder, name.decode(errors="replace").casefold(), name
+    return not is_folder, _folded(name.decode(errors="replace")), name
+
+
+def _folded(text: str) -> str:
+    """macOS writes an accent as a character of its own."""
+    return unicodedata.normalize("NFC", text.casefold())
 
 
 def _is_folder(entry: os.DirEntry[str], path: Names) -> bool:

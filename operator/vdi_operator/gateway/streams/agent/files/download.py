@@ -28,6 +28,9 @@ _ATTACHMENT_HEADERS = {
 class DownloadOptions(Model):
     format: Literal["zip"] | None = Field(None, description="Download a folder as a zip.")
     after: Cursor | None = Field(None, description="The `next` of a listing's previous page.")
+    contains: str | None = Field(
+        None, max_length=255, description="List only names with this text, in any case."
+    )
 
 
 async def relay_download(transfer: Transfer, agent: Agent, options: DownloadOptions) -> web.StreamResponse:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 
 from aiohttp import AsyncIterablePayload
+from aiohttp.abc import AbstractStreamWriter
 from pydantic import Field
 
 from vdi_operator.api.fields import Model
@@ -29,6 +30,11 @@ class _Body(AsyncIterablePayload):
         super().__init__(chunks)
         self._size = size
 
+    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
+        # aiohttp holds the headers back for the first chunk, and the agent could not refuse before the body.
+        writer.send_headers()
+        await super().write_with_length(writer, content_length)
+
 
 async def relay_upload(transfer: Transfer, agent: Agent, options: UploadOptions, refusals: Refusals) -> None:
     request, is_folder = transfer.request, transfer.path.ends_in_slash
@@ -45,17 +51,29 @@ async def relay_upload(transfer: Transfer, agent: Agent, options: UploadOptions,
         transfer.event = "upload"
         transfer.details |= {"size": size, "replace": options.replace or None, "folder": is_folder or None}
 
+    broke_off = False
+
     async def chunks() -> AsyncIterator[bytes]:
+        nonlocal broke_off
         while not request.content.at_eof():
-            async with asyncio.timeout(_SILENCE_SECONDS):
-                chunk, _ = await request.content.readchunk()
+            try:
+                async with asyncio.timeout(_SILENCE_SECONDS):
+                    chunk = await request.content.readany()
+            except Exception:
+                broke_off = True
+                raise
             if chunk:
                 transfer.count(len(chunk))
                 yield chunk
 
     async def exchange() -> None:
         body = _Body(chunks(), size) if request.body_exists and not options.dry_run else None
-        async with agent.request("POST", target, refusals, body):
-            transfer.count(0)
+        try:
+            async with agent.request("POST", target, refusals, body):
+                transfer.count(0)
+        except HttpError as error:
+            if broke_off:
+                raise HttpError(400, "The upload broke off, and nothing was stored.") from error
+            raise
 
     await transfer.run(exchange)

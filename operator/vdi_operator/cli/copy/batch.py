@@ -1,0 +1,114 @@
+"""Runs the copies of one command, shows their progress, and reports the result.
+
+As in cp, a file that cannot be copied is reported and the others go on. A fault that would hit them all, such as
+a full disk or a broken connection, ends the command.
+"""
+
+import asyncio
+import contextlib
+import errno
+import sys
+import time
+from collections.abc import Awaitable, Callable, Iterator
+
+import click
+
+from vdi_operator.cli.gateway_client import Gateway, GatewayError
+from vdi_operator.cli.terminal import Failure, note, say
+
+EXISTS = "It exists already. Pass --replace to replace it."
+LINK_TO_FOLDER = "It is a link to a folder. To copy that folder, name the link as the source."
+
+_PARALLEL_COPIES = 8
+_REDRAW_SECONDS = 0.2
+_LINE_WIDTH = 64
+
+
+class Skipped(Exception):
+    """One file cannot be copied."""
+
+
+class Batch:
+    def __init__(self, gateway: Gateway, *, recursive: bool, replace: bool) -> None:
+        self.gateway = gateway
+        self.recursive = recursive
+        self.replace = replace
+        self.moved_bytes = 0
+        self._jobs: list[tuple[object, Callable[[], Awaitable[None]], int | None]] = []
+        self._files = self._bytes = self._failures = 0
+        self._line_is_drawn = False
+
+    def add(self, subject: object, copy: Callable[[], Awaitable[None]], size: int | None) -> None:
+        """`subject` names the file in messages. A folder has no size."""
+        self._jobs.append((subject, copy, size))
+
+    @contextlib.contextmanager
+    def attempt(self, subject: object) -> Iterator[None]:
+        """Reports and swallows a fault that concerns only `subject`."""
+        try:
+            yield
+        except Skipped as error:
+            self._report(subject, str(error))
+        except GatewayError as error:
+            if error.field is None:
+                raise Failure(f"{subject}: {error.message}") from error
+            self._report(subject, EXISTS if error.field == "replace" else error.message)
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise Failure(f"{subject}: This computer's disk is full.") from error
+            self._report(subject, f"{error.strerror}.")
+
+    async def run(self, destination: object) -> None:
+        waiting = iter(self._jobs)
+
+        async def work() -> None:
+            for subject, copy, size in waiting:
+                with self.attempt(subject):
+                    await copy()
+                    if size is not None:
+                        self._files, self._bytes = self._files + 1, self._bytes + size
+
+        workers = [asyncio.create_task(work()) for _ in range(_PARALLEL_COPIES)]
+        drawing = asyncio.create_task(self._draw_progress())
+        try:
+            await asyncio.gather(*workers)
+        finally:
+            for task in (*workers, drawing):
+                task.cancel()
+            await asyncio.gather(*workers, drawing, return_exceptions=True)
+            self._clear_line()
+        if self._files or not self._failures:
+            say(f"Copied {_count(self._files, 'file')} ({_size(self._bytes)}) to {destination}")
+        if self._failures:
+            raise Failure(f"{_count(self._failures, 'item')} could not be copied.")
+
+    def _report(self, subject: object, reason: str) -> None:
+        self._failures += 1
+        self._clear_line()
+        note(f"{subject}: {reason}")
+
+    async def _draw_progress(self) -> None:
+        sizes = [size for _, _, size in self._jobs if size is not None]
+        total, began = _size(sum(sizes)), time.monotonic()
+        while sys.stderr.isatty():
+            await asyncio.sleep(_REDRAW_SECONDS)
+            speed = _size(self.moved_bytes / (time.monotonic() - began))
+            line = f"{self._files:,} of {_count(len(sizes), 'file')}, {_size(self.moved_bytes)} of {total}, {speed}/s"
+            click.echo(f"\r{line:<{_LINE_WIDTH}}", nl=False, err=True)
+            self._line_is_drawn = True
+
+    def _clear_line(self) -> None:
+        if self._line_is_drawn:
+            click.echo(f"\r{'':<{_LINE_WIDTH}}\r", nl=False, err=True)
+            self._line_is_drawn = False
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _size(size: float) -> str:
+    for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return _count(round(size), "byte")
