@@ -16,15 +16,17 @@ def main() -> None:
     commands.add_parser("api", help="serve files, tunnels and sound on $VDI_AGENT_PORT")
     display = commands.add_parser("display", help="relay a VNC server, and send motion as video")
     display.add_argument("--port", type=int, default=5901, help="the display port (default: 5901)")
+    display.add_argument("--wait", action="store_true", help="open the port only when standard input ends")
     display.add_argument("vnc_socket", type=Path, help="the VNC server's Unix socket")
     options = parser.parse_args()
     logging.basicConfig(level=logging.WARNING, format="vdi-agent: %(message)s")
 
     if options.command == "display":
-        listener = _listen(options.address, options.port)
         from vdi_agent.display.server import serve_display
 
-        serve_display(listener, options.vnc_socket)
+        if options.wait:
+            sys.stdin.buffer.read()
+        serve_display(_listen(options.address, options.port), options.vnc_socket)
     elif token := os.environ.pop("VDI_AGENT_TOKEN", None):
         listener = _listen(options.address, int(os.environ.get("VDI_AGENT_PORT", "5902")))
         # Importing aiohttp takes CPU that a starting desktop needs, so it waits for the first client.

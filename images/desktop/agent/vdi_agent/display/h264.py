@@ -1,0 +1,111 @@
+"""Encodes one rectangle of the screen as H.264, in the form that noVNC decodes."""
+
+import contextlib
+import re
+from fractions import Fraction
+from typing import Any
+
+import av
+from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
+
+from vdi_agent.display.flow import FRAMES_PER_SECOND, MAX_FRAME_BYTES
+from vdi_agent.display.geometry import Rect
+
+SOFTWARE = "libx264"
+# Each aims at constant quality under a ceiling on the bit rate, and returns a frame before it takes the next.
+_OPTIONS = {
+    "h264_nvenc": {"preset": "p3", "tune": "ull", "rc": "vbr", "cq": "25", "zerolatency": "1", "delay": "0"},
+    "h264_qsv": {"preset": "veryfast", "global_quality": "25", "async_depth": "1", "b": "4M"},
+    SOFTWARE: {
+        "preset": "superfast",
+        "tune": "zerolatency",
+        "crf": "24",
+        "x264-params": "keyint=infinite:scenecut=0:aq-mode=0:psy=0:weightp=0",
+    },
+}
+# The floor under quality: at a coarser quantiser, moving text cannot be read.
+_MAX_QUANTISER = 36
+_BUFFERED_FRAMES = 4
+_SLICE = re.compile(rb"\x00\x00\x01[\x01\x21\x41\x61\x25\x45\x65]")
+
+
+class Tile:
+    def __init__(self, rect: Rect, codec: str) -> None:
+        self.rect = rect
+        # H.264 in 4:2:0 needs even sides. noVNC crops the picture to the rectangle.
+        width, height = rect.width + rect.width % 2, rect.height + rect.height % 2
+        self._source = av.VideoFrame(width, height, "bgr0")
+        self._reformatter = VideoReformatter()
+        self._frames = 0
+        context: Any = av.CodecContext.create(codec, "w")
+        context.width, context.height = width, height
+        context.pix_fmt = "yuv420p" if codec == SOFTWARE else "nv12"
+        context.framerate, context.time_base = FRAMES_PER_SECOND, Fraction(1, FRAMES_PER_SECOND)
+        context.gop_size, context.max_b_frames, context.qmax = 65535, 0, _MAX_QUANTISER
+        # Threads would cut a frame into slices, each of which noVNC takes for a picture, or would delay it.
+        context.thread_count = 1
+        # With any transfer function but sRGB's, a browser may change the brightness of moving areas.
+        context.colorspace, context.color_range = Colorspace.ITU709, ColorRange.MPEG
+        context.color_primaries, context.color_trc = ColorPrimaries.BT709, ColorTrc.IEC61966_2_1
+        context.options = dict(_OPTIONS[codec])
+        self._context = context
+
+    def load(self, pixels: memoryview, area: Rect) -> bool:
+        """Copies the tile out of a capture of the area. Returns False if it is the same as before."""
+        plane = self._source.planes[0]
+        target, stride, length = memoryview(plane), 4 * area.width, 4 * self.rect.width
+        start = (self.rect.top - area.top) * stride + 4 * (self.rect.left - area.left)
+        step, rows = plane.line_size, self.rect.height
+        if step == stride == length:
+            runs = [(0, start, rows * length)]
+        else:
+            runs = [(row * step, start + row * stride, length) for row in range(rows)]
+        if self._frames and all(_equal(target[to : to + n], pixels[at : at + n]) for to, at, n in runs):
+            return False
+        for to, at, count in runs:
+            target[to : to + count] = pixels[at : at + count]
+        # The padding repeats the edge, because the two share their colour.
+        if self.rect.width % 2:
+            for end in range(length, rows * step, step):
+                target[end : end + 4] = target[end - 4 : end]
+        if rows % 2:
+            target[rows * step : (rows + 1) * step] = target[(rows - 1) * step : rows * step]
+        return True
+
+    def encode(self, frame_bytes: int) -> bytes:
+        context = self._context
+        context.max_bit_rate = 8 * frame_bytes * FRAMES_PER_SECOND
+        context.rc_buffer_size = 8 * frame_bytes * _BUFFERED_FRAMES
+        frame = self._reformatter.reformat(
+            self._source,
+            format=context.pix_fmt,
+            dst_colorspace=Colorspace.ITU709,
+            dst_color_range=ColorRange.MPEG,
+            interpolation="AREA",
+            threads=1,
+        )
+        frame.pts, self._frames = self._frames, self._frames + 1
+        picture = b"".join(bytes(packet) for packet in context.encode(frame))
+        if len(_SLICE.findall(picture)) != 1:
+            raise ValueError(f"{context.name} did not return one slice for a frame")
+        return picture
+
+
+def best_codec() -> str:
+    """The first hardware encoder that opens and returns frames as noVNC needs them, or else x264."""
+    for codec in _OPTIONS:
+        if codec != SOFTWARE:
+            with contextlib.suppress(av.FFmpegError, ValueError):
+                tile = Tile(Rect(0, 0, 256, 256), codec)
+                tile.encode(MAX_FRAME_BYTES)
+                tile.encode(MAX_FRAME_BYTES // 2)
+                return codec
+    return SOFTWARE
+
+
+def _equal(first: memoryview, second: memoryview) -> bool:
+    # Comparing memoryviews unpacks each item, which is a hundred times slower than this.
+    return all(
+        bytes(first[start : start + 65536]) == bytes(second[start : start + 65536])
+        for start in range(0, len(first), 65536)
+    )
