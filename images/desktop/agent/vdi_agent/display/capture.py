@@ -50,7 +50,9 @@ class Screen:
     def wait_for_drawing(self, deadline: float) -> bool:
         """Returns True as soon as anything has been drawn since the last capture."""
         while not _pending(self._display):
-            if not select.select([_descriptor(self._display)], [], [], max(0, deadline - time.monotonic()))[0]:
+            if not select.select([_descriptor(self._display)], [], [], max(0, deadline - time.monotonic()))[
+                0
+            ]:
                 return False
         return True
 
@@ -64,7 +66,9 @@ class Screen:
             _next_event(self._display, event)
         _clear_damage(self._display, self._damage, 0, 0)
         _flush(self._display)
-        cookie = _get_image(self._connection, self._root, *area.xywh, _ALL_PLANES, _Z_PIXMAP, self._segment, 0)
+        cookie = _get_image(
+            self._connection, self._root, *area.xywh, _ALL_PLANES, _Z_PIXMAP, self._segment, 0
+        )
         error = c_void_p()
         reply = _image_reply(self._connection, cookie, ctypes.byref(error))
         _free(reply)

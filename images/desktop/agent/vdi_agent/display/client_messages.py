@@ -92,6 +92,10 @@ def encodings_in(message: bytes) -> tuple[int, ...]:
     return struct.unpack_from(f"!{len(message) // 4 - 1}i", message, 4)
 
 
+def answers_fence(message: bytes) -> bool:
+    return message[0] == FENCE and not message[4] & 0x80
+
+
 def edits_text(key_event: bytes) -> bool:
     """Whether a key event, plain or QEMU's, types or deletes a character."""
     keysym = int.from_bytes(key_event[4:8])

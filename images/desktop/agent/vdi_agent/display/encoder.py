@@ -60,7 +60,11 @@ class Stream:
 def main() -> None:
     codec = h264.SOFTWARE if "--software" in sys.argv else h264.best_codec()
     screen, stream = Screen(), None
-    with socket.socket(fileno=0) as relay, ThreadPoolExecutor(3) as pool, contextlib.suppress(ConnectionError):
+    with (
+        socket.socket(fileno=0) as relay,
+        ThreadPoolExecutor(3) as pool,
+        contextlib.suppress(ConnectionError),
+    ):
         relay.sendall(Answer().pack())
         while data := relay.recv(REQUEST.size, socket.MSG_WAITALL):
             request = unpack_request(data)

@@ -19,9 +19,9 @@ MAX_FRAME_BYTES = 200_000
 
 _PING, _ARRIVED, _DRAWN = b"vdi-p", b"vdi-a", b"vdi-d"
 _FIRST_BYTES_PER_SECOND = 1_250_000
-_MIN_FRAME_BYTES = 1_000
+_MIN_FRAME_BYTES, _MIN_MEASURED_BYTES = 1_000, 10_000
 _LINK_SHARE = 0.95
-_MAX_QUEUE_SECONDS = 0.06
+_MAX_QUEUE_SECONDS, _MAX_ROUND_TRIP_SECONDS = 0.06, 0.4
 _RATE_SECONDS, _PING_SECONDS, _ROUND_TRIP_SECONDS = 2, 0.25, 20
 _JITTER_SECONDS = 0.001
 
@@ -30,6 +30,8 @@ class _Fence(NamedTuple):
     payload: bytes
     sent_at: float
     frame_bytes: int = 0
+    is_alone: bool = False
+    """True if the client had answered every earlier fence, so that this one met no queue."""
 
 
 class FlowControl:
@@ -37,76 +39,101 @@ class FlowControl:
         self.round_trip = 0.0
         self._round_trip_expires_at = -math.inf
         self._unanswered: deque[_Fence] = deque()
-        self._rates: deque[tuple[float, float]] = deque()
+        self._servers_unanswered: deque[_Fence] = deque(maxlen=1024)
+        self._deliveries: deque[tuple[_Fence, float]] = deque()
+        self._bytes_per_second: float = _FIRST_BYTES_PER_SECOND
+        self._server_fence_at = 0.0
         self._draw_times = deque([0.0], maxlen=9)
-        self._pinged_at = self._arrived_at = self._due_at = -math.inf
-
-    def has_delivered(self, sent_at: float) -> bool:
-        """Whether the client has answered every fence that was sent by that time."""
-        return not self._unanswered or self._unanswered[0].sent_at > sent_at
-
-    @property
-    def bytes_per_second(self) -> float:
-        """The best recent rate. A busy machine can make a frame late, but nothing makes one beat the link."""
-        return max((rate for _, rate in self._rates), default=_FIRST_BYTES_PER_SECOND)
+        self._pinged_at = self._arrived_at = self._due_at = self._link_free_at = -math.inf
 
     @property
     def frame_bytes(self) -> int:
         """The size that frames should not exceed on average."""
         seconds = max(1 / FRAMES_PER_SECOND, self._draw_seconds)
-        return int(min(MAX_FRAME_BYTES, max(_MIN_FRAME_BYTES, _LINK_SHARE * self.bytes_per_second * seconds)))
+        return int(
+            min(MAX_FRAME_BYTES, max(_MIN_FRAME_BYTES, _LINK_SHARE * self._bytes_per_second * seconds))
+        )
 
     def next_frame_at(self, now: float) -> float:
         """When to capture the next frame. It is infinite while the client has to answer first."""
-        if self._unanswered:
-            oldest = self._unanswered[0]
-            expected = self.round_trip + oldest.frame_bytes / self.bytes_per_second + self._draw_seconds
-            # A round trip that is measured behind a queue would let that queue grow, so the queue drains first.
-            if now > min(oldest.sent_at + expected + _MAX_QUEUE_SECONDS, self._round_trip_expires_at):
-                return math.inf
-        return self._due_at
+        if not self._unanswered:
+            return self._due_at
+        oldest = self._unanswered[0]
+        transfer = oldest.frame_bytes / self._bytes_per_second
+        expected = min(self.round_trip, _MAX_ROUND_TRIP_SECONDS) + transfer + self._draw_seconds
+        # To measure the round trip again, the queue has to drain first.
+        if now > min(oldest.sent_at + expected + _MAX_QUEUE_SECONDS, self._round_trip_expires_at):
+            return math.inf
+        return max(self._due_at, self._link_free_at)
+
+    def has_delivered(self, sent_at: float) -> bool:
+        """Whether the client has answered every fence of ours that was sent by that time."""
+        return not self._unanswered or self._unanswered[0].sent_at > sent_at
 
     def ping(self, now: float) -> bytes:
         """Returns a fence to send, which measures the round trip."""
         self._pinged_at = now
-        self._unanswered.append(_Fence(_PING, now))
+        self._unanswered.append(self._bare_fence(now))
         return fence(_PING)
 
     def ping_if_due(self, now: float) -> bytes:
-        return self.ping(now) if now >= self._pinged_at + _PING_SECONDS else b""
+        is_due = now >= min(self._pinged_at + _PING_SECONDS, self._round_trip_expires_at)
+        return self.ping(now) if is_due else b""
 
     def frame_sent(self, length: int, captured_at: float, now: float) -> bytes:
         """Returns the fences to send after the frame."""
-        interval = max(1 / FRAMES_PER_SECOND, self._draw_seconds, length / self.bytes_per_second)
         # A frame may come a little early after a late one, or jitter in a source of the same rate would drop some.
-        self._due_at = max(self._due_at, captured_at - 0.7 / FRAMES_PER_SECOND) + interval
+        early = captured_at - 0.7 / FRAMES_PER_SECOND
+        self._due_at = max(self._due_at, early) + max(1 / FRAMES_PER_SECOND, self._draw_seconds)
+        busy_until = self._link_free_at if any(sent.frame_bytes for sent in self._unanswered) else early
+        self._link_free_at = max(busy_until, early) + length / self._bytes_per_second
         self._unanswered += (_Fence(_ARRIVED, now, length), _Fence(_DRAWN, now, length))
         # noVNC answers a fence without waiting for its decoder, but it starts no update before the last is drawn.
         return fence(_ARRIVED) + update([]) + fence(_DRAWN)
 
+    def server_fence_sent(self, painted_bytes: int, now: float) -> None:
+        """TigerVNC puts fences before and after each update. They measure the link before any video starts."""
+        if painted_bytes >= _MIN_MEASURED_BYTES:
+            self._servers_unanswered.append(_Fence(_ARRIVED, self._server_fence_at, painted_bytes))
+        else:
+            self._servers_unanswered.append(self._bare_fence(now))
+        self._server_fence_at = now
+
     def answered(self, payload: bytes, now: float) -> bool:
-        """Takes the client's answer to a fence. Returns False if the fence was not one of ours."""
-        if not self._unanswered or payload != self._unanswered[0].payload:
+        """Takes the client's answer to a fence. Returns False if the fence was TigerVNC's."""
+        is_ours = bool(self._unanswered) and payload == self._unanswered[0].payload
+        if not (queue := self._unanswered if is_ours else self._servers_unanswered):
             return False
-        sent = self._unanswered.popleft()
-        delay = now - sent.sent_at
-        if payload == _PING:
-            self._measure_round_trip(delay, now)
-        elif payload == _ARRIVED:
+        sent = queue.popleft()
+        if sent.payload == _PING:
+            self._measure_round_trip(sent, now)
+        elif sent.payload == _ARRIVED:
             self._arrived_at = now
-            self._rates.append((now, sent.frame_bytes / (max(0, delay - self.round_trip) + _JITTER_SECONDS)))
-            while self._rates[0][0] < now - _RATE_SECONDS:
-                self._rates.popleft()
+            self._measure_link(sent, now)
         else:
             self._draw_times.append(now - self._arrived_at)
-        return True
+        return is_ours
 
     @property
     def _draw_seconds(self) -> float:
         return sorted(self._draw_times)[(len(self._draw_times) - 1) // 2]
 
-    def _measure_round_trip(self, delay: float, now: float) -> None:
-        if delay < self.round_trip or now > self._round_trip_expires_at:
+    def _bare_fence(self, now: float) -> _Fence:
+        return _Fence(_PING, now, is_alone=not (self._unanswered or self._servers_unanswered))
+
+    def _measure_round_trip(self, sent: _Fence, now: float) -> None:
+        delay = now - sent.sent_at
+        if delay < self.round_trip or (sent.is_alone and now > self._round_trip_expires_at):
             self.round_trip = delay
         if delay < self.round_trip + 0.01:
             self._round_trip_expires_at = now + _ROUND_TRIP_SECONDS
+
+    def _measure_link(self, sent: _Fence, now: float) -> None:
+        """Takes the best recent rate. A busy machine can make a frame late, but nothing makes one beat the link."""
+        self._deliveries.append((sent, now))
+        while self._deliveries[0][1] < now - _RATE_SECONDS:
+            self._deliveries.popleft()
+        self._bytes_per_second = max(
+            frame.frame_bytes / (max(0, arrived_at - frame.sent_at - self.round_trip) + _JITTER_SECONDS)
+            for frame, arrived_at in self._deliveries
+        )

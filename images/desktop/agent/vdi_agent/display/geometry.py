@@ -33,14 +33,16 @@ class Rect(NamedTuple):
         return self.left < self.right and self.top < self.bottom
 
     def __and__(self, other: "Rect") -> "Rect":
-        common = Rect(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
-        return common or Rect()
+        left, top = max(self.left, other.left), max(self.top, other.top)
+        right, bottom = min(self.right, other.right), min(self.bottom, other.bottom)
+        return Rect(left, top, right, bottom) if left < right and top < bottom else Rect()
 
     def __or__(self, other: "Rect") -> "Rect":
         """The smallest rectangle that holds both."""
         if not (self and other):
             return self or other
-        return Rect(*map(min, self[:2], other[:2]), *map(max, self[2:], other[2:]))
+        left, top = min(self.left, other.left), min(self.top, other.top)
+        return Rect(left, top, max(self.right, other.right), max(self.bottom, other.bottom))
 
     def padded(self, margin: int) -> "Rect":
         return Rect(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)

@@ -44,8 +44,9 @@ class Tile:
         context.gop_size, context.max_b_frames, context.qmax = 65535, 0, _MAX_QUANTISER
         # Threads would cut a frame into slices, each of which noVNC takes for a picture, or would delay it.
         context.thread_count = 1
+        # Chromium converts BT.709 with too little blue, so the matrix is BT.601's.
         # With any transfer function but sRGB's, a browser may change the brightness of moving areas.
-        context.colorspace, context.color_range = Colorspace.ITU709, ColorRange.MPEG
+        context.colorspace, context.color_range = Colorspace.ITU601, ColorRange.MPEG
         context.color_primaries, context.color_trc = ColorPrimaries.BT709, ColorTrc.IEC61966_2_1
         context.options = dict(_OPTIONS[codec])
         self._context = context
@@ -79,7 +80,7 @@ class Tile:
         frame = self._reformatter.reformat(
             self._source,
             format=context.pix_fmt,
-            dst_colorspace=Colorspace.ITU709,
+            dst_colorspace=Colorspace.ITU601,
             dst_color_range=ColorRange.MPEG,
             interpolation="AREA",
             threads=1,

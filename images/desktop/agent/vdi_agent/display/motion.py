@@ -21,7 +21,7 @@ class MotionDetector:
 
     def __init__(self) -> None:
         self._run: deque[tuple[Rect, int]] = deque(maxlen=16)
-        self._run_ends_at = 0.0
+        self.run_ends_at = 0.0
         self._fences_sent = self._fences_answered = self._last_fence_of_run = 0
         self._typed = False
 
@@ -36,7 +36,7 @@ class MotionDetector:
         """On a slow link TigerVNC waits for the fence after an update, so the gap is counted from its answer."""
         self._fences_answered += 1
         if self._fences_answered == self._last_fence_of_run:
-            self._run_ends_at = now + _MAX_GAP_SECONDS
+            self.run_ends_at = now + _MAX_GAP_SECONDS
 
     def update(self, painted: list[tuple[Rect, int]], video: Rect, min_updates: int, now: float) -> Rect:
         """Returns the moving area if this update continues a run, and otherwise an empty rectangle."""
@@ -49,10 +49,10 @@ class MotionDetector:
             box |= rect
         if min(box.width, box.height) < MIN_SIDE and not (video and box & video.padded(1)):
             return Rect()
-        if now > self._run_ends_at or (self._run and not box & self._run[-1][0]):
+        if now > self.run_ends_at or (self._run and not box & self._run[-1][0]):
             self._run.clear()
         self._run.append((box, length))
-        self._run_ends_at, self._last_fence_of_run = math.inf, self._fences_sent + 1
+        self.run_ends_at, self._last_fence_of_run = math.inf, self._fences_sent + 1
         if len(self._run) < min_updates or sum(length for _, length in self._run) < _MIN_TOTAL_BYTES:
             return Rect()
         return _lasting([box for box, _ in self._run])

@@ -21,6 +21,7 @@ class Relay:
         self.video = encoder and Video(encoder, self._requests, self._flow, self._insert)
         self._inside_message = True
         self._held = b""
+        self._painted_bytes = 0
 
     def from_client(self, data: bytes, now: float) -> None:
         if not self.video:
@@ -31,9 +32,13 @@ class Relay:
                 self.to_server += message
             elif kind in _REQUESTS:
                 self._requests.from_client(kind, message)
-            elif not (kind == client.FENCE and self._flow.answered(message[9:], now)):
+            elif kind == client.FENCE and client.answers_fence(message):
+                if not self._flow.answered(message[9:], now):
+                    self.to_server += message
+                    self.video.detector.fence_answered(now)
+            else:
                 self.to_server += message
-                self._observe(self.video, kind, message, now)
+                self._observe(self.video, kind, message)
         if not self.video:
             self.to_server += self._client_parser.give_up()
 
@@ -49,7 +54,10 @@ class Relay:
                     self._requests.screen = message.screen
                 elif message.kind == server.FENCE:
                     self.video.detector.fence_sent()
+                    self._flow.server_fence_sent(self._painted_bytes, now)
+                    self._painted_bytes = 0
                 elif message.kind == server.UPDATE:
+                    self._painted_bytes = sum(length for _, length in message.painted)
                     self.video.update_relayed(message, now)
             self._inside_message |= start < len(data)
             if self._server_parser.lost:
@@ -63,10 +71,8 @@ class Relay:
             return math.inf
         return min(self.video.advance(now), self._requests.advance(now))
 
-    def _observe(self, video: Video, kind: int, message: bytes, now: float) -> None:
-        if kind == client.FENCE:
-            video.detector.fence_answered(now)
-        elif kind in (client.KEY, client.QEMU) and client.edits_text(message):
+    def _observe(self, video: Video, kind: int, message: bytes) -> None:
+        if kind in (client.KEY, client.QEMU) and client.edits_text(message):
             video.detector.key_typed()
         elif kind == client.UNPARSED or (
             kind == client.SET_PIXEL_FORMAT and not server.is_true_colour(message[4:])

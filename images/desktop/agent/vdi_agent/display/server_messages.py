@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from vdi_agent.display.geometry import Rect
 
-LOGGED_IN = -1
+LOGGED_IN, FENCE_ANSWER = -1, -2
 UPDATE, BELL, CUT_TEXT, END_OF_CONTINUOUS_UPDATES, FENCE = 0, 2, 3, 150, 248
 RAW, COPY_RECT, TIGHT, H264 = 0, 1, 7, 50
 
@@ -90,7 +90,9 @@ class ServerParser:
             if kind == CUT_TEXT:
                 yield -abs(int.from_bytes((yield 7)[3:], signed=True))
             elif kind == FENCE:
-                yield -(yield 8)[7]
+                header = yield 8
+                yield -header[7]
+                kind = FENCE if header[3] & 0x80 else FENCE_ANSWER
             elif kind not in (BELL, END_OF_CONTINUOUS_UPDATES):
                 raise _Unknown
             self._finished = Message(kind)

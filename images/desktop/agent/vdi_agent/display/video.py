@@ -47,6 +47,7 @@ class Video:
         if message.screen and message.screen != requests.screen:
             requests.screen, self._encoded_area = message.screen, Rect()
             self.detector.forget()
+            self._missed &= message.screen
             if requests.in_control:
                 self._move_to(Rect(), now)
         if requests.update_received(painted, now):
@@ -57,7 +58,11 @@ class Video:
                 self._motion_seen(moving, now)
 
     def encoder_answered(self, answer: Answer, now: float) -> None:
-        self._ready, self._waiting = True, False
+        was_ready, self._ready, self._waiting = self._ready, True, False
+        if not was_ready:
+            if self._missed and now <= self.detector.run_ends_at:
+                self._motion_seen(self._missed, now)
+            return
         if not (self._requests.video and self._encoded_area):
             self._encoded_area = Rect()  # The client never gets this frame, so the next cannot refer to it.
             return
@@ -77,7 +82,8 @@ class Video:
         """Does what is due, and returns when to call again if nothing else happens."""
         if self._requests.video and not self._is_possible():
             self._move_to(Rect(), now)
-        if self._missed and now >= self._missed_at + REST_SECONDS:
+        missed_rests_at = max(self._missed_at + REST_SECONDS, self.detector.run_ends_at)
+        if self._missed and now >= missed_rests_at:
             self._move_to(self._requests.video, now)
         if self._waiting and now >= self._used_at + _ANSWER_SECONDS:
             self.encoder_failed(now)
@@ -85,7 +91,7 @@ class Video:
             # This also ends the video of a client that has stopped answering, such as a frozen tab.
             self._retry_seconds = _FIRST_RETRY_SECONDS
             self._stop_encoder(now, failed=False)
-        deadline = self._missed_at + REST_SECONDS if self._missed else math.inf
+        deadline = missed_rests_at if self._missed else math.inf
         if self._requests.video and not self._waiting:
             if now >= (due_at := self._flow.next_frame_at(now)):
                 self._request_frame(now)
@@ -102,7 +108,6 @@ class Video:
         if not self._running and now >= self._retry_at:
             self._running = self._waiting = True
             self._used_at = now
-            self._send(self._flow.ping(now))
             self._encoder.start()
         if not self._running:
             return
@@ -120,6 +125,8 @@ class Video:
         self._requests.set_video(area, self._missed)
         self._missed, self._tracker = Rect(), MotionTracker(area, now)
         self.detector.forget()
+        # The first frame waits for what TigerVNC has already sent.
+        self._send(self._flow.ping(now))
 
     def _request_frame(self, now: float) -> None:
         area = self._requests.video
