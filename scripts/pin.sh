@@ -18,5 +18,5 @@ agent() {
   (cd images/desktop/agent && ../../../.venv/bin/uv pip compile --quiet --generate-hashes --python-version 3.13 \
     --python-platform x86_64-manylinux_2_36 --only-binary :all: --no-annotate --custom-compile-command scripts/pin.sh pyproject.toml "$@")
 }
-agent --extra audio --output-file requirements.txt "$@"
-agent --extra audio --extra video --output-file requirements-video.txt "$@"
+agent --output-file requirements.txt "$@"
+agent --extra video --output-file requirements-video.txt "$@"
