@@ -186,6 +186,7 @@ class Simulation:
     def start(self):
         self.encoder_runs = True
         self._after(0.2, self._answer, self._epoch, Answer(), {})
+        return True
 
     def stop(self, *, failed):
         self.encoder_runs = False

@@ -5,8 +5,12 @@ import os
 import signal
 import socket
 import sys
+import threading
 
 from vdi_agent.display.encoder_messages import Answer, Request, unpack_answer
+
+# Each encoder takes memory and CPU from the desktop's programs. Further viewers get plain RFB.
+_slots = threading.BoundedSemaphore(3)
 
 
 class EncoderProcess:
@@ -16,8 +20,15 @@ class EncoderProcess:
         self._received = bytearray()
         self._has_failed = False
 
-    def start(self) -> None:
-        self.socket, theirs = socket.socketpair()
+    def start(self) -> bool:
+        """Returns False if other viewers have all the encoders."""
+        if not _slots.acquire(blocking=False):
+            return False
+        try:
+            self.socket, theirs = socket.socketpair()
+        except OSError:
+            _slots.release()
+            return False
         # The command line must name vdi_agent, or the encoder's CPU would keep the desktop from being idle.
         command = [sys.executable, "-I", "-m", "vdi_agent.display.encoder"]
         if self._has_failed:
@@ -26,6 +37,7 @@ class EncoderProcess:
         with theirs, contextlib.suppress(OSError):
             as_stdin = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0)]
             self._pid = os.posix_spawn(sys.executable, command, os.environ, file_actions=as_stdin)
+        return True
 
     def request(self, request: Request) -> None:
         assert self.socket
@@ -49,5 +61,6 @@ class EncoderProcess:
             os.waitpid(self._pid, 0)
         if self.socket:
             self.socket.close()
+            _slots.release()
         self.socket, self._pid = None, 0
         self._received.clear()

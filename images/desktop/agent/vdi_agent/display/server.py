@@ -63,7 +63,8 @@ def _pump(relay: Relay, viewer: socket.socket, x_server: socket.socket, encoder:
         for side, _, unsent, _, backlog in sides:
             reads = select.POLLIN if len(backlog) < _MAX_UNSENT_BYTES else 0
             poll.register(side, reads | (select.POLLOUT if unsent else 0))
-        if encoder.socket:
+        # Fences pace the frames, but a client could answer them without reading.
+        if encoder.socket and len(relay.to_client) < _MAX_UNSENT_BYTES:
             poll.register(encoder.socket, select.POLLIN)
         timeout = None if deadline == math.inf else max(0, deadline - time.monotonic()) * 1000
         readable = {descriptor for descriptor, events in poll.poll(timeout) if events & _READABLE}

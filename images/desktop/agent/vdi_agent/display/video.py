@@ -18,7 +18,7 @@ _FIRST_RETRY_SECONDS, _MAX_RETRY_SECONDS = 2, 600
 
 
 class Encoder(Protocol):
-    def start(self) -> None: ...
+    def start(self) -> bool: ...
     def request(self, request: Request) -> None: ...
     def stop(self, *, failed: bool) -> None: ...
 
@@ -105,10 +105,9 @@ class Video:
         return self._requests.client_takes_video and min(self._requests.screen[2:]) >= MIN_SIDE
 
     def _motion_seen(self, moving: Rect, now: float) -> None:
-        if not self._running and now >= self._retry_at:
+        if not self._running and now >= self._retry_at and self._encoder.start():
             self._running = self._waiting = True
             self._used_at = now
-            self._encoder.start()
         if not self._running:
             return
         self._missed, self._missed_at = self._missed | moving, now
