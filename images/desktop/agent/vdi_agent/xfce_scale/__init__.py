@@ -10,9 +10,13 @@ import subprocess
 PROGRAMS = ("xfconf-query", "xrandr", "xsetroot", "xprop", "xwininfo", "wmctrl")
 
 
+class CommandFailed(Exception):
+    pass
+
+
 def run(*command: object, check: bool = True) -> str:
     arguments = [str(part) for part in command]
     done = subprocess.run(arguments, capture_output=True, text=True, errors="surrogateescape", timeout=20)
     if check and done.returncode:
-        raise SystemExit(f"vdi-agent: {' '.join(arguments)} failed: {done.stderr.strip()}")
+        raise CommandFailed(f"vdi-agent: {' '.join(arguments)} failed: {done.stderr.strip()}")
     return done.stdout

@@ -3,9 +3,10 @@
 import argparse
 import fcntl
 import os
+import sys
 from pathlib import Path
 
-from vdi_agent.xfce_scale import screen
+from vdi_agent.xfce_scale import CommandFailed, screen
 from vdi_agent.xfce_scale.settings import scale_sizes, scale_themes
 
 
@@ -30,7 +31,11 @@ def main() -> None:
             return
         windows, reserved = screen.windows(), screen.reserved_by_panels()
         width, height = options.size or (round(length * growth) for length in screen.size())
-        screen.resize(width, height)
+        try:
+            screen.resize(width, height)
+        except CommandFailed as failure:
+            # The settings must change anyway, or the desktop could be stuck at a dense screen's scale.
+            print(failure, file=sys.stderr)
         record.write_text(str(options.percent))
         scale_sizes(options.percent)
         screen.wait_for_panels(reserved)

@@ -35,7 +35,8 @@ def size() -> list[int]:
 
 
 def resize(width: int, height: int) -> None:
-    mode = f"{width}x{height}"
+    # TigerVNC's own modes keep their plain names taken, even after it has stopped listing them.
+    mode = f"{width}x{height}-scaled"
     # Both fail if the mode is there already.
     run("xrandr", "--newmode", mode, 0, width, 0, 0, width, height, 0, 0, height, check=False)
     run("xrandr", "--addmode", _OUTPUT, mode, check=False)
