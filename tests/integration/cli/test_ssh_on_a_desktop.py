@@ -26,7 +26,7 @@ until curl -gso /dev/null 'http://[::1]:8000'; do sleep 0.1; done"""
 def test_a_person_works_in_their_desktop_with_the_usual_tools(
     alice, admin, desktops, full_desktop_image, kube, namespace, tmp_path
 ):
-    ensure_programs({"ssh": "openssh-client", "rsync": "rsync"})
+    ensure_programs({"ssh": "openssh-client", "rsync": "rsync", "curl": "curl"})
     template = desktops.template(
         image=full_desktop_image,
         resources=ROOMY,

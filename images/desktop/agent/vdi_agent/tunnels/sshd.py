@@ -57,8 +57,8 @@ async def running(host_key: str) -> AsyncIterator[socket.socket]:
             ours, theirs = map(cleanup.enter_context, socket.socketpair())
             process = await asyncio.create_subprocess_exec(
                 *(_program() or "sshd", "-i", "-e", "-f", folder / "config", "-h", folder / "host-key"),
-                stdin=theirs,
-                stdout=theirs,
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
                 env=environment,
                 start_new_session=True,
             )
