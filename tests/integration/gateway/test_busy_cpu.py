@@ -108,7 +108,8 @@ def test_a_job_keeps_its_desktop_running_says_so_and_costs_few_writes(
         unasked.reaches("Suspended", "Idle")
         assert never_read.reads == 0
         written = [write.name for write in audit.writes(namespace)]
-        assert 0 < written.count("busy") <= (time.monotonic() - began) / (IDLE / 4) + 2
+        # Now and then both replicas report before either has seen the other's report.
+        assert 0 < written.count("busy") <= (time.monotonic() - began) / (IDLE / 6) + 2
         assert "Busy" in kubectl("get", "vdi/busy")
         assert "A program is working" in alice.get(api_path(busy)).json()["explanation"]
 
