@@ -1,6 +1,7 @@
 """Makes tones, and finds the pitch of a recording or of what a page plays."""
 
 import math
+import statistics
 import wave
 from array import array
 from pathlib import Path
@@ -23,7 +24,7 @@ _PLAYED = """() => {
   if (window.speakers?.context.state !== "running") return [];
   const samples = new Float32Array(speakers.fftSize);
   speakers.getFloatTimeDomainData(samples);
-  return Array.from(samples, (sample) => Math.round(Math.max(-1, Math.min(sample, 1)) * 32767));
+  return Array.from(samples, (sample) => (Math.max(-1, Math.min(sample, 1)) * 32767) | 0);
 }"""
 
 
@@ -54,7 +55,9 @@ def pitch(recording: bytes) -> int | None:
             rises.append(index)
     if threshold < 500 or len(rises) < 20:
         return None
-    return 20 * round((len(rises) - 1) * RATE / (rises[-1] - rises[0]) / 20)
+    # The median leaves out the gaps that a busy machine causes.
+    five_periods = statistics.median(end - start for start, end in zip(rises, rises[5:], strict=False))
+    return 20 * round(5 * RATE / five_periods / 20)
 
 
 class Speakers:

@@ -30,6 +30,7 @@ let interrupted = null;
 /** @param {keyof typeof BADGES} state */
 function show(state) {
   button.ariaPressed = String(state !== "off");
+  button.className = state === "off" ? "quiet" : "danger";
   button.title = state === "off" ? "Turn on your microphone" : "Turn off your microphone";
   Object.assign(badge, { textContent: BADGES[state], hidden: !BADGES[state] });
 }
