@@ -27,11 +27,13 @@ const urlOf = (session, path) => `/api/v1${routeOf(session, path)}`;
 /**
  * @param {Session} session
  * @param {Path} folder
- * @param {string | null} after
+ * @param {{after: string | null, contains: string}} query
  * @returns {Promise<{entries: Entry[], total: number, next: string | null}>}
  */
-export const listFolder = (session, folder, after) =>
-  api("GET", routeOf(session, folder) + (after ? `?${new URLSearchParams({ after })}` : ""));
+export function listFolder(session, folder, { after, contains }) {
+  const query = new URLSearchParams({ ...(after && { after }), ...(contains && { contains }) });
+  return api("GET", `${routeOf(session, folder)}?${query}`);
+}
 
 /** @param {number} status @param {any} answer A proxy's error page is not JSON, and gives null. */
 const refusalOf = (status, answer) =>

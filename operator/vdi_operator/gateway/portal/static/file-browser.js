@@ -1,7 +1,7 @@
 // Browses a desktop's home.
 //
 // Only the first rows of a folder are drawn, and the gateway's pages are read only as far as those rows need. The
-// filter reads on through the pages, so it finds a name anywhere in a large folder.
+// desktop applies the filter, so it finds a name anywhere in a large folder.
 
 import { button, element, icon, setText } from "./dom.js";
 import { listFolder } from "./file-api.js";
@@ -9,9 +9,10 @@ import { countOf, formatBytes } from "./file-words.js";
 
 /** @typedef {import("./file-api.js").Path} Path */
 /** @typedef {import("./file-api.js").Entry} Entry */
-/** @typedef {{entries: Entry[], total: number, next: string | null, reading?: Promise<void>}} Listing */
+/** @typedef {{contains: string, entries: Entry[], total: number, next: string | null, reading?: Promise<void>}} Listing */
 
 const ROWS = 200;
+const TYPING_PAUSE_MS = 250;
 const TIME = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "short" });
 
 export class FileBrowser {
@@ -21,8 +22,15 @@ export class FileBrowser {
   #listing = null;
   #limit = ROWS;
   #draws = 0;
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #typing;
   #crumbs = element("nav", { ariaLabel: "Folder" });
-  #filter = element("input", { type: "search", placeholder: "Filter by name", ariaLabel: "Filter by name" });
+  #filter = element("input", {
+    type: "search",
+    maxLength: 255,
+    placeholder: "Filter by name",
+    ariaLabel: "Filter by name",
+  });
   #showHidden = element("input", { type: "checkbox" });
   #rows = element("ul", { ariaLabel: "Files and folders" });
   #more = button("Show more", () => this.#showMore());
@@ -37,10 +45,15 @@ export class FileBrowser {
   constructor(session, download) {
     this.session = session;
     this.download = download;
-    this.#filter.oninput = this.#showHidden.onchange = () => {
+    const fromTheTop = () => {
       this.#limit = ROWS;
       this.#scroller.scrollTop = 0;
-      this.#draw();
+      this.refresh();
+    };
+    this.#showHidden.onchange = fromTheTop;
+    this.#filter.oninput = () => {
+      clearTimeout(this.#typing);
+      this.#typing = setTimeout(fromTheTop, TYPING_PAUSE_MS);
     };
     const hidden = element("label", { className: "check" }, this.#showHidden, "Hidden files");
     this.nodes = [
@@ -57,7 +70,7 @@ export class FileBrowser {
     this.folder = folder;
     this.#limit = ROWS;
     this.#filter.value = "";
-    this.#rows.replaceChildren();
+    this.#drawRows([]);
     const crumbs = [{ name: "Home" }, ...folder].map(({ name }, depth) =>
       button(element("bdi", {}, name), () => this.open(folder.slice(0, depth))),
     );
@@ -68,7 +81,8 @@ export class FileBrowser {
   }
 
   refresh() {
-    this.#listing = { entries: [], total: 0, next: "" };
+    clearTimeout(this.#typing);
+    this.#listing = { contains: this.#filter.value.trim(), entries: [], total: 0, next: "" };
     this.#draw();
   }
 
@@ -82,17 +96,10 @@ export class FileBrowser {
   async #draw() {
     const [listing, turn] = [this.#listing, ++this.#draws];
     if (!listing) return;
-    const wanted = this.#filter.value.trim().normalize().toLowerCase();
-    const matching = () =>
-      listing.entries.filter(
-        ({ name }) =>
-          (this.#showHidden.checked || !name.startsWith(".")) && name.normalize().toLowerCase().includes(wanted),
-      );
+    const matching = () => listing.entries.filter(({ name }) => this.#showHidden.checked || !name.startsWith("."));
     let found = matching();
     while (listing.next !== null && found.length <= this.#limit) {
-      const searched = `Searching ${listing.entries.length.toLocaleString("en")} of ${countOf(listing.total, "item")}…`;
-      this.#say(wanted && listing.total ? searched : "Loading…");
-      if (listing.entries.length) this.#drawRows(found);
+      this.#say("Loading…");
       const error = await this.#readPage(listing).catch((error) => error);
       if (turn !== this.#draws) return;
       if (error) {
@@ -102,12 +109,12 @@ export class FileBrowser {
       found = matching();
     }
     this.#drawRows(found);
-    this.#say(summarize(listing, Math.min(found.length, this.#limit), found.length > this.#limit, Boolean(wanted)));
+    this.#say(summarize(listing, Math.min(found.length, this.#limit), found.length > this.#limit));
   }
 
   /** Draws that overlap share one request, or a page would be added twice. @param {Listing} listing */
   #readPage(listing) {
-    listing.reading ??= listFolder(this.session, this.folder, listing.next)
+    listing.reading ??= listFolder(this.session, this.folder, { after: listing.next, contains: listing.contains })
       .then(({ entries, total, next }) => {
         Object.assign(listing, { entries: listing.entries.concat(entries), total, next: next ?? null });
       })
@@ -157,11 +164,11 @@ export class FileBrowser {
   }
 }
 
-/** @param {Listing} listing @param {number} shown @param {boolean} hasMore @param {boolean} filtered */
-function summarize({ total, entries }, shown, hasMore, filtered) {
+/** @param {Listing} listing @param {number} shown @param {boolean} hasMore */
+function summarize({ total, entries, contains }, shown, hasMore) {
   if (!total) return "This folder is empty.";
-  if (filtered && !shown) return "No name matches.";
-  if (filtered || hasMore) return `Showing ${shown.toLocaleString("en")} of ${countOf(total, "item")}`;
+  if (contains && !shown) return entries.length ? "Only hidden names match." : "No name matches.";
+  if (contains || hasMore) return `Showing ${shown.toLocaleString("en")} of ${countOf(total, "item")}`;
   const hidden = entries.length - shown;
   return countOf(shown, "item") + (hidden ? `, and ${hidden.toLocaleString("en")} hidden` : "");
 }
