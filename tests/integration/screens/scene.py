@@ -8,6 +8,7 @@ from pathlib import Path
 import yaml
 from playwright.sync_api import expect
 
+from vdi_testkit.clients.file_panel import FilePanel
 from vdi_testkit.clients.visitor import api_path
 from vdi_testkit.fakes.vnc_server import VncServer
 from vdi_testkit.vdi import install
@@ -109,9 +110,27 @@ class Scene:
 
     def connect(self, session):
         """Open the viewer on a stand-in desktop."""
-        self.cleanup.enter_context(VncServer.of(session))
+        self.display = self.cleanup.enter_context(VncServer.of(session))
         self.open_viewer(session)
         expect(self.page.locator("#curtain")).to_be_hidden()
+
+    def connect_with_agent(self, environment=None, **template):
+        """Open the viewer on a stand-in desktop that has the real agent, and return the session and the agent."""
+        assert self.client
+        session, agent = self.fixture("with_agent")("thesis", template, environment, user=self.user)
+        self.connect(session)
+        return session, agent
+
+    @cached_property
+    def files(self):
+        return FilePanel(self.page)
+
+    def on_device(self, name, content=b""):
+        """A file on the machine that the browser runs on."""
+        path = self.fixture("tmp_path") / "device" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+        return path
 
     def press(self, label):
         """Press the button of this name: the open dialog's, or else the page's."""

@@ -15,6 +15,12 @@ SCREENS = {}
 
 MORNINGS = {"start": "45 8 * * 1-5"}
 TEMPORARY = {"enabled": False}
+DENSE_SCREEN_AND_SILENT_AGENT = """
+  devicePixelRatio = 2;
+  WebSocket = new Proxy(WebSocket, {
+    construct: (Real, [url, ...rest]) => (/(audio|scale)$/.test(url) ? { close() {} } : new Real(url, ...rest)),
+  });
+"""
 
 
 def screen(reach):
@@ -208,6 +214,14 @@ def settings_offer_restart(scene):
 
 
 @screen
+def reset_desktop_settings(scene):
+    scene.desktop(agent={"enabled": True})
+    scene.open_dialog("Settings")
+    scene.press("Reset desktop settings…")
+    scene.shows("Reset the desktop settings of thesis?")
+
+
+@screen
 def share(scene):
     shares = [
         {"user": scene.guest, "access": "Control", "expiresAt": in_hours(24)},
@@ -364,6 +378,17 @@ def viewer_toolbar(scene):
 
 
 @screen
+def viewer_toolbar_with_every_button(scene):
+    """The agent of a stand-in Pod has no sound server or display, so this answers for it."""
+    features = ["upload", "download", "sound", "microphone", "scale"]
+    scene.page.route("**/features", lambda route: route.fulfill(json={"features": features}))
+    scene.page.add_init_script(DENSE_SCREEN_AND_SILENT_AGENT)
+    scene.connect(scene.desktop())
+    for button in ("#show-files", "#sound", "#microphone", "#sharp"):
+        expect(scene.page.locator(button)).to_be_visible()
+
+
+@screen
 def viewer_toolbar_hidden(scene):
     viewer_toolbar(scene)
     scene.page.locator("#screen canvas").click()
@@ -420,3 +445,60 @@ def viewer_announcement_and_coming_stop(scene):
     scene.connect(idle_desktop(scene))
     scene.shows("upgraded on Friday")
     scene.shows("Keep working")
+
+
+# Files in the viewer
+
+
+def furnished_home(scene, **template):
+    _, agent = scene.connect_with_agent(**template)
+    thesis = agent.home / "Documents/Thesis"
+    (thesis / "Figures").mkdir(parents=True)
+    sizes = {".notes": 9, "chapter-1.odt": 48_200, f"Interviews, {'second round, ' * 6}final.wav": 3_400_000}
+    for name, size in sizes.items():
+        (thesis / name).write_bytes(bytes(size))
+    scene.files.wait_until_offered()
+    return agent
+
+
+@screen
+def viewer_files(scene):
+    furnished_home(scene)
+    scene.files.open("Documents", "Thesis")
+    scene.shows("chapter-1.odt")
+
+
+@screen
+def viewer_files_question(scene):
+    viewer_files(scene)
+    scene.files.drop(
+        scene.on_device("chapter-1.odt", bytes(50_000)), scene.on_device("data.csv", bytes(30_000))
+    )
+    scene.shows("1 of 2 items")
+    scene.shows("Keep both")
+
+
+@screen
+def viewer_files_upload_only(scene):
+    furnished_home(scene, files="ToDesktop")
+    scene.files.open()
+    scene.files.drop(scene.on_device("data.csv"))
+    scene.shows("Uploaded")
+
+
+@screen
+def viewer_files_failed(scene):
+    agent = furnished_home(scene)
+    agent.process.terminate()
+    agent.process.wait()
+    scene.files.open()
+    scene.shows("cannot be shown")
+    scene.files.drop(scene.on_device("data.csv"))
+    scene.shows("was not uploaded")
+
+
+@screen
+def viewer_drop_hint(scene):
+    furnished_home(scene)
+    scene.files.drag(scene.on_device("data.csv"))
+    scene.shows("Drop to upload")
