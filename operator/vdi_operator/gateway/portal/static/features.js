@@ -5,6 +5,7 @@ import { attachDensity } from "./density.js";
 import { attachFilePanel } from "./file-panel.js";
 import { attachMicrophone } from "./microphone.js";
 import { attachSound } from "./sound.js";
+import { attachVideo } from "./video.js";
 
 const RETRY_MS = 3000;
 
@@ -23,5 +24,5 @@ export async function attachFeatures(connection) {
   if (ended.aborted) return;
   if (!answer) return void setTimeout(() => ended.aborted || attachFeatures(connection), RETRY_MS);
   const desktop = { ...connection, features: new Set(answer.features) };
-  for (const attach of [attachDensity, attachFilePanel, attachSound, attachMicrophone]) attach(desktop);
+  for (const attach of [attachDensity, attachFilePanel, attachSound, attachMicrophone, attachVideo]) attach(desktop);
 }
