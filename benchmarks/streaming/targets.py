@@ -40,7 +40,7 @@ def targets(results: Results) -> Iterator[Target]:
         return results.get(workload, {}).get(path, {}).get(name, math.nan)
 
     def ratio(workload: str, words: str, name: str, peer: str, relation: str, limit: float) -> Target:
-        value = figure(workload, name) / figure(workload, name, peer)
+        value = figure(workload, name) / (figure(workload, name, peer) or math.nan)
         return Target(f"{workload}: {words}, to {peer}", value, relation, limit)
 
     for words, name, limit in (("bytes", "kb_per_frame", 1.05), ("CPU", "cores", 2)):
@@ -77,7 +77,7 @@ def targets(results: Results) -> Iterator[Target]:
 def _at_equal_psnr(results: Results, clip: str, peer: str, limit: float) -> Target:
     """The agent's bytes a frame, to what the peer needs for the agent's PSNR. Nothing is extrapolated."""
     measure, paths = f"{clip}: bytes at equal PSNR, to {peer}", results.get(clip, {})
-    if not {"agent", *CURVES[peer]} <= paths.keys():
+    if not all("psnr" in paths.get(path, {}) for path in ("agent", *CURVES[peer])):
         return Target(measure, math.nan, "at most", limit)
     ours = paths["agent"]
     curve = sorted((paths[path]["psnr"], math.log(paths[path]["kb_per_frame"])) for path in CURVES[peer])

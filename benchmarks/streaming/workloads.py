@@ -22,7 +22,7 @@ from vdi_testkit.waiting import eventually
 Figures: TypeAlias = dict[str, float]
 
 EXACT_DB = 99
-QUIET_SECONDS = 30
+QUIET_SECONDS = 15
 _WARM_UP_SECONDS, _SLOW_WARM_UP_SECONDS = 2, 4
 _SAMPLES = 6
 _KEYS_PER_SECOND = 8
@@ -88,7 +88,10 @@ def typing(testbed: Testbed, desktop: Desktop, seconds: int) -> Figures:
 
 
 def motion(testbed: Testbed, desktop: Desktop, workload: str, seconds: int, pictures: Path | None) -> Figures:
-    """Play the scrolling page or a clip. With `pictures`, save the frames that were compared under that name."""
+    """Play the scrolling page or a clip. With `pictures`, save the frames that were compared under that name.
+
+    If the page showed too few frames to sample one, their rate is the only figure.
+    """
     slow = workload.startswith("slow-")
     source = content.frames(workload.removeprefix("slow-"), testbed.size)
     first = FRAME_RATE * (_SLOW_WARM_UP_SECONDS if slow else _WARM_UP_SECONDS)
@@ -124,9 +127,7 @@ def motion(testbed: Testbed, desktop: Desktop, workload: str, seconds: int, pict
         )
         copies = {int(key): page.picture(key) for key in page.evaluate("Object.keys(probe.copies)")}
         if not delays or len(copies) < 2:
-            raise RuntimeError(
-                f"The page showed too few frames of {workload} to measure. Give it more --seconds."
-            )
+            return {"frames_per_second": len(delays) / seconds}
         figures = meter.figures(len(delays))
 
     if pictures:
