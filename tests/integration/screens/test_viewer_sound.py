@@ -65,7 +65,7 @@ def test_sound_starts_with_a_key_outlives_the_agent_and_stays_muted(gateway, pag
         with page.expect_console_message(lambda message: message.text == "blocked"):
             page.goto(viewer_path(session))
         assert open_streams(gateway, "audio") == 0
-        page.keyboard.press("Shift")
+        page.keyboard.press("a")
         eventually(speakers.pitch, lambda hertz: hertz == 440, what="the tone")
         expect(page.locator("#microphone")).to_be_hidden()
 

@@ -26,6 +26,9 @@ function show(state) {
   button.replaceChildren(icon(symbol));
 }
 
+/** Closing a context rejects each change of its state that is still pending. */
+const ignoreClosing = () => {};
+
 async function canPlay() {
   // A page on plain HTTP has neither.
   if (!globalThis.AudioDecoder || !globalThis.AudioWorkletNode) return false;
@@ -37,7 +40,7 @@ async function allowedToPlay(/** @type {AudioContext} */ context, /** @type {Abo
   const waiting = new AbortController();
   const resume = (/** @type {Event} */ event) => {
     // The button acts on its click. If sound began before that, the same click would mute it.
-    if (event.type === "click" || !event.composedPath().includes(button)) context.resume();
+    if (event.type === "click" || !event.composedPath().includes(button)) context.resume().catch(ignoreClosing);
   };
   // noVNC stops the events that it handles, so these listen on their way down.
   const options = { capture: true, signal: AbortSignal.any([waiting.signal, stopped]) };
@@ -61,7 +64,7 @@ async function play(url, stopped) {
   const speakers = new AudioWorkletNode(context, "speakers", { numberOfInputs: 0, outputChannelCount: [2] });
   speakers.connect(context.destination);
   // A running context keeps the device's sound card and a thread busy, even in silence.
-  context.suspend();
+  context.suspend().catch(ignoreClosing);
   const worker = new Worker("/static/sound-worker.js", { type: "module" });
   stopped.addEventListener("abort", () => worker.terminate());
   worker.postMessage(url, [speakers.port]);
@@ -70,7 +73,7 @@ async function play(url, stopped) {
     let isOpen = false;
     worker.onmessage = async ({ data }) => {
       if (stopped.aborted) return;
-      if (data === "quiet") return context.suspend();
+      if (data === "quiet") return context.suspend().catch(ignoreClosing);
       // A phone may want another tap after it has interrupted the page, such as for a call.
       if (data === "playing") await allowedToPlay(context, stopped).catch(reject);
       else isOpen = data === "open";
