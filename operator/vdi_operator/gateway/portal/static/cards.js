@@ -7,7 +7,7 @@ import { describeOthers, describeResources, formatSize, joinFacts, moment } from
 import { technicalDetail } from "./modal.js";
 import { STOPPED, WAITS_FOR_A_SEAT, warningOf } from "./stops.js";
 
-const SELF_EVIDENT = ["Starting", "DesktopReady", "Stopping", "Requested", "Deleting"];
+const SELF_EVIDENT = ["Starting", "DesktopReady", "Stopping", "Requested", "Deleting", "Busy"];
 
 // What a person has unfolded, by session UID, so that a redrawn row stays as they left it.
 const openDetails = new Set(), openButtons = new Set();
@@ -55,7 +55,8 @@ function remarkOn(session) {
     return element("p", {}, `${verb} by ${session.suspendedByMe ? "you" : suspendedBy}.`);
   }
   if (session.lostPrograms) return element("p", {}, session.lostPrograms);
-  return session.restartRequired && element("p", {}, "Changes are waiting. Restart it to apply them.");
+  if (session.restartRequired) return element("p", {}, "Changes are waiting. Restart it to apply them.");
+  return session.reason === "Busy" && explanationOf(session);
 }
 
 /** On a phone, this button unfolds the rarer ones. Wider screens show them all, and hide this one. */
