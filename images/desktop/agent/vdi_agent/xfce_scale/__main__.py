@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from vdi_agent.xfce_scale import CommandFailed, screen
-from vdi_agent.xfce_scale.settings import scale_sizes, scale_themes
+from vdi_agent.xfce_scale.settings import scale_sizes, scale_themes, split
 
 
 def main() -> None:
@@ -26,7 +26,8 @@ def main() -> None:
             scale_sizes(options.percent)
             scale_themes(options.percent, runtime)
             return
-        growth = options.percent / (int(record.read_text()) if record.exists() else 100)
+        before = int(record.read_text()) if record.exists() else 100
+        growth = options.percent / before
         if growth == 1:
             return
         windows, reserved = screen.windows(), screen.reserved_by_panels()
@@ -41,6 +42,8 @@ def main() -> None:
         screen.wait_for_panels(reserved)
         scale_themes(options.percent, runtime)
         screen.reload_cursor()
+        if split(before)[0] != split(options.percent)[0]:
+            screen.wait_for_programs(windows)
         for window in windows:
             screen.place(window, growth)
 

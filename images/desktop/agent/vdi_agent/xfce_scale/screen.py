@@ -8,6 +8,7 @@ from vdi_agent.xfce_scale import run
 
 _OUTPUT = "VNC-0"
 _PANEL_SECONDS = 10
+_PROGRAM_SECONDS = 4
 _SIZED_BY_XFWM = re.compile(r"TYPE_DESKTOP|TYPE_DOCK|FULLSCREEN|MAXIMIZED.*MAXIMIZED")
 
 
@@ -78,6 +79,19 @@ def windows() -> list[Window]:
             x, y, width, height = geometry
             found.append(Window(window, x - left, y - top, width, height))
     return found
+
+
+def wait_for_programs(windows: list[Window]) -> None:
+    """At a new whole factor GTK resizes its windows itself, and a busy program would do so after they were placed.
+
+    Other programs never do, so the wait has an end.
+    """
+    deadline = time.monotonic() + _PROGRAM_SECONDS
+    for window in windows:
+        while (
+            _geometry("-id", window.id)[2:] == [window.width, window.height] and time.monotonic() < deadline
+        ):
+            time.sleep(0.1)
 
 
 def place(window: Window, growth: float) -> None:

@@ -56,14 +56,14 @@ class _Channel:
             run(*self._query, "--property", name, *change, check=False)
 
 
-def _split(percent: int) -> tuple[int, float]:
+def split(percent: int) -> tuple[int, float]:
     """GTK's whole scaling factor, and the factor that is left."""
     whole = (percent + 25) // 100
     return whole, percent / 100 / whole
 
 
 def scale_sizes(percent: int) -> None:
-    whole, rest = _split(percent)
+    whole, rest = split(percent)
     # The panel comes first. While it adapts to a new scaling factor, it may write its old size back.
     panels = _Channel("xfce4-panel")
     for name, value in panels.values.items():
@@ -90,7 +90,7 @@ def scale_themes(percent: int, runtime: Path) -> None:
     _Channel("xsettings").scale(
         "/Net/IconThemeName",
         "string",
-        _split(percent)[0],
+        split(percent)[0],
         lambda theme, by: theme and theme + "/" * int(by),
         lambda theme, _: theme,
     )

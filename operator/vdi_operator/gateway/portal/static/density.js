@@ -83,7 +83,10 @@ function holdScale(rfb, session, ended) {
     leave();
     if (wasAnswered) askAgent = () => {};
     else Object.assign(rfb, { dense: null, resizeSession: true, scaleViewport: true });
-    const retry = setTimeout(() => ended.aborted || holdScale(rfb, session, ended), wasAnswered ? RETRY_MS : SLOW_RETRY_MS);
+    const retry = setTimeout(
+      () => ended.aborted || holdScale(rfb, session, ended),
+      wasAnswered ? RETRY_MS : SLOW_RETRY_MS,
+    );
     ended.addEventListener("abort", () => {
       clearTimeout(retry);
       askAgent = null;
