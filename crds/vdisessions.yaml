@@ -473,6 +473,10 @@ spec:
                     type: string
                     description: The image that the checkpointed desktop ran. The restore uses it, even if the template
                       names another by then.
+                  agentPort:
+                    type: integer
+                    description: The port of the checkpointed desktop's agent, if it had one. The restored desktop
+                      has an agent exactly if this is set, whatever the template says by then.
                 required:
                 - podUid
                 - claimUid

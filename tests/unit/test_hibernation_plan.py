@@ -23,6 +23,7 @@ from vdi_operator.session.plan import plan
 from vdi_operator.session.snapshot import GatewayAddress, Snapshot
 from vdi_operator.session.steps import FindStore, ReadWarning
 from vdi_operator.workload.checkpoints import CheckpointAnnotations, token_hash
+from vdi_operator.workload.fingerprint import fingerprint
 from vdi_operator.workload.network_policy import NetworkPolicy
 from vdi_operator.workload.password import KeyRing
 from vdi_operator.workload.pod_state import Pod
@@ -90,6 +91,9 @@ class World:
             field, kind = CHILDREN[step.resource]
             if isinstance(step, Create | Delete):
                 self.change(**{field: kind.read(stored(step.body)) if isinstance(step, Create) else None})
+            elif step.resource is POLICIES and "/spec" in step.fields:
+                patched = replace(self.snapshot.network_policy, fingerprint=fingerprint(step.fields["/spec"]))
+                self.change(network_policy=patched)
         elif isinstance(step, Create):
             self.pods_made += 1
             self.pod = stored(step.body)
@@ -347,6 +351,23 @@ def test_a_checkpoint_is_restored_on_its_own_image_after_the_template_has_got_an
     assert world.kubelet().status.condition("RestartRequired").reason == "ConfigurationChanged"
     assert image_of(world.hibernate().ask_for("Running")) == "desktop:1"
     assert image_of(world.ask_for("Suspended").kubelet().ask_for("Running")) == "desktop:2"
+
+
+def test_a_checkpoint_is_restored_with_its_own_environment_after_the_agent_is_turned_on_or_off():
+    def variables():
+        return {variable["name"] for variable in world.pod["spec"]["containers"][0]["env"]}
+
+    world = World().hibernate()
+    world.change(template=template(hibernation={"enabled": True}, agent={"enabled": True}))
+    assert world.ask_for("Running").annotations.restores == "pod-1"
+    assert "VDI_AGENT_TOKEN" not in variables()
+    assert world.kubelet().status.condition("RestartRequired").reason == "ConfigurationChanged"
+
+    world.ask_for("Suspended").kubelet().ask_for("Running").kubelet()
+    assert "VDI_AGENT_TOKEN" in variables()
+    world.hibernate().change(template=template(hibernation={"enabled": True}))
+    assert world.ask_for("Running").annotations.restores == "pod-3"
+    assert "VDI_AGENT_TOKEN" in variables()
 
 
 @pytest.mark.parametrize(

@@ -94,6 +94,11 @@ class Checkpoint(Model):
         description="The image that the checkpointed desktop ran. The restore uses it, even if the template names"
         " another by then.",
     )
+    agent_port: int | None = Field(
+        None,
+        description="The port of the checkpointed desktop's agent, if it had one. The restored desktop has an"
+        " agent exactly if this is set, whatever the template says by then.",
+    )
 
 
 class StartType(StrEnum):

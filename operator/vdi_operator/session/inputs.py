@@ -14,7 +14,7 @@ from vdi_operator.policy.start import validate_session
 from vdi_operator.session.hibernation.checkpoint import checkpoint_to_keep
 from vdi_operator.session.hibernation.programs import programs_in
 from vdi_operator.session.snapshot import Snapshot
-from vdi_operator.workload.checkpoints import with_checkpoint_image
+from vdi_operator.workload.checkpoints import as_checkpointed
 from vdi_operator.workload.pod import build_pod, warm_digest
 from vdi_operator.workload.pod_state import LOGGED_OUT, Pod
 
@@ -119,7 +119,7 @@ def _run_inputs(snapshot: Snapshot, pod: Pod | None, programs: Programs, now: da
 
 def _is_outdated(pod: Pod, session: Session, template: TemplateSpec, checkpoint: Checkpoint | None) -> bool:
     if checkpoint:
-        template = with_checkpoint_image(template, checkpoint)  # A new Pod would get the old image too.
+        template = as_checkpointed(template, checkpoint)  # A new Pod would get the old image too.
     if pod.build is None:
         return False  # Something removed the digest, and would probably remove a replacement's too.
     if pod.started_warm:

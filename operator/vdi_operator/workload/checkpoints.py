@@ -22,7 +22,7 @@ from vdi_operator.api.names import (
     digest,
 )
 from vdi_operator.api.status import Checkpoint
-from vdi_operator.api.template import TemplateSpec
+from vdi_operator.api.template import Agent, TemplateSpec
 
 M = TypeVar("M", bound=Model)
 
@@ -92,8 +92,14 @@ def token_hash(token: str) -> str:
     return digest(token, 64)
 
 
-def with_checkpoint_image(template: TemplateSpec, checkpoint: Checkpoint) -> TemplateSpec:
-    """The template to build a restoring Pod from. If its image has changed since, the Pod's digest shows that."""
+def as_checkpointed(template: TemplateSpec, checkpoint: Checkpoint) -> TemplateSpec:
+    """The template to build a restoring Pod from, with the image and the agent that the checkpoint was taken with.
+
+    An upgrade of the chart changes both, and a node would then start the desktop cold. The Pod's digest shows that
+    the template has changed since.
+    """
+    agent = Agent(enabled=True, port=checkpoint.agent_port) if checkpoint.agent_port else Agent()
+    template = template.model_copy(update={"agent": agent})
     if checkpoint.image is None or template.image in (checkpoint.image, checkpoint.image.partition("@")[0]):
         return template
     return template.model_copy(update={"image": checkpoint.image})

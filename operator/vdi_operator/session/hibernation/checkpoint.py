@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from vdi_operator.api.names import AGENT_PORT
 from vdi_operator.api.session import State
 from vdi_operator.api.status import Checkpoint
 from vdi_operator.policy.chain import first_finding
@@ -74,6 +75,7 @@ def node_has_taken_a_checkpoint(inputs: CheckpointInputs) -> Checkpoint | None:
         key=pod.password_key,
         template=pod.template,
         image=pod.image,
+        agent_port=pod.ports.get(AGENT_PORT),
     )
 
 

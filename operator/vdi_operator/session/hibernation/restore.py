@@ -17,9 +17,9 @@ from vdi_operator.session.steps import FindStore, PartialPlan, attempt
 from vdi_operator.workload.checkpoints import (
     CheckpointAnnotations,
     StartReport,
+    as_checkpointed,
     restoring,
     starting_cold,
-    with_checkpoint_image,
 )
 from vdi_operator.workload.pod_state import Pod
 
@@ -46,7 +46,7 @@ def plan_restore(
         return PartialPlan(FindStore(checkpoint.store))
     elif snapshot.stores[checkpoint.store]:
         token = snapshot.keys.restore_token(checkpoint.key, session, checkpoint.pod_uid)
-        pod = restoring(build(with_checkpoint_image(template, checkpoint)), session, checkpoint, token)
+        pod = restoring(build(as_checkpointed(template, checkpoint)), session, checkpoint, token)
     else:
         fault = "no node has the checkpoint's store any more"
         pod = starting_cold(build(template), StartReport(reason="CheckpointMissing", fault=fault))
