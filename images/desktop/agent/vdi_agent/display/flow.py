@@ -19,10 +19,11 @@ MAX_FRAME_BYTES = 200_000
 
 _PING, _ARRIVED, _DRAWN = b"vdi-p", b"vdi-a", b"vdi-d"
 _FIRST_BYTES_PER_SECOND = 1_250_000
-_MIN_FRAME_BYTES, _MIN_MEASURED_BYTES = 1_000, 10_000
+_MIN_FRAME_BYTES, _UNPROVEN_FRAME_BYTES, _MIN_MEASURED_BYTES = 1_000, 18_000, 10_000
 _LINK_SHARE = 0.95
 _MAX_QUEUE_SECONDS, _MAX_ROUND_TRIP_SECONDS = 0.06, 0.4
 _RATE_SECONDS, _PING_SECONDS, _ROUND_TRIP_SECONDS = 2, 0.25, 20
+_MIN_DELIVERIES = 8
 _JITTER_SECONDS = 0.001
 
 
@@ -50,9 +51,9 @@ class FlowControl:
     def frame_bytes(self) -> int:
         """The size that frames should not exceed on average."""
         seconds = max(1 / FRAMES_PER_SECOND, self._draw_seconds)
-        return int(
-            min(MAX_FRAME_BYTES, max(_MIN_FRAME_BYTES, _LINK_SHARE * self._bytes_per_second * seconds))
-        )
+        # A few late updates may only mean a busy moment, which should cost frames and not quality.
+        least = _MIN_FRAME_BYTES if len(self._deliveries) >= _MIN_DELIVERIES else _UNPROVEN_FRAME_BYTES
+        return int(min(MAX_FRAME_BYTES, max(least, _LINK_SHARE * self._bytes_per_second * seconds)))
 
     def next_frame_at(self, now: float) -> float:
         """When to capture the next frame. It is infinite while the client has to answer first."""
@@ -131,7 +132,7 @@ class FlowControl:
     def _measure_link(self, sent: _Fence, now: float) -> None:
         """Takes the best recent rate. A busy machine can make a frame late, but nothing makes one beat the link."""
         self._deliveries.append((sent, now))
-        while self._deliveries[0][1] < now - _RATE_SECONDS:
+        while len(self._deliveries) > _MIN_DELIVERIES and self._deliveries[0][1] < now - _RATE_SECONDS:
             self._deliveries.popleft()
         self._bytes_per_second = max(
             frame.frame_bytes / (max(0, arrived_at - frame.sent_at - self.round_trip) + _JITTER_SECONDS)

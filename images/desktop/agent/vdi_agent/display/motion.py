@@ -21,7 +21,7 @@ class MotionDetector:
 
     def __init__(self) -> None:
         self._run: deque[tuple[Rect, int]] = deque(maxlen=16)
-        self.run_ends_at = 0.0
+        self.run_ends_at = self._fence_sent_at = self._update_started_at = 0.0
         self._fences_sent = self._fences_answered = self._last_fence_of_run = 0
         self._typed = False
 
@@ -29,16 +29,19 @@ class MotionDetector:
         """The next update is the key's echo, which is not motion even if it moves a whole paragraph."""
         self._typed = True
 
-    def fence_sent(self) -> None:
+    def fence_sent(self, now: float) -> None:
+        """A fence also marks the start of an update, whose end can be much later on a large screen."""
         self._fences_sent += 1
+        self._fence_sent_at = now
 
     def fence_answered(self, now: float) -> None:
         """On a slow link TigerVNC waits for the fence after an update, so the gap is counted from its answer."""
         self._fences_answered += 1
         if self._fences_answered == self._last_fence_of_run:
-            self.run_ends_at = now + _MAX_GAP_SECONDS
+            # Where one update takes long, so does drawing the next.
+            self.run_ends_at = now + _MAX_GAP_SECONDS + min(0.5, (now - self._update_started_at) / 2)
 
-    def update(self, painted: list[tuple[Rect, int]], video: Rect, min_updates: int, now: float) -> Rect:
+    def update(self, painted: list[tuple[Rect, int]], video: Rect, min_updates: int) -> Rect:
         """Returns the moving area if this update continues a run, and otherwise an empty rectangle."""
         typed, self._typed = self._typed, False
         length = sum(length for _, length in painted)
@@ -49,9 +52,10 @@ class MotionDetector:
             box |= rect
         if min(box.width, box.height) < MIN_SIDE and not (video and box & video.padded(1)):
             return Rect()
-        if now > self.run_ends_at or (self._run and not box & self._run[-1][0]):
+        if self._fence_sent_at > self.run_ends_at or (self._run and not box & self._run[-1][0]):
             self._run.clear()
         self._run.append((box, length))
+        self._update_started_at = self._fence_sent_at
         self.run_ends_at, self._last_fence_of_run = math.inf, self._fences_sent + 1
         if len(self._run) < min_updates or sum(length for _, length in self._run) < _MIN_TOTAL_BYTES:
             return Rect()

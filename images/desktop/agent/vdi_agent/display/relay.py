@@ -53,7 +53,7 @@ class Relay:
                 if message.kind == server.LOGGED_IN:
                     self._requests.screen = message.screen
                 elif message.kind == server.FENCE:
-                    self.video.detector.fence_sent()
+                    self.video.detector.fence_sent(now)
                     self._flow.server_fence_sent(self._painted_bytes, now)
                     self._painted_bytes = 0
                 elif message.kind == server.UPDATE:

@@ -53,7 +53,7 @@ class Video:
         if requests.update_received(painted, now):
             self._send(self._flow.ping(now))
         elif painted and not message.is_refresh and self._is_possible():
-            moving = self.detector.update(painted, requests.video, 2 if self._ready else 3, now)
+            moving = self.detector.update(painted, requests.video, 2 if self._ready else 3)
             if moving := moving & requests.screen:
                 self._motion_seen(moving, now)
 
