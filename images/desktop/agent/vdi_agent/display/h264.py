@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import zlib
 from fractions import Fraction
 from typing import Any
 
@@ -23,6 +24,8 @@ _OPTIONS = {
         "x264-params": "keyint=infinite:scenecut=0:aq-mode=0:psy=0:weightp=0",
     },
 }
+# Scrolled text jumps far, and costs ten times the bytes if the search misses it. In a film this search wastes CPU.
+_WIDE_SEARCH = ":me=umh:merange=128"
 # The floor under quality: at a coarser quantiser, moving text cannot be read.
 _MAX_QUANTISER = 36
 _BUFFERED_FRAMES = 4
@@ -48,8 +51,7 @@ class Tile:
         # With any transfer function but sRGB's, a browser may change the brightness of moving areas.
         context.colorspace, context.color_range = Colorspace.ITU601, ColorRange.MPEG
         context.color_primaries, context.color_trc = ColorPrimaries.BT709, ColorTrc.IEC61966_2_1
-        context.options = dict(_OPTIONS[codec])
-        self._context = context
+        self._context, self._codec = context, codec
 
     def load(self, pixels: memoryview, area: Rect) -> bool:
         """Copies the tile out of a capture of the area. Returns False if it is the same as before."""
@@ -75,6 +77,11 @@ class Tile:
 
     def encode(self, frame_bytes: int) -> bytes:
         context = self._context
+        if not self._frames:
+            options = dict(_OPTIONS[self._codec])
+            if self._codec == SOFTWARE and self._looks_like_text():
+                options["x264-params"] += _WIDE_SEARCH
+            context.options = options
         context.max_bit_rate = 8 * frame_bytes * FRAMES_PER_SECOND
         context.rc_buffer_size = 8 * frame_bytes * _BUFFERED_FRAMES
         frame = self._reformatter.reformat(
@@ -90,6 +97,13 @@ class Tile:
         if len(_SLICE.findall(picture)) != 1:
             raise ValueError(f"{context.name} did not return one slice for a frame")
         return picture
+
+    def _looks_like_text(self) -> bool:
+        """Pages and windows compress well without loss, and photographs do not."""
+        plane = self._source.planes[0]
+        pixels, step = memoryview(plane), plane.line_size
+        rows = b"".join(pixels[row * step :][: 4 * self.rect.width] for row in range(0, self.rect.height, 29))
+        return len(zlib.compress(rows, 1)) < 0.25 * len(rows)
 
 
 def best_codec() -> str:
