@@ -362,7 +362,7 @@ def test_an_agent_that_lies_controls_no_header_and_no_listing(gateway, desktops)
         assert answered(as_json, listing("a?b#")).json()["entries"][0]["segment"] == "a%3Fb%23"
         for answer in (
             answered("302 Found\r\nLocation: /files/other"),
-            answered("409 <script>\r\nX-Refusal: <script>", b"<script>"),
+            answered("409 <script>\r\nX-Error-Code: <script>", b"<script>"),
             answered("200 OK", b"<script>", length=False),
             answered(as_json, b"<script>"),
             answered(as_json, listing("a") + b" " * 2 * MIB),

@@ -7,7 +7,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from vdi_agent import audio, cpu, files, scale, tunnels
-from vdi_agent.refusals import Refusal
+from vdi_agent.errors import ApiError
 
 _MODULES = (files, tunnels, audio, scale, cpu)
 
@@ -21,10 +21,10 @@ def serve_api(listener: socket.socket, token: str) -> None:
             # Any Pod can reach this port on a cluster that does not enforce NetworkPolicies.
             given = request.headers.get("Authorization", "").encode(errors="surrogateescape")
             if not hmac.compare_digest(given, expected):
-                raise Refusal("unauthenticated", 401)
+                raise ApiError("unauthenticated", 401)
             return await handler(request)
-        except Refusal as refusal:
-            return refusal.response()
+        except ApiError as error:
+            return error.response()
 
     # A file's path has up to 4096 bytes, and three times as many when it is percent-encoded.
     application = web.Application(middlewares=[guard], handler_args={"max_line_size": 16 * 1024})

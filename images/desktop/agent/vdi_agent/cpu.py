@@ -16,7 +16,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from vdi_agent.refusals import Refusal
+from vdi_agent.errors import ApiError
 
 routes = web.RouteTableDef()
 
@@ -127,7 +127,7 @@ async def read_counter(_: web.Request) -> web.Response:
     try:
         seconds = await asyncio.to_thread(_counter.read)
     except OSError as error:
-        raise Refusal("no-cgroup") from error
+        raise ApiError("no-cgroup") from error
     return web.json_response({"counter": _counter.id, "seconds": seconds})
 
 

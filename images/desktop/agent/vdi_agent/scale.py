@@ -14,7 +14,7 @@ import sys
 
 from aiohttp import WSCloseCode, web
 
-from vdi_agent.refusals import Refusal
+from vdi_agent.errors import ApiError
 from vdi_agent.xfce_scale import PROGRAMS
 
 routes = web.RouteTableDef()
@@ -72,7 +72,7 @@ def features() -> list[str]:
 @routes.get("/scale")
 async def hold_scale(request: web.Request) -> web.WebSocketResponse:
     if not features():
-        raise Refusal("unsupported")
+        raise ApiError("unsupported")
     # The pings find a connection that is gone without a word, as all are after hibernation.
     socket = web.WebSocketResponse(heartbeat=30, max_msg_size=64)
     await socket.prepare(request)

@@ -16,7 +16,7 @@ from aiohttp import WSMsgType, web
 
 from vdi_agent.audio.microphone import open_microphone
 from vdi_agent.audio.speakers import Speakers
-from vdi_agent.refusals import Refusal
+from vdi_agent.errors import ApiError
 
 routes = web.RouteTableDef()
 _speakers = Speakers()
@@ -60,7 +60,7 @@ async def speak(request: web.Request) -> web.WebSocketResponse:
 
 def _new_socket() -> web.WebSocketResponse:
     if not features():
-        raise Refusal("no-sound-server")
+        raise ApiError("no-sound-server")
     # After a restore from a checkpoint, only an unanswered ping shows that the gateway's connection is gone.
     return web.WebSocketResponse(compress=False, heartbeat=60)
 

@@ -11,9 +11,9 @@ import zipfile
 from collections.abc import Generator, Iterator
 from typing import Any
 
+from vdi_agent.errors import ApiError
 from vdi_agent.files.home import Names, opened
 from vdi_agent.files.leftovers import is_temporary
-from vdi_agent.refusals import Refusal
 
 _CHUNK_BYTES = 1024 * 1024
 _NOTE = "LEFT-OUT.txt"
@@ -67,9 +67,9 @@ def _walk(top: Names, root: str, left_out: list[str]) -> Iterator[tuple[str, int
                 if stat.S_ISDIR(os.fstat(descriptor).st_mode):
                     # Links to folders can form circles, or repeat a tree many times.
                     if is_link:
-                        raise Refusal("folder_link")
+                        raise ApiError("folder_link")
                     pending += _children(descriptor, path, name)
-            except Refusal as refusal:
+            except ApiError:
                 left_out.append(f"{name}: {_REASONS[refusal.code]}")
             except OSError as error:
                 left_out.append(f"{name}: {error.strerror}")

@@ -12,13 +12,13 @@ from urllib.parse import unquote_to_bytes
 
 from aiohttp import web
 
+from vdi_agent.errors import ApiError
 from vdi_agent.files.disk_thread import DiskThread
 from vdi_agent.files.download import file_chunks, zip_chunks
 from vdi_agent.files.home import Names, make_folder, names_in, opened
 from vdi_agent.files.leftovers import remove_leftovers
 from vdi_agent.files.listing import list_page
 from vdi_agent.files.upload import Upload
-from vdi_agent.refusals import Refusal
 
 log = logging.getLogger(__name__)
 routes = web.RouteTableDef()
@@ -56,7 +56,7 @@ async def download(request: web.Request) -> web.StreamResponse:
         if is_folder:
             return await _send(request, response, disk, zip_chunks(path))
         if as_zip:
-            raise Refusal("not_a_folder")
+            raise ApiError("not_a_folder")
         response.content_length = status.st_size
         if status.st_mode & stat.S_IXUSR:
             response.headers["X-Executable"] = "true"
@@ -97,7 +97,7 @@ async def _disk() -> AsyncIterator[DiskThread]:
     except OSError as error:
         if error.errno not in _CODES and not isinstance(error, ConnectionError):
             log.warning("A file transfer failed: %s", error)
-        raise Refusal(_CODES.get(error.errno or 0, "disk_error")) from error
+        raise ApiError(_CODES.get(error.errno or 0, "disk_error")) from error
 
 
 async def _send(

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from vdi_agent.refusals import Refusal
+from vdi_agent.errors import ApiError
 
 Names = Sequence[bytes]
 
@@ -51,7 +51,7 @@ def opened(path: Names) -> Iterator[int]:
     """Opens a file or a folder for reading."""
     with locate(path) as place:
         if place.status is None:
-            raise Refusal("missing", 404)
+            raise ApiError("missing", 404)
         _require_file_or_folder(place.status)
         # The name may be a FIFO's by now, whose opening would block.
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
@@ -73,7 +73,7 @@ def _walk(folders: list[int], pending: list[bytes], make_parents: bool) -> Place
     while pending and (name := pending.pop()) != b".":
         if name == b"..":
             if len(folders) == 1:
-                raise Refusal("outside", 403)
+                raise ApiError("outside", 403)
             os.close(folders.pop())
             continue
         try:
@@ -105,9 +105,9 @@ def _relative_to_home(target: bytes) -> list[bytes]:
         prefix = names_in(bytes(home))
         if names[: len(prefix)] == prefix:
             return names[len(prefix) :]
-    raise Refusal("outside", 403)
+    raise ApiError("outside", 403)
 
 
 def _require_file_or_folder(status: os.stat_result) -> None:
     if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
-        raise Refusal("special")
+        raise ApiError("special")

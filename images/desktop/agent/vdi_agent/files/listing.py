@@ -8,9 +8,9 @@ import unicodedata
 from typing import Any
 from urllib.parse import quote
 
+from vdi_agent.errors import ApiError
 from vdi_agent.files.home import Names, locate
 from vdi_agent.files.leftovers import is_temporary
-from vdi_agent.refusals import Refusal
 
 _PAGE_ENTRIES = 1000
 
@@ -59,7 +59,7 @@ def _is_folder(entry: os.DirEntry[str], path: Names) -> bool:
 
 def _target(link: Names) -> os.stat_result | None:
     """Returns None for a link that is broken or leads out of the home."""
-    with contextlib.suppress(OSError, Refusal), locate(link) as place:
+    with contextlib.suppress(OSError, ApiError), locate(link) as place:
         return place.status
     return None
 

@@ -11,9 +11,9 @@ import os
 import stat
 from collections.abc import Iterator, Sequence
 
+from vdi_agent.errors import ApiError
 from vdi_agent.files.home import Names, Place, locate
 from vdi_agent.files.leftovers import temporary_name
-from vdi_agent.refusals import Refusal
 
 _WRITEBACK_BYTES = 8 * 1024 * 1024
 _UNSUPPORTED = (errno.EOPNOTSUPP, errno.EISDIR, errno.EPERM, errno.ENOSYS)
@@ -36,7 +36,7 @@ class Upload:
             space = os.fstatvfs(place.folder)
             # Some FUSE file systems report no blocks at all.
             if space.f_blocks and size > space.f_bavail * space.f_frsize:
-                raise Refusal("full", 507)
+                raise ApiError("full", 507)
             self._folder = place.folder
             try:
                 self._file = os.open(".", os.O_WRONLY | os.O_TMPFILE, self._mode, dir_fd=place.folder)
@@ -74,9 +74,9 @@ class Upload:
 
     def _check(self, place: Place) -> None:
         if place.status and not stat.S_ISREG(place.status.st_mode):
-            raise Refusal("not_a_file")
+            raise ApiError("not_a_file")
         if place.status and not self._replace:
-            raise Refusal("exists")
+            raise ApiError("exists")
 
     def _keep_mode(self, place: Place) -> None:
         mode = place.status.st_mode & 0o777 if place.status else None

@@ -5,7 +5,7 @@ import socket
 
 from aiohttp import web
 
-from vdi_agent.refusals import Refusal
+from vdi_agent.errors import ApiError
 from vdi_agent.tunnels import sshd
 from vdi_agent.tunnels.relay import relay
 
@@ -22,7 +22,7 @@ def features() -> list[str]:
 @routes.get("/ssh")
 async def ssh(request: web.Request) -> web.WebSocketResponse:
     if not sshd.is_installed():
-        raise Refusal("no-sshd")
+        raise ApiError("no-sshd")
     async with sshd.running(request.query["hostKey"]) as connection:
         return await relay(request, connection)
 
@@ -44,4 +44,4 @@ async def _connect(number: int) -> socket.socket:
                 return attempt.dup()
         except (OSError, OverflowError):
             continue
-    raise Refusal("not-listening")
+    raise ApiError("not-listening")

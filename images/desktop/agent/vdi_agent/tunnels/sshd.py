@@ -19,7 +19,7 @@ import tempfile
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from vdi_agent.refusals import Refusal
+from vdi_agent.errors import ApiError
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ async def running(host_key: str) -> AsyncIterator[socket.socket]:
             )
         except OSError as error:
             log.warning("cannot start sshd: %s", error)
-            raise Refusal("sshd-failed") from error
+            raise ApiError("sshd-failed") from error
         theirs.close()
         ours.setblocking(False)
         try:

@@ -22,7 +22,7 @@ Refusals = Mapping[str, tuple[int, str]]
 """The status and the message to answer with, for each code that an agent's route may refuse with."""
 
 MAX_MESSAGE_BYTES = 512 * 1024
-_REFUSAL_HEADER = "X-Refusal"
+_ERROR_CODE_HEADER = "X-Error-Code"
 _ANSWER_SECONDS = 15
 
 
@@ -146,7 +146,7 @@ def _failures_as_http_errors() -> Iterator[None]:
 
 
 def _refusal(headers: Mapping[str, str], refusals: Refusals) -> HttpError:
-    known = refusals.get(headers.get(_REFUSAL_HEADER, ""))
+    known = refusals.get(headers.get(_ERROR_CODE_HEADER, ""))
     return HttpError(*known) if known else _not_understood()
 
 

@@ -3,11 +3,11 @@
 from aiohttp import web
 
 
-class Refusal(Exception):
+class ApiError(Exception):
     def __init__(self, code: str, status: int = 409) -> None:
         super().__init__(code)
         self.code = code
         self.status = status
 
     def response(self) -> web.Response:
-        return web.Response(status=self.status, headers={"X-Refusal": self.code})
+        return web.Response(status=self.status, headers={"X-Error-Code": self.code})
