@@ -69,8 +69,8 @@ def _walk(top: Names, root: str, left_out: list[str]) -> Iterator[tuple[str, int
                     if is_link:
                         raise ApiError("folder_link")
                     pending += _children(descriptor, path, name)
-            except ApiError:
-                left_out.append(f"{name}: {_REASONS[refusal.code]}")
+            except ApiError as error:
+                left_out.append(f"{name}: {_REASONS[error.code]}")
             except OSError as error:
                 left_out.append(f"{name}: {error.strerror}")
             else:
