@@ -141,3 +141,8 @@ def test_editing_the_template_closes_a_running_desktops_channels_and_opens_none(
         == capabilities("alice", started_with={}, **strict)
         == closed
     )
+
+
+def test_deleting_the_template_closes_the_agents_channels():
+    started_with = samples.template(agent={"enabled": True}).spec.connection
+    assert connection_policy(None, started_with).capabilities == {"Input", "PasteIn", "CopyOut"}

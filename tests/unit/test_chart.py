@@ -242,6 +242,13 @@ def test_an_upgrade_opens_no_channel_on_a_default_template_that_restricts_the_cl
     assert rendered["spec"].get("agent") == agent
 
 
+@pytest.mark.parametrize(("spec", "tunnels"), [({}, False), ({"tunnels": True}, True)])
+def test_an_upgrade_opens_no_tunnel_past_egress_rules(template, spec, tunnels):
+    values = {"defaultTemplate": {"spec": {"network": {"egress": []}} | spec}}
+    (rendered,) = objects(template(values=values), "VDITemplate")
+    assert rendered["spec"]["tunnels"] is tunnels
+
+
 @pytest.mark.parametrize(("listed", "granted"), [(["*"], [None]), (["a", "b"], [["a", "b"]]), ([], [])])
 def test_the_self_service_role_may_use_the_listed_templates(template, listed, granted):
     roles = objects(template(values={"rbac": {"userTemplates": listed}}), "ClusterRole")

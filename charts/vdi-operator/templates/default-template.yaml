@@ -35,10 +35,13 @@ the desired spec.
 {{- $_ := set $spec "image" (include "vdi.image" (list . .Values.defaultTemplate.image)) }}
 {{- /*
 The agent opens channels, so an upgrade must not turn it on for a template that restricts the clipboard. A changed
-display means an image that is not built from images/desktop.
+display means an image that is not built from images/desktop. A tunnel would be a way round egress rules.
 */}}
 {{- if and (not (hasKey $spec "agent")) (not $spec.display) (eq ($spec.clipboard | default "Both") "Both") }}
 {{- $_ := set $spec "agent" (dict "enabled" true) }}
+{{- if and (not (hasKey $spec "tunnels")) (kindIs "slice" (get ($spec.network | default dict) "egress")) }}
+{{- $_ := set $spec "tunnels" false }}
+{{- end }}
 {{- end }}
 {{- $digest := toJson $spec | sha256sum | trunc 16 }}
 {{- $forms := list "hook" }}

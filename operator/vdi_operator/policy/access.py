@@ -85,9 +85,12 @@ def connection_policy(
 ) -> ConnectionPolicy:
     """Combines the template as it is now with what the Pod recorded of it when the desktop started.
 
-    Editing or deleting a template can tighten a running desktop's capabilities, and never loosens them.
+    A running desktop never gets a capability that it did not start with. Without its template, the agent's
+    channels are closed, because the template may have closed them before it was deleted.
     Sharing does not depend on the Pod, so it follows the template in both directions.
     """
+    if started_with and not template:
+        started_with = started_with.model_copy(update={"agent": None})
     sources = [source for source in (started_with, template and template.connection) if source]
     return ConnectionPolicy(
         protocol=sources[0].display.protocol if sources else Protocol.VNC,

@@ -61,13 +61,16 @@ def test_a_tunnel_needs_control_is_audited_and_ends_with_the_access(gateway, wit
         for route in ("ssh", f"ports/{port}"):
             status, message = refusal(bob, session, route)
             assert (status, "You may only view" in message) == (403, True)
-        hers.send_binary(b"still here")
-        assert hers.recv() == b"still here"
+        template = Template(kube, session.read()["spec"]["template"])
+        template.edit(clipboard="None", tunnels=True)
+        eventually(lambda: not alice.get(api_path(session)).json()["pasteIn"], what="the new rule")
+        # The gateway checks each connection once a second.
+        consistently(lambda: hers.send_binary(b"here") and hers.recv(), b"here".__eq__, duration=1.5)
 
-        Template(kube, session.read()["spec"]["template"]).edit(tunnels=False)
+        template.edit(tunnels=False)
         assert close_reason(hers) == (1008, "AccessChanged")
 
-    lines = [line for line in gateway.audit() if line.get("kind") == "port"]
+    lines = [line for line in gateway.audit() if line.get("channel") == "port"]
     assert [(line["audit"], line["user"], line["port"]) for line in lines] == [
         ("connect", ALICE, port),
         ("connect", BOB, port),

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator
+from dataclasses import replace
 
 from vdi_operator.api.session import Access
 from vdi_operator.gateway.api.call import Call
@@ -37,7 +38,7 @@ async def using_agent(call: Call, capability: Capability) -> AsyncIterator[tuple
         stack.enter_context(connections.counted(principal))
         if grant.role is not Role.OWNER:
             await stack.enter_async_context(connections.shown_to_others(connection, is_window=False))
-        yield connection, agent
+        yield replace(connection, needs=capability), agent
 
 
 def _forbidden(grant: Grant, capability: Capability) -> HttpError:

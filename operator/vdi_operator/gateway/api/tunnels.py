@@ -35,7 +35,7 @@ async def open_ssh(call: Call) -> web.StreamResponse:
     """Open a websocket to the desktop's sshd. A plain GET only checks that you may, and answers 204."""
     async with using_agent(call, Capability.TUNNEL) as (connection, agent):
         path = f"/ssh?hostKey={quote(_host_key(call.key), safe='')}"
-        return await _tunnel(call, connection, agent, path, _SSH_REFUSALS, kind="ssh")
+        return await _tunnel(call, connection, agent, path, _SSH_REFUSALS, channel="ssh")
 
 
 async def open_port(call: Call) -> web.StreamResponse:
@@ -49,7 +49,7 @@ async def open_port(call: Call) -> web.StreamResponse:
             owner = "display" if port == connection.display.port else "agent"
             raise HttpError(403, f"Port {port} belongs to the desktop's {owner}, and cannot be forwarded.")
         refusals = {"not-listening": (502, f"Nothing listens on port {port} of the desktop's loopback.")}
-        return await _tunnel(call, connection, agent, f"/ports/{port}", refusals, kind="port", port=port)
+        return await _tunnel(call, connection, agent, f"/ports/{port}", refusals, channel="port", port=port)
 
 
 async def _tunnel(

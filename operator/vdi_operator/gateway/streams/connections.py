@@ -28,7 +28,7 @@ from vdi_operator.gateway.lister import Lister
 from vdi_operator.gateway.presence.writer import PresenceWriter, cannot_be_shown
 from vdi_operator.kube.errors import KubeError
 from vdi_operator.kube.manager import cancel
-from vdi_operator.policy.access import Grant, Role
+from vdi_operator.policy.access import Capability, Grant, Role
 
 _CHECK_SECONDS = 1
 _CLOSE_TIMEOUT_SECONDS = 1
@@ -98,6 +98,13 @@ class Connection:
     address: str
     display: Display
     password: str | None = field(repr=False)
+    needs: Capability | None = None
+    """The one capability that a connection to the agent uses. Any other connection depends on the whole grant."""
+
+    def is_allowed_by(self, grant: Grant | None) -> bool:
+        if grant is None or self.needs is None:
+            return grant == self.grant
+        return (grant.role, grant.access) == (self.grant.role, self.grant.access) and grant.allows(self.needs)
 
 
 class Connections:
@@ -254,4 +261,4 @@ class Connections:
                 grant = await self._authorizer.grant(connection.principal, session)
             except KubeError:
                 return CloseReason.CLUSTER_UNREACHABLE
-        return None if grant == connection.grant else CloseReason.ACCESS_CHANGED
+        return None if connection.is_allowed_by(grant) else CloseReason.ACCESS_CHANGED
