@@ -144,4 +144,4 @@ def test_the_config_block_needs_nothing_from_the_shell_and_keeps_names_as_text(
     assert {"forwardagent no", "forwardx11 no"} <= set(editor.run(*ssh, "-G").stdout.splitlines())
     # ssh gets its own greeting back, and then the stand-in hangs up.
     assert "Remote protocol version 2.0" in editor.run(*ssh, "-v", code=255).stderr
-    eventually(lambda: any(line.get("kind") == "ssh" for line in gateway.audit()))
+    eventually(lambda: any(line.get("channel") == "ssh" for line in gateway.audit()))
