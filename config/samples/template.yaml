@@ -4,6 +4,7 @@ metadata:
   name: xfce
 spec:
   image: localhost/vdi-desktop:dev # built from images/desktop
+  agent: {enabled: true} # files, ssh, sound and video
   displayName: Linux desktop
   description: Debian with XFCE, a terminal, a file manager and Firefox.
   resources:
