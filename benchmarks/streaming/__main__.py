@@ -8,7 +8,6 @@ import argparse
 import json
 import os
 import sys
-import time
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from statistics import median
@@ -31,7 +30,7 @@ def measure(testbed: Testbed, options: argparse.Namespace) -> Iterator[tuple[str
         if chosen := sorted(set(chosen) - {"start"}, key=["memory", *WORKLOADS].index):
             with testbed.desktop(PATHS[name]) as desktop:
                 eventually(lambda: desktop.container.runs("xfdesktop"), what="XFCE")
-                time.sleep(2)  # XFCE is still busy starting.
+                desktop.container.wait_until_settled()
                 for workload in chosen:
                     if workload == "memory":
                         figures = workloads.memory(testbed, desktop)

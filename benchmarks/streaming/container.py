@@ -17,6 +17,8 @@ from pathlib import Path
 
 from benchmarks.streaming.roots import CONFIG
 
+from vdi_testkit.waiting import eventually
+
 _ENTER = """set -e
 cd "$1"; mkdir upper work root
 mount -t overlay overlay -o "lowerdir=$2,upperdir=upper,workdir=work" root
@@ -28,6 +30,7 @@ exec unshare --root=root --wd=/home/user --setuid=1000 --setgid=1000 env --ignor
 """
 _X_SERVERS = {"Xtigervnc", "Xvfb"}
 _STREAMERS = {"socat", "vdi-agent", "selkies"}
+_XFCE = {"xfdesktop", "xfce4-panel", "xfwm4"}
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,16 @@ class Container:
         variables = filter(None, _read(manager, "environ").split("\0"))
         enter = ["nsenter", f"--target={self.pid}", "--pid", "--mount", "--root", "--wd", "-S1000", "-G1000"]
         return subprocess.Popen([*enter, "env", "-i", *variables, *command], stderr=subprocess.DEVNULL)
+
+    def wait_until_settled(self) -> None:
+        """Wait for a second in which XFCE does nothing. It scales the wallpaper again after each resize."""
+
+        def used_in_a_second() -> float:
+            before = sum(map(cpu_seconds, _named(self.pid, _XFCE)))
+            time.sleep(1)
+            return sum(map(cpu_seconds, _named(self.pid, _XFCE))) - before
+
+        eventually(used_in_a_second, lambda seconds: abs(seconds) < 0.005, what="XFCE to settle")
 
     def runs(self, name: str) -> bool:
         return bool(_named(self.pid, {name}))

@@ -71,11 +71,13 @@ def typing(testbed: Testbed, desktop: Desktop, seconds: int) -> Figures:
     text = re.sub("[^a-z ]", "", content.prose().lower())[: seconds * _KEYS_PER_SECOND]
     typed = desktop.container.path("/tmp/typed")
     with testbed.viewer(desktop) as page:
+        desktop.container.wait_until_settled()
         terminal = desktop.container.launch(
             *_TERMINAL, "-x", "sh", "-c", "ls -l /etc | head -25; head -1 >/tmp/typed"
         )
         eventually(typed.exists, what="the terminal")
-        time.sleep(_WARM_UP_SECONDS + 1)
+        desktop.container.wait_until_settled()
+        time.sleep(_WARM_UP_SECONDS)
         meter = Meter(testbed, desktop)
         for number, character in enumerate(text, 1):
             page.press(character)

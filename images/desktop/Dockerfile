@@ -67,7 +67,8 @@ RUN apt-get update \
       fonts-inter-variable fonts-liberation fonts-noto-color-emoji fonts-wqy-microhei \
       ca-certificates curl less nano unzip xdg-user-dirs xdg-utils \
       git openssh-client openssh-server rsync python3-pip python3-venv \
-      pulseaudio pulseaudio-utils x11-xserver-utils libxdamage1 libxfixes3 \
+      pulseaudio pulseaudio-utils libopus0 x11-xserver-utils xfconf \
+      libx11-6 libx11-xcb1 libxcb1 libxcb-shm0 libxdamage1 libyuv0 \
  && apt-get clean && rm -rf /var/lib/apt/lists/* /etc/ssh/ssh_host_*
 COPY --from=agent-libraries /opt/vdi-agent /opt/vdi-agent
 COPY --from=agent-source /files/ /

@@ -49,7 +49,9 @@ class Simulation:
         self.frames = []
         """For each video frame that was drawn: when, its age, its length and its area."""
         self.server_bytes = self.client_bytes = 0
-        self.encoder_runs = False
+        self.encoder_runs, self.serves_watchers = False, True
+        self.room = math.inf
+        """The most pixels for which there is memory."""
         self.relay = Relay(self)
         self._pictures, self._parser = deque(), client.ClientParser()
         self._encodings, self._changed, self._requested, self._continuous = (), set(self.content), [], None
@@ -183,7 +185,12 @@ class Simulation:
 
     # The encoder
 
-    def start(self):
+    def has_room(self, area):
+        return area.pixels <= self.room
+
+    def start(self, area, *, has_input):
+        if not (self.has_room(area) and (has_input or self.serves_watchers)):
+            return False
         self.encoder_runs = True
         self._after(0.2, self._answer, self._epoch, Answer(), {})
         return True
@@ -194,6 +201,7 @@ class Simulation:
 
     def request(self, request):
         if request.key_frame:
+            assert self.has_room(request.area)
             self._captured = {}
         self._capture(self._epoch, request, self.now + 0.085)
 

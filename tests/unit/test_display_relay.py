@@ -141,6 +141,32 @@ def test_a_frozen_client_builds_no_backlog_and_loses_its_encoder_until_it_wakes(
     assert len(simulation.frames) > 30
 
 
+def test_video_gives_way_while_memory_is_short():
+    simulation = Simulation()
+    simulation.room = WINDOW.pixels
+    simulation.run(1, WINDOW)
+    simulation.run(1, SCREEN)
+    assert {area for *_, area in simulation.frames} == {WINDOW}
+    assert not simulation.encoder_runs
+    simulation.run(2, WINDOW)
+    assert simulation.encoder_runs
+    simulation.run(1)
+    simulation.room = -1
+    simulation.run(0.25)
+    assert not simulation.encoder_runs
+    assert simulation.quality() <= {"jpeg"}
+
+
+def test_a_viewer_gets_the_reserved_encoder_once_it_has_sent_input():
+    simulation = Simulation()
+    simulation.serves_watchers = False
+    simulation.run(1, WINDOW)
+    assert not simulation.frames
+    simulation.type(echo=ELSEWHERE)
+    simulation.run(1, WINDOW)
+    assert simulation.frames
+
+
 def test_whatever_happens_no_stale_or_video_pixels_are_left_at_rest():
     for seed in range(20):
         random = Random(seed)
@@ -193,3 +219,10 @@ def test_only_a_change_to_a_sizeable_area_keeps_the_video_going(drawn, moved):
         for row in range(rect.top, rect.bottom):
             pixels[4 * (row * 640 + rect.left) : 4 * (row * 640 + rect.right)] = b"\1" * 4 * rect.width
     assert changes.moved_area(before, changes.sample(memoryview(pixels), area), area) == moved
+
+
+@pytest.mark.parametrize("size", [(64, 64), (64, 72), (80, 64)])
+def test_the_smallest_video_keeps_going_while_all_of_it_changes(size):
+    area = Rect(0, 0, *size)
+    before, after = (changes.sample(memoryview(byte * 4 * area.pixels), area) for byte in (b"\0", b"\1"))
+    assert changes.moved_area(before, after, area) == area

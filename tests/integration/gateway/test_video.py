@@ -26,12 +26,12 @@ bars = "".join("\\033[48;2;%d;%d;%dm      " % colour for colour in {COLOURS}) + 
 while True:
     if os.path.exists(os.path.expanduser("~/move")):
         columns, rows = os.get_terminal_size()
-        lines = (bars + random.randbytes(min(30, columns // 2 - 16)).hex() for _ in range(min(rows, 30)))
+        lines = (bars + random.randbytes(columns // 2 - 16).hex() for _ in range(rows))
         print("\\033[?25l\\033[H" + "\\n".join(lines), end="", flush=True)
     time.sleep(0.04)
 """
-# This leaves out the middle of the screen, where TigerVNC draws the pointer.
-TEXT = (0, 0, 480, 280)
+# The pointer stays here. TigerVNC may draw it, and the X server's own picture has none.
+POINTER = (500, 300)
 COUNT_FRAMES = """
 window.decoded = 0;
 window.VideoDecoder = class extends VideoDecoder {
@@ -89,8 +89,11 @@ def test_motion_is_video_and_rest_is_exact_through_resizes_stalls_and_crashes(pa
         def differences():
             packed = run(f"/opt/vdi-agent/bin/python -c {shlex.quote(SCREENSHOT)}")
             truth = Image.open(io.BytesIO(gzip.decompress(base64.b64decode(packed))))
-            found = [ImageChops.difference(viewer.picture(), truth).crop(TEXT) for viewer in viewers]
-            return max(image.convert("L").getextrema()[1] for image in found)
+            found = [ImageChops.difference(viewer.picture(), truth).convert("L") for viewer in viewers]
+            for image in found:
+                assert image.size == truth.size
+                image.paste(0, (*(at - 32 for at in POINTER), *(at + 32 for at in POINTER)))
+            return max(image.getextrema()[1] for image in found)
 
         # What has not moved may come from TigerVNC's best JPEG. Video is off by ten times as much.
         eventually(differences, lambda largest: largest <= 2, what="the exact picture")
@@ -98,6 +101,8 @@ def test_motion_is_video_and_rest_is_exact_through_resizes_stalls_and_crashes(pa
 
     owner = Viewer(pages.signed_in(session.read()["spec"]["user"]), session)
     owner.resize(1000, 600)
+    corner = owner.page.locator("#screen canvas").bounding_box()
+    owner.page.mouse.move(corner["x"] + POINTER[0], corner["y"] + POINTER[1])
     terminal = "xfce4-terminal --disable-server --fullscreen --hide-menubar --hide-scrollbar"
     run(f"touch ~/move; setsid --fork {terminal} -x python3 -c {shlex.quote(ANIMATION)} >/dev/null 2>&1")
     owner.gets_video()
@@ -128,6 +133,12 @@ def test_motion_is_video_and_rest_is_exact_through_resizes_stalls_and_crashes(pa
     with guest.page.expect_websocket(lambda socket: "/vnc" in socket.url):
         guest.page.evaluate("window.losesFrames = true")
     expect(guest.page.locator("#curtain")).to_be_hidden()
+    decoded = guest.page.evaluate("decoded")
+    for _ in range(3):
+        shown = guest.picture()
+        eventually(guest.picture, lambda now, shown=shown: now != shown, what="motion as plain VNC")
+        owner.gets_video()
+    assert guest.page.evaluate("decoded") == decoded
     guest.page.close()
 
     owner.gets_video()
@@ -142,4 +153,10 @@ def test_motion_is_video_and_rest_is_exact_through_resizes_stalls_and_crashes(pa
         )
     run("pkill -KILL -f 'bin/vdi-agent [a]pi'")
     owner.gets_video()
+
+    # An agent that is aborted each time as it starts is one that cannot run.
+    abort = "pkill -ABRT -f 'bin/vdi-agent [d]isplay'; pgrep -cx socat || true"
+    with owner.page.expect_websocket(lambda socket: "/vnc" in socket.url):
+        eventually(lambda: run(abort), lambda count: int(count), what="socat to take the agent's place")
+    rests_exactly(owner)
     assert run("pgrep -x xfce4-terminal") == program

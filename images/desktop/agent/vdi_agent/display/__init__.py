@@ -12,7 +12,8 @@ area is at rest, TigerVNC sends it again without loss.
       flow.py           when the next frame may go, and how large it may be
       updates.py        what TigerVNC is asked to send meanwhile
     encoder_process.py  starts the child and talks to it
-    encoder.py          the child. It uses capture.py, changes.py and h264.py
+    budget.py           who may have a child, and whether there is memory for it
+    encoder.py          the child. It uses capture.py, changes.py, nv12.py and h264.py
 
 The relay's process lives as long as the desktop, so it imports neither asyncio nor a codec.
 """

@@ -3,6 +3,8 @@
 The X server's damage reports cannot do that, because many programs repaint far more than has changed.
 """
 
+import math
+
 from vdi_agent.display.geometry import Rect
 
 _ROW_STEP, _CELL_WIDTH = 8, 64
@@ -21,15 +23,17 @@ def moved_area(before: list[bytes], after: list[bytes], area: Rect) -> Rect:
     if len(rows) < _MIN_ROWS:
         return Rect()
     cell = 4 * _CELL_WIDTH
+    # The smallest video has only eight cells.
+    enough = min(_MIN_CELLS, len(after) * math.ceil(area.width / _CELL_WIDTH) // 2)
     left, right, cells = 4 * area.width, 0, 0
     for index in rows:
         old, new = before[index], after[index]
         for start in range(0, len(new), cell):
-            if cells >= _MIN_CELLS and left <= start < right:
+            if cells >= enough and left <= start < right:
                 continue
             if old[start : start + cell] != new[start : start + cell]:
                 left, right, cells = min(left, start), max(right, start + cell), cells + 1
-    if cells < _MIN_CELLS:
+    if cells < enough:
         return Rect()
     top, bottom = area.top + (rows[0] - 1) * _ROW_STEP, area.top + (rows[-1] + 1) * _ROW_STEP
     return Rect(area.left + left // 4, top, area.left + right // 4, bottom) & area

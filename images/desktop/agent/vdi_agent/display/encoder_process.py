@@ -5,30 +5,31 @@ import os
 import signal
 import socket
 import sys
-import threading
 
+from vdi_agent.display.budget import Budget, Claim
 from vdi_agent.display.encoder_messages import Answer, Request, unpack_answer
-
-# Each encoder takes memory and CPU from the desktop's programs. Further viewers get plain RFB.
-_slots = threading.BoundedSemaphore(3)
+from vdi_agent.display.geometry import Rect
 
 
 class EncoderProcess:
-    def __init__(self) -> None:
+    def __init__(self, budget: Budget) -> None:
         self.socket: socket.socket | None = None
-        self._pid = 0
+        self._budget = budget
+        self._claim: Claim | None = None
+        self._pid = self._requested_pixels = 0
         self._received = bytearray()
         self._has_failed = False
 
-    def start(self) -> bool:
-        """Returns False if other viewers have all the encoders."""
-        if not _slots.acquire(blocking=False):
+    def start(self, area: Rect, *, has_input: bool) -> bool:
+        """Returns False if other viewers have the encoders, or if memory is short."""
+        if not (claim := self._budget.claim(area.pixels, has_input=has_input)):
             return False
         try:
             self.socket, theirs = socket.socketpair()
         except OSError:
-            _slots.release()
+            self._budget.release(claim)
             return False
+        self._claim = claim
         # The command line must name vdi_agent, or the encoder's CPU would keep the desktop from being idle.
         command = [sys.executable, "-I", "-m", "vdi_agent.display.encoder"]
         if self._has_failed:
@@ -39,8 +40,13 @@ class EncoderProcess:
             self._pid = os.posix_spawn(sys.executable, command, os.environ, file_actions=as_stdin)
         return True
 
+    def has_room(self, area: Rect) -> bool:
+        assert self._claim
+        return self._budget.renew(self._claim, area.pixels)
+
     def request(self, request: Request) -> None:
         assert self.socket
+        self._requested_pixels = request.area.pixels
         with contextlib.suppress(OSError):
             self.socket.sendall(request.pack())
 
@@ -52,6 +58,8 @@ class EncoderProcess:
         self._received += data
         if answer := unpack_answer(self._received):
             self._received.clear()
+            if answer.update and self._claim:
+                self._claim.pixels_in_use = max(self._claim.pixels_in_use, self._requested_pixels)
         return answer
 
     def stop(self, *, failed: bool) -> None:
@@ -61,6 +69,7 @@ class EncoderProcess:
             os.waitpid(self._pid, 0)
         if self.socket:
             self.socket.close()
-            _slots.release()
-        self.socket, self._pid = None, 0
+        if self._claim:
+            self._budget.release(self._claim)
+        self.socket, self._claim, self._pid = None, None, 0
         self._received.clear()

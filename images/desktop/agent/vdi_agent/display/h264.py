@@ -7,8 +7,9 @@ from fractions import Fraction
 from typing import Any
 
 import av
-from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
+from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc
 
+from vdi_agent.display import nv12
 from vdi_agent.display.flow import FRAMES_PER_SECOND, MAX_FRAME_BYTES
 from vdi_agent.display.geometry import Rect
 
@@ -35,14 +36,10 @@ _SLICE = re.compile(rb"\x00\x00\x01[\x01\x21\x41\x61\x25\x45\x65]")
 class Tile:
     def __init__(self, rect: Rect, codec: str) -> None:
         self.rect = rect
-        # H.264 in 4:2:0 needs even sides. noVNC crops the picture to the rectangle.
-        width, height = rect.width + rect.width % 2, rect.height + rect.height % 2
-        self._source = av.VideoFrame(width, height, "bgr0")
-        self._reformatter = VideoReformatter()
-        self._frames = 0
+        self._frame, self._spare = nv12.new_frame(rect), nv12.new_frame(rect)
+        self._frames, self._is_text = 0, False
         context: Any = av.CodecContext.create(codec, "w")
-        context.width, context.height = width, height
-        context.pix_fmt = "yuv420p" if codec == SOFTWARE else "nv12"
+        context.width, context.height, context.pix_fmt = self._frame.width, self._frame.height, "nv12"
         context.framerate, context.time_base = FRAMES_PER_SECOND, Fraction(1, FRAMES_PER_SECOND)
         context.gop_size, context.max_b_frames, context.qmax = 65535, 0, _MAX_QUANTISER
         # Threads would cut a frame into slices, each of which noVNC takes for a picture, or would delay it.
@@ -54,56 +51,27 @@ class Tile:
         self._context, self._codec = context, codec
 
     def load(self, pixels: memoryview, area: Rect) -> bool:
-        """Copies the tile out of a capture of the area. Returns False if it is the same as before."""
-        plane = self._source.planes[0]
-        target, stride, length = memoryview(plane), 4 * area.width, 4 * self.rect.width
-        start = (self.rect.top - area.top) * stride + 4 * (self.rect.left - area.left)
-        step, rows = plane.line_size, self.rect.height
-        if step == stride == length:
-            runs = [(0, start, rows * length)]
-        else:
-            runs = [(row * step, start + row * stride, length) for row in range(rows)]
-        if self._frames and all(_equal(target[to : to + n], pixels[at : at + n]) for to, at, n in runs):
-            return False
-        for to, at, count in runs:
-            target[to : to + count] = pixels[at : at + count]
-        # The padding repeats the edge, because the two share their colour.
-        if self.rect.width % 2:
-            for end in range(length, rows * step, step):
-                target[end : end + 4] = target[end - 4 : end]
-        if rows % 2:
-            target[rows * step : (rows + 1) * step] = target[(rows - 1) * step : rows * step]
-        return True
+        """Takes the tile out of a capture of the area. Returns False if it is the same as before."""
+        self._frame, self._spare = self._spare, self._frame
+        nv12.fill(self._frame, self.rect, pixels, area)
+        if not self._frames:
+            self._is_text = _looks_like_text(pixels, area)
+        return not (self._frames and nv12.are_equal(self._frame, self._spare))
 
     def encode(self, frame_bytes: int) -> bytes:
         context = self._context
         if not self._frames:
             options = dict(_OPTIONS[self._codec])
-            if self._codec == SOFTWARE and self._looks_like_text():
+            if self._codec == SOFTWARE and self._is_text:
                 options["x264-params"] += _WIDE_SEARCH
             context.options = options
         context.max_bit_rate = 8 * frame_bytes * FRAMES_PER_SECOND
         context.rc_buffer_size = 8 * frame_bytes * _BUFFERED_FRAMES
-        frame = self._reformatter.reformat(
-            self._source,
-            format=context.pix_fmt,
-            dst_colorspace=Colorspace.ITU601,
-            dst_color_range=ColorRange.MPEG,
-            interpolation="AREA",
-            threads=1,
-        )
-        frame.pts, self._frames = self._frames, self._frames + 1
-        picture = b"".join(bytes(packet) for packet in context.encode(frame))
+        self._frame.pts, self._frames = self._frames, self._frames + 1
+        picture = b"".join(bytes(packet) for packet in context.encode(self._frame))
         if len(_SLICE.findall(picture)) != 1:
             raise ValueError(f"{context.name} did not return one slice for a frame")
         return picture
-
-    def _looks_like_text(self) -> bool:
-        """Pages and windows compress well without loss, and photographs do not."""
-        plane = self._source.planes[0]
-        pixels, step = memoryview(plane), plane.line_size
-        rows = b"".join(pixels[row * step :][: 4 * self.rect.width] for row in range(0, self.rect.height, 29))
-        return len(zlib.compress(rows, 1)) < 0.25 * len(rows)
 
 
 def best_codec() -> str:
@@ -118,9 +86,8 @@ def best_codec() -> str:
     return SOFTWARE
 
 
-def _equal(first: memoryview, second: memoryview) -> bool:
-    # Comparing memoryviews unpacks each item, which is a hundred times slower than this.
-    return all(
-        bytes(first[start : start + 65536]) == bytes(second[start : start + 65536])
-        for start in range(0, len(first), 65536)
-    )
+def _looks_like_text(pixels: memoryview, area: Rect) -> bool:
+    """Pages and windows compress well without loss, and photographs do not."""
+    stride = 4 * area.width
+    rows = b"".join(pixels[row * stride :][:stride] for row in range(0, area.height, 29))
+    return len(zlib.compress(rows, 1)) < 0.25 * len(rows)

@@ -72,6 +72,7 @@ class Relay:
         return min(self.video.advance(now), self._requests.advance(now))
 
     def _observe(self, video: Video, kind: int, message: bytes) -> None:
+        video.has_input |= kind in (client.KEY, client.QEMU, client.POINTER)
         if kind in (client.KEY, client.QEMU) and client.edits_text(message):
             video.detector.key_typed()
         elif kind == client.UNPARSED or (

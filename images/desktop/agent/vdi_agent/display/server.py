@@ -10,6 +10,7 @@ import threading
 import time
 from pathlib import Path
 
+from vdi_agent.display.budget import Budget
 from vdi_agent.display.encoder_process import EncoderProcess
 from vdi_agent.display.relay import Relay
 
@@ -22,18 +23,19 @@ _READABLE = select.POLLIN | select.POLLHUP | select.POLLERR
 
 def serve_display(listener: socket.socket, vnc_socket: Path) -> None:
     has_codec = importlib.machinery.PathFinder.find_spec("av") is not None
+    budget = Budget()
     while True:
         try:
             viewer, _ = listener.accept()
-            threading.Thread(target=_serve, args=(viewer, vnc_socket, has_codec), daemon=True).start()
+            threading.Thread(target=_serve, args=(viewer, vnc_socket, budget, has_codec), daemon=True).start()
         except (OSError, RuntimeError) as error:
             # Running out of files or threads must not end the connections that are open.
             log.warning("cannot accept a viewer: %s", error)
             time.sleep(1)
 
 
-def _serve(viewer: socket.socket, vnc_socket: Path, has_codec: bool) -> None:
-    encoder = EncoderProcess()
+def _serve(viewer: socket.socket, vnc_socket: Path, budget: Budget, has_codec: bool) -> None:
+    encoder = EncoderProcess(budget)
     try:
         with viewer, socket.socket(socket.AF_UNIX) as x_server:
             viewer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -1,5 +1,6 @@
 """Starts and stops one viewer's video, and paces its frames."""
 
+import logging
 import math
 from collections.abc import Callable
 from typing import Protocol
@@ -11,14 +12,18 @@ from vdi_agent.display.motion import MIN_SIDE, REST_SECONDS, MotionDetector, Mot
 from vdi_agent.display.server_messages import Message
 from vdi_agent.display.updates import UpdateRequests
 
+log = logging.getLogger(__name__)
+
 # Starting an encoder takes a few frames' time, so it outlives the pauses of someone who scrolls and reads.
 LINGER_SECONDS = 8
 _ANSWER_SECONDS = 10
+_ROOM_SECONDS = 0.2
 _FIRST_RETRY_SECONDS, _MAX_RETRY_SECONDS = 2, 600
 
 
 class Encoder(Protocol):
-    def start(self) -> bool: ...
+    def start(self, area: Rect, *, has_input: bool) -> bool: ...
+    def has_room(self, area: Rect) -> bool: ...
     def request(self, request: Request) -> None: ...
     def stop(self, *, failed: bool) -> None: ...
 
@@ -28,10 +33,12 @@ class Video:
         self, encoder: Encoder, requests: UpdateRequests, flow: FlowControl, send: Callable[[bytes], None]
     ) -> None:
         self.detector = MotionDetector()
+        self.has_input = False
+        """Whether the client has used its keyboard or pointer. The gateway passes neither for a guest who watches."""
         self._encoder, self._requests, self._flow, self._send = encoder, requests, flow, send
         self._tracker = MotionTracker(Rect(), 0)
         self._running = self._ready = self._waiting = False
-        self._used_at = self._retry_at = -math.inf
+        self._used_at = self._retry_at = self._check_room_at = -math.inf
         self._retry_seconds = _FIRST_RETRY_SECONDS
         self._encoded_area = Rect()
         """The area for which the encoder and the client's decoder share a reference picture."""
@@ -74,14 +81,15 @@ class Video:
                 self._move_to(needed and video_area(needed, self._requests.screen), now)
 
     def encoder_failed(self, now: float) -> None:
-        self._retry_at = now + self._retry_seconds
-        self._retry_seconds = min(_MAX_RETRY_SECONDS, 2 * self._retry_seconds)
+        self._back_off(now)
         self._stop_encoder(now, failed=True)
 
     def advance(self, now: float) -> float:
         """Does what is due, and returns when to call again if nothing else happens."""
         if self._requests.video and not self._is_possible():
             self._move_to(Rect(), now)
+        if self._running and now >= self._check_room_at:
+            self._check_room(now)
         missed_rests_at = max(self._missed_at + REST_SECONDS, self.detector.run_ends_at)
         if self._missed and now >= missed_rests_at:
             self._move_to(self._requests.video, now)
@@ -99,15 +107,28 @@ class Video:
                 deadline = min(deadline, due_at)
         if self._running:
             deadline = min(deadline, self._used_at + (_ANSWER_SECONDS if self._waiting else LINGER_SECONDS))
+            deadline = min(deadline, self._check_room_at)
         return deadline
 
     def _is_possible(self) -> bool:
         return self._requests.client_takes_video and min(self._requests.screen[2:]) >= MIN_SIDE
 
+    def _check_room(self, now: float) -> None:
+        self._check_room_at = now + _ROOM_SECONDS
+        if not self._encoder.has_room(self._requests.video):
+            log.warning("the desktop is short of memory. Motion is sent without video for a while.")
+            self._back_off(now)
+            self._stop_encoder(now, failed=False)
+
+    def _back_off(self, now: float) -> None:
+        self._retry_at = now + self._retry_seconds
+        self._retry_seconds = min(_MAX_RETRY_SECONDS, 2 * self._retry_seconds)
+
     def _motion_seen(self, moving: Rect, now: float) -> None:
-        if not self._running and now >= self._retry_at and self._encoder.start():
-            self._running = self._waiting = True
-            self._used_at = now
+        if not self._running and now >= self._retry_at:
+            area = video_area(moving, self._requests.screen)
+            self._running = self._waiting = self._encoder.start(area, has_input=self.has_input)
+            self._used_at, self._retry_at = now, now + _ROOM_SECONDS
         if not self._running:
             return
         self._missed, self._missed_at = self._missed | moving, now
@@ -123,6 +144,7 @@ class Video:
     def _move_to(self, area: Rect, now: float) -> None:
         self._requests.set_video(area, self._missed)
         self._missed, self._tracker = Rect(), MotionTracker(area, now)
+        self._check_room_at = now if area else self._check_room_at
         self.detector.forget()
         # The first frame waits for what TigerVNC has already sent.
         self._send(self._flow.ping(now))
