@@ -89,8 +89,9 @@ def python(script, **environment):
         (["list"], {"vdi_operator.api.template", "vdi_operator.cli.commands.start"}),
         (["start", "xfce"], set()),
         (["doctor"], set()),
+        (["cp", "xfce:a", "."], {"vdi_operator.api.template"}),
     ],
-    ids=["list", "start", "doctor"],
+    ids=["list", "start", "doctor", "cp"],
 )
 def test_a_verb_leaves_heavy_modules_unimported(vdi, tmp_path, words, also_unused):
     script = f"""

@@ -8,21 +8,24 @@ import hmac
 import secrets
 from collections.abc import Callable
 from datetime import datetime
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from vdi_operator.actions.sessions import retry_on_conflict
 from vdi_operator.api.meta import Json, Key, Meta
 from vdi_operator.api.names import TICKET_ANNOTATION, digest
 from vdi_operator.api.resources import OWN_USER_REVIEWS, SESSIONS
 from vdi_operator.kube.client import Client
-from vdi_operator.policy.access import Person
+
+if TYPE_CHECKING:
+    from vdi_operator.policy.access import Person
 
 TICKET_SECONDS = 60
 _CLOCK_SKEW_SECONDS = 300
 
 
 class Caller(NamedTuple):
-    person: Person
+    name: str
+    groups: tuple[str, ...]
     now: datetime
     """The time by the API server's clock, which is closer to the gateway's than a laptop's is."""
 
@@ -31,18 +34,18 @@ async def who_am_i(client: Client) -> Caller:
     review = await client.create(OWN_USER_REVIEWS, {})
     user = review["status"]["userInfo"]
     now = datetime.fromisoformat(review["metadata"]["creationTimestamp"])
-    return Caller(Person(user["username"], tuple(user.get("groups", ()))), now)
+    return Caller(user["username"], tuple(user.get("groups", ())), now)
 
 
 async def issue(client: Client, session: Meta) -> str:
     """Returns a new ticket for the caller. It replaces the session's earlier ticket, if that is still unused."""
-    person, now = await who_am_i(client)
+    name, groups, now = await who_am_i(client)
     ticket = secrets.token_urlsafe(32)
     lines = [
         f"hash={_hash(session, ticket)}",
         f"expires={int(now.timestamp()) + TICKET_SECONDS}",
-        f"user={person.name}",
-        *(f"group={group}" for group in person.groups),
+        f"user={name}",
+        *(f"group={group}" for group in groups),
     ]
     await client.merge(
         SESSIONS, session, {"metadata": {"annotations": {TICKET_ANNOTATION: "\n".join(lines)}}}
@@ -50,8 +53,11 @@ async def issue(client: Client, session: Meta) -> str:
     return ticket
 
 
-def holder(session: Meta, ticket: str, now: datetime) -> Person | None:
+def holder(session: Meta, ticket: str, now: datetime) -> "Person | None":
     """Returns the user that the ticket was issued to, if it is this session's ticket and has not expired."""
+    # The CLI only issues tickets, and would spend a tenth of its start on importing the template's models.
+    from vdi_operator.policy.access import Person
+
     recorded: dict[str, list[str]] = {}
     for line in session.annotations.get(TICKET_ANNOTATION, "").split("\n"):
         name, equals, value = line.partition("=")
@@ -70,8 +76,8 @@ def holder(session: Meta, ticket: str, now: datetime) -> Person | None:
 
 @retry_on_conflict
 async def redeem(
-    client: Client, key: Key, ticket: str, now: datetime, vet: Callable[[Person], None]
-) -> tuple[Person, Json] | None:
+    client: Client, key: Key, ticket: str, now: datetime, vet: Callable[["Person"], None]
+) -> tuple["Person", Json] | None:
     """Uses a ticket up, and returns its user and its session, or None if the ticket is not valid.
 
     The write has a precondition, so only one of several replicas that try at once succeeds. `vet` is called with

@@ -19,7 +19,7 @@ ACTIVITY_ANNOTATION = f"{GROUP}/activity"
 WAKE_ANNOTATION = f"{GROUP}/wake"
 RESTART_ANNOTATION = f"{GROUP}/restart"
 TICKET_ANNOTATION = f"{GROUP}/ticket"
-# On a session: the ID of the latest request to reset the desktop's settings. On a Pod: that ID's digest.
+# On a session: the time of the latest request to reset the desktop's settings. On a Pod: when it lapses.
 RESET_SETTINGS_ANNOTATION = f"{GROUP}/reset-settings"
 # On a session: who suspended it. actions/suspension.py says what it holds.
 SUSPENDED_BY_ANNOTATION = f"{GROUP}/suspended-by"

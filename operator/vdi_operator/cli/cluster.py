@@ -46,7 +46,7 @@ class Cluster:
         """The caller's user name, as the API server knows it."""
         from vdi_operator.actions import tickets
 
-        self._user = self._user or (await tickets.who_am_i(self.client)).person.name
+        self._user = self._user or (await tickets.who_am_i(self.client)).name
         return self._user
 
     async def list_objects(self, resource: Resource, labels: str = "") -> list[Json]:

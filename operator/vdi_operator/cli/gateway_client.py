@@ -33,6 +33,9 @@ _RENEW_AFTER_FRACTION = 0.1
 _ANSWER_SECONDS = 30
 _CACHE_LAG_SECONDS = 5
 
+SILENCE_SECONDS = 120
+"""How long a request may move no data. The answer to an upload waits for the home's disk."""
+
 
 class GatewayError(Failure):
     """The gateway refused a request. `code` is the API's stable name for the status."""
@@ -65,6 +68,7 @@ class Gateway:
         It raises `GatewayError` for a refusal, and `Failure` if the connection breaks, also while the block reads.
         """
         headers = {**(headers or {}), **await self._credentials()}
+        options["timeout"] = aiohttp.ClientTimeout(sock_connect=_ANSWER_SECONDS, sock_read=SILENCE_SECONDS)
         with self._explained_failures():
             async with self._http.request(method, self._url(path), headers=headers, **options) as response:
                 yield response
@@ -154,7 +158,7 @@ class Gateway:
                 " passes websockets, or pass --port-forward."
             ) from error
         except (aiohttp.ClientError, TimeoutError) as error:
-            cause = str(error).rstrip(".") or "no answer in time"
+            cause = "no answer in time" if isinstance(error, TimeoutError) else str(error).rstrip(".")
             raise Failure(f"The connection to {self._origin} broke: {cause}.") from error
 
 

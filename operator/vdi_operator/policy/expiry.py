@@ -6,20 +6,23 @@ adds the warning period that a session is owed if a template edit shortens its l
 """
 
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from vdi_operator.api.fields import length_of
 from vdi_operator.api.session import Session
 from vdi_operator.api.status import Phase
-from vdi_operator.api.template import Lifecycle
 from vdi_operator.policy.record import awaits_operator
 
+if TYPE_CHECKING:  # The CLI uses this module, and starts faster without the template's models.
+    from vdi_operator.api.template import Lifecycle
 
-def end_of_lifetime(session: Session, lifecycle: Lifecycle) -> datetime | None:
+
+def end_of_lifetime(session: Session, lifecycle: "Lifecycle") -> datetime | None:
     """When the template's `maxLifetime` ends this session, which is the latest that `expiresAt` may be."""
     return session.meta.created + length_of(lifecycle.max_lifetime) if lifecycle.max_lifetime else None
 
 
-def configured_expiry(session: Session, lifecycle: Lifecycle) -> datetime | None:
+def configured_expiry(session: Session, lifecycle: "Lifecycle") -> datetime | None:
     """The earlier of the session's `expiresAt` and the end of its lifetime."""
     return min(filter(None, [session.spec.expires_at, end_of_lifetime(session, lifecycle)]), default=None)
 

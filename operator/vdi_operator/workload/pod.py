@@ -17,11 +17,9 @@ from vdi_operator.api.names import (
     HOME_VOLUME,
     KEY_ANNOTATION,
     PASSWORD_ENTRY,
-    RESET_SETTINGS_ANNOTATION,
     RUNTIME_CLASS,
     TEMPLATE_LABEL,
     USER_ANNOTATION,
-    digest,
     host_name,
 )
 from vdi_operator.api.resources import GROUP
@@ -55,26 +53,7 @@ def build_pod(session: Session, template: TemplateSpec) -> Json:
     }
     pod = assemble_pod(session.spec, template, metadata, host_name(session.meta.name))
     pod["metadata"]["annotations"] = DO_NOT_DISRUPT | pod["metadata"]["annotations"]
-    if request := settings_reset_request(session):
-        _pass_settings_reset(pod, request)
     return pod
-
-
-def settings_reset_request(session: Session) -> str | None:
-    """Identifies the latest request to reset the desktop's settings. A temporary home has none to reset.
-
-    It is a digest, because kubelet would expand `$(NAME)` in the annotation's own text.
-    """
-    value = session.meta.annotations.get(RESET_SETTINGS_ANNOTATION)
-    return digest(value) if value and session.spec.persistence.enabled else None
-
-
-def _pass_settings_reset(pod: Json, request: str) -> None:
-    """Every later Pod gets the request too, outside its digest. The home records that it was carried out."""
-    pod["metadata"]["annotations"][RESET_SETTINGS_ANNOTATION] = request
-    for container in pod["spec"]["containers"]:
-        if container["name"] == DESKTOP_CONTAINER:
-            container["env"] = [*container.get("env", ()), {"name": "VDI_RESET_SETTINGS", "value": request}]
 
 
 def assemble_pod(

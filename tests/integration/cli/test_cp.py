@@ -1,14 +1,18 @@
 """`vdi cp`, as someone with no right on Pods, against the real gateway and agent."""
 
+import http.server
+import json
 import os
 import pty
 import random
 import signal
 import subprocess
+import threading
 
 import pytest
 
 from vdi_testkit.vdi import install
+from vdi_testkit.vdi.agent import agent_credentials
 
 pytestmark = [pytest.mark.api_only, pytest.mark.usefixtures("gateway")]
 
@@ -121,3 +125,62 @@ def test_a_terminal_shows_progress_and_a_download_that_ends_early_leaves_nothing
                 cp.kill()
                 os.close(screen)
         assert tree(here) == {}
+
+
+class BrokenAgent(http.server.BaseHTTPRequestHandler):
+    """Its listings never end, and its transfers stand still until the test is over."""
+
+    def do_HEAD(self):
+        name = self.path.split("?")[0].split("/")[2]
+        folder = {"segment": "d", "type": "Folder", "size": 0, "modified": 0, "link": False}
+        entries, cursor = {"pages": ([], "d00"), "names": ([folder], "d00")}.get(name, ([folder], None))
+        body = json.dumps({"entries": entries, "total": 1, "next": cursor}).encode()
+        self.send_response(200)
+        self.send_header(
+            "Content-Type", "application/octet-stream" if name == "stuck" else "application/json"
+        )
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        return body[:1] if name == "stuck" else body
+
+    def do_GET(self):
+        self.wfile.write(self.do_HEAD())
+        if "stuck" in self.path:
+            self.server.over.wait()
+
+    def do_POST(self):
+        if "dryRun" in self.path:
+            self.do_HEAD()
+        else:
+            self.server.over.wait()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def broken_agent(alice, desktops):
+    session = desktops.running(user=alice.user, template=desktops.template(agent={"enabled": True}))
+    with http.server.ThreadingHTTPServer(agent_credentials(session)[0], BrokenAgent) as server:
+        server.over = threading.Event()
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        yield
+        server.over.set()
+        server.shutdown()
+
+
+@pytest.mark.usefixtures("broken_agent")
+def test_a_listing_without_end_ends_the_copy(alice, here):
+    for folder, cause in (("pages", "repeats a page"), ("names", "repeats a name"), ("deep", "levels deep")):
+        assert cause in alice.refused("cp", "-r", f"alice:{folder}", ".")
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("broken_agent")
+def test_a_copy_that_stands_still_ends_and_leaves_nothing(alice, here, monkeypatch):
+    monkeypatch.setattr("vdi_operator.cli.gateway_client.SILENCE_SECONDS", 2)
+    assert "no answer in time" in alice.refused("cp", "alice:stuck", ".")
+    assert tree(here) == {}
+    with (here / "big").open("wb") as file:
+        file.truncate(2**32)
+    assert "no answer in time" in alice.refused("cp", "big", "alice:")

@@ -18,6 +18,7 @@ from urllib.parse import quote, urlsplit
 import pytest
 
 from vdi_testkit.clients.visitor import api_path
+from vdi_testkit.fakes.tcp_server import echo, tcp_server
 from vdi_testkit.vdi.agent import agent_credentials, local_agent
 from vdi_testkit.waiting import eventually
 
@@ -136,7 +137,14 @@ def test_any_name_goes_in_and_out_unchanged_and_is_never_rendered(gateway, with_
     for bad in ("n" * 256, "a%00b", "a/" * 2100 + "b"):
         assert refusal(files.put(bad)) == (422, "invalid", "path")
     assert refusal(files.get("nothing")) == (404, "not_found", "path")
-    assert files.head("nothing").status == 404
+    assert files.head("nothing?contains=hidden").status == 404
+    assert files.put("page.html?dryRun=true").status == 409
+    checks = files.audited("check-download", "nothing"), files.audited("check-upload", "page.html")
+    assert [(line["code"], line.get("contains")) for line in checks] == [
+        ("not_found", None),
+        ("conflict", None),
+    ]
+    assert files.audited("list", "odd")["contains"] == "%2f?#+{X"
     assert refusal(files.get("?after=zz"))[0] == 422
 
 
@@ -300,6 +308,25 @@ def test_a_download_that_is_cut_short_is_never_taken_for_a_whole_one(gateway, wi
         assert_breaks(alice, path, lambda: os.truncate(big, 0))
     assert alice.audited("download", ".")["outcome"] == "Failed"
     eventually(lambda: not bytes_held_open(agent))
+
+
+def test_a_sign_out_ends_an_upload_and_a_tunnel_and_leaves_no_file(gateway, with_agent, file_system):
+    session, agent = with_agent(environment=file_system)
+    files = Files(gateway, session)
+    eventually(lambda: files.head("").status == 200)
+    with tcp_server(echo) as port, files.begun("PUT", "new/file", len(DATA)) as upload:
+        tunnel = files.visitor.websocket(api_path(session, f"ports/{port}"))
+        tunnel.send_binary(b"open")
+        assert tunnel.recv() == b"open"
+        upload.send(DATA[:-1])
+        eventually(lambda: bytes_held_open(agent))
+
+        assert files.visitor.post("/api/v1/sign-out").status == 204
+        assert upload.getresponse().status == 401
+        assert tunnel.recv_data()[1][2:] == b"SignedOut"
+    assert files.audited("upload", "new/file")["outcome"] == "SignedOut"
+    eventually(lambda: not bytes_held_open(agent) and not files_in(agent.home))
+    assert not (agent.home / "new").exists()
 
 
 def test_files_cross_only_in_the_directions_that_the_template_and_the_share_allow(

@@ -105,7 +105,9 @@ def test_a_scale_lasts_no_longer_than_its_viewer_and_a_reset_mends_a_desktop(
     run(f"mkdir -p ~/.config/autostart; printf '{entry}' >~/.config/autostart/crash.desktop")
     run("setsid --fork sh -c 'sleep 1; pkill -KILL Xtigervnc' >/dev/null 2>&1")
     eventually(lambda: session.pod()["status"]["containerStatuses"][0]["restartCount"], what="a crash")
-    assert gateway.sign_in(user).post(api_path(session, "reset-settings")).status == 200
+    # Between two crashes the Pod may be ready while its agent does not answer, and a reset is refused then.
+    owner = gateway.sign_in(user)
+    eventually(lambda: owner.post(api_path(session, "reset-settings")).status, lambda status: status == 200)
     pod = session.runs_anew(pod)
     assert settings(run) == [1, 96, 40]
     assert run("cd; cat Documents/thesis; ls Old*/config/autostart").split() == ["mine", "crash.desktop"]

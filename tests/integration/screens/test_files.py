@@ -158,6 +158,21 @@ def test_signing_out_ends_uploads_and_leaves_no_name_on_the_page(scene):
 
 
 @pytest.mark.slow
+def test_skipping_all_of_one_failure_hides_no_other_with_the_same_status(scene):
+    agent = connected(scene)[1]
+    (agent.home / "Desktop").mkdir()
+    (agent.home / "Desktop/a").symlink_to(agent.home.parent)
+    held = []
+    scene.page.route(re.compile(r"/files/Desktop/b\b"), lambda route: held.append(route))
+    scene.files.drop(*(scene.on_device(name, b"new") for name in "ab"))
+    scene.files.says("A link in this path leads out of the home.")
+    scene.page.get_by_label("Skip all that fail in this way").check()
+    scene.files.press("Skip")
+    held[0].fulfill(status=403, json={"error": {"code": "forbidden", "message": "Your access has ended."}})
+    scene.files.says("“b” was not uploaded. Your access has ended.")
+
+
+@pytest.mark.slow
 def test_a_failure_is_shown_in_the_viewer_and_can_be_retried(scene):
     files, agent = scene.files, connected(scene)[1]
     report = agent.home / "report.txt"

@@ -6,10 +6,10 @@ import socket
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from vdi_agent import audio, cpu, files, scale, tunnels
+from vdi_agent import audio, cpu, files, scale, settings_reset, tunnels
 from vdi_agent.errors import ApiError
 
-_MODULES = (files, tunnels, audio, scale, cpu)
+_MODULES = (files, tunnels, audio, scale, cpu, settings_reset)
 
 
 def serve_api(listener: socket.socket, token: str) -> None:

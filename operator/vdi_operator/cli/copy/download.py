@@ -20,6 +20,7 @@ from vdi_operator.cli.gateway_client import GatewayError
 from vdi_operator.cli.terminal import Failure
 
 _FILE_TYPE = "application/octet-stream"
+_MAX_DEPTH = 200
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 
 
@@ -33,6 +34,8 @@ async def download(batch: Batch, source: RemotePath, destination: str) -> None:
     pending = [(source, target)] if size is None else []
     while pending:
         remote, local = pending.pop()
+        if len(remote.names) - len(source.names) > _MAX_DEPTH:
+            raise Failure(f"{source} has folders more than {_MAX_DEPTH} levels deep. No file was copied.")
         with batch.attempt(remote):
             _make_folder(local)
             async for entry in _entries(batch, remote):
@@ -105,15 +108,24 @@ def _make_folder(path: Path) -> None:
 
 async def _entries(batch: Batch, folder: RemotePath) -> AsyncIterator[dict[str, Any]]:
     query = ""
+    seen: set[tuple[str, str]] = set()
+
+    def refuse_repeat(kind: str, value: str) -> None:
+        if (kind, value) in seen:
+            raise Failure(f"{folder}: The desktop's listing repeats a {kind}. No file was copied.")
+        seen.add((kind, value))
+
     while True:
         async with batch.gateway.request("GET", folder.route + query) as response:
             if response.content_type == _FILE_TYPE:
                 raise Skipped("It is no longer a folder.")
             page = await response.json()
         for entry in page["entries"]:
+            refuse_repeat("name", entry["segment"])
             yield entry
         if page["next"] is None:
             return
+        refuse_repeat("page", page["next"])
         query = f"?after={quote(page['next'])}"
 
 

@@ -1,5 +1,6 @@
 """Copies from this computer to a desktop."""
 
+import asyncio
 import functools
 import os
 import stat
@@ -9,12 +10,13 @@ from typing import BinaryIO
 import aiohttp
 from aiohttp.abc import AbstractStreamWriter
 
+from vdi_operator.cli import gateway_client
 from vdi_operator.cli.copy.batch import LINK_TO_FOLDER, Batch, Skipped
 from vdi_operator.cli.copy.remote_path import RemotePath
 from vdi_operator.cli.gateway_client import GatewayError
 from vdi_operator.cli.terminal import Failure
 
-_CHUNK_BYTES = 256 * 1024
+_MIN_CHUNK_BYTES, _MAX_CHUNK_BYTES = 256 * 1024, 1024 * 1024
 _DRY_RUN_FROM_BYTES = 1024 * 1024
 
 
@@ -103,9 +105,13 @@ class _FileBody(aiohttp.Payload):
     async def write(self, writer: AbstractStreamWriter) -> None:
         self._value.seek(0)
         left = self._length
+        # Large chunks take less CPU, but a slow link must still take each one before the timeout.
+        step = min(max(left // 100, _MIN_CHUNK_BYTES), _MAX_CHUNK_BYTES)
         while left:
-            chunk = self._read(min(left, _CHUNK_BYTES))
-            await writer.write(chunk)
+            chunk = self._read(min(left, step))
+            # aiohttp's read timeout starts only once the body is sent.
+            async with asyncio.timeout(gateway_client.SILENCE_SECONDS):
+                await writer.write(chunk)
             left -= len(chunk)
             self._batch.moved_bytes += len(chunk)
 

@@ -19,14 +19,14 @@ _FILES = f"{SESSION}/files/{{path}}"
 async def download(call: Call) -> web.StreamResponse:
     """Download a file or a folder's zip, or list a folder. The empty path is the home. HEAD works too."""
     async with using_agent(call, Capability.DOWNLOAD) as (connection, agent):
-        transfer = Transfer(call.services, connection, _path(call))
+        transfer = Transfer(call.services, connection, _path(call), "download")
         return await relay_download(transfer, agent, call.query(DownloadOptions))
 
 
 async def upload(call: Call) -> web.Response:
     """Upload a file, or make a folder if the path ends in a slash. Missing parent folders are made."""
     async with using_agent(call, Capability.UPLOAD) as (connection, agent):
-        transfer = Transfer(call.services, connection, _path(call))
+        transfer = Transfer(call.services, connection, _path(call), "upload")
         refusals = DETAILED if connection.grant.allows(Capability.DOWNLOAD) else WITHOUT_DETAIL
         await relay_upload(transfer, agent, call.query(UploadOptions), refusals)
     return web.Response(status=201)

@@ -14,6 +14,7 @@ from vdi_operator.gateway.api import (
     homes,
     live,
     sessions,
+    settings_reset,
     shares,
     tunnels,
 )
@@ -64,6 +65,7 @@ ENDPOINTS = (
     *tunnels.ENDPOINTS,
     *audio.ENDPOINTS,
     *desktop_settings.ENDPOINTS,
+    *settings_reset.ENDPOINTS,
 )
 
 

@@ -94,6 +94,8 @@ def cannot_reset_settings(lister: Lister, session: Session) -> str | None:
         return "It has expired."
     if not (template and template.spec.agent.enabled and template.spec.display.protocol is Protocol.VNC):
         return "Its template does not support that."
+    if session.status.checkpoint and not session.status.checkpoint.agent_port:
+        return "It was hibernated without the desktop agent, so its image may not support that."
     if not session.spec.persistence.enabled:
         return "Its home is temporary, so any restart resets its settings and deletes its files."
     return losses.home_warning(lister, session) or losses.scratch_home_warning(template)

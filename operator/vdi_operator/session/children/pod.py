@@ -16,8 +16,9 @@ from vdi_operator.session.hibernation.request import plan_checkpoint_request
 from vdi_operator.session.hibernation.restore import restore_cannot_be_scheduled
 from vdi_operator.session.inputs import PlanInputs
 from vdi_operator.session.steps import NOTHING_TO_DO, PartialPlan, attempt
-from vdi_operator.workload.pod import DO_NOT_DISRUPT, pod_labels, settings_reset_request
+from vdi_operator.workload.pod import DO_NOT_DISRUPT, pod_labels
 from vdi_operator.workload.pod_state import SHORTEST_FAILED_LIFE, Pod
+from vdi_operator.workload.settings_reset import settings_reset_request
 
 PodCheck = Callable[[PlanInputs, Pod], PartialPlan | None]
 
@@ -84,7 +85,7 @@ def outdated_pod_is_unused(inputs: PlanInputs, pod: Pod) -> PartialPlan | None:
 
 def unused_pod_misses_settings_reset(inputs: PlanInputs, pod: Pod) -> PartialPlan | None:
     """The restart that comes with a reset cannot name a Pod that status did not show yet."""
-    request = settings_reset_request(inputs.session)
+    request = settings_reset_request(inputs.session, inputs.now)
     if request in (None, pod.meta.annotations.get(RESET_SETTINGS_ANNOTATION)) or not _is_unused(inputs, pod):
         return None
     return attempt(inputs.snapshot, Delete(PODS, pod.meta, if_unchanged=True))

@@ -17,6 +17,7 @@ from vdi_operator.session.inputs import PlanInputs
 from vdi_operator.session.steps import NOTHING_TO_DO, PartialPlan, attempt
 from vdi_operator.workload.pod import DO_NOT_DISRUPT, build_pod, pod_labels, with_password_key
 from vdi_operator.workload.pod_state import Pod
+from vdi_operator.workload.settings_reset import pass_settings_reset
 
 
 def plan_start(inputs: PlanInputs) -> PartialPlan:
@@ -43,6 +44,7 @@ def _create(inputs: PlanInputs, template: TemplateSpec) -> PartialPlan:
 
     def build(source: TemplateSpec) -> Json:
         pod = with_password_key(build_pod(inputs.session, source), key)
+        pass_settings_reset(pod, inputs.session, inputs.now)
         return pod | {"metadata": pod["metadata"] | {"ownerReferences": pod_owners(snapshot)}}
 
     if inputs.checkpoint:

@@ -32,8 +32,8 @@ export class Upload {
   #card = new UploadCard(() => this.cancel());
   /** @type {Promise<unknown>} */
   #questions = Promise.resolve();
-  /** @type {Map<string, string>} The answers that stand for all, by the kind of question. */
-  #standing = new Map();
+  /** @type {Map<string, string>} The answers given for all files, by "taken" or by the error's message. */
+  #answersForAll = new Map();
   #retries = 0;
   /** @type {string | undefined} */
   #title;
@@ -151,7 +151,7 @@ export class Upload {
       if (retries !== this.#retries) return "Retry"; // Files that failed together are tried again together.
       this.#awaitsConnection = passing && status !== 507;
       const choices = many ? ["Retry", "Skip"] : ["Retry"];
-      const choice = await this.#ask(`${status}`, { text, choices, forAll, isError: true });
+      const choice = await this.#ask(message, { text, choices, forAll, isError: true });
       this.#awaitsConnection = false;
       if (choice === "Retry") this.#retries++;
       return choice;
@@ -167,11 +167,11 @@ export class Upload {
 
   /** @param {string} kind @param {import("./file-upload-card.js").Question} question */
   async #ask(kind, question) {
-    const standing = this.#standing.get(kind);
-    if (standing) return standing;
+    const earlier = this.#answersForAll.get(kind);
+    if (earlier) return earlier;
     this.#showProgress();
     const { choice, forAll } = await this.#card.ask(question);
-    if (forAll && choice !== "Retry") this.#standing.set(kind, choice);
+    if (forAll && choice !== "Retry") this.#answersForAll.set(kind, choice);
     return choice;
   }
 

@@ -8,6 +8,7 @@ from pydantic import Field
 from yarl import URL
 
 from vdi_operator.api.fields import Model
+from vdi_operator.gateway.audit import Uncut
 from vdi_operator.gateway.errors import HttpError
 from vdi_operator.gateway.streams.agent.client import Agent
 from vdi_operator.gateway.streams.agent.files.listing import Cursor, read_listing
@@ -36,9 +37,11 @@ class DownloadOptions(Model):
 async def relay_download(transfer: Transfer, agent: Agent, options: DownloadOptions) -> web.StreamResponse:
     request, response = transfer.request, web.StreamResponse()
     has_body = request.method != "HEAD"
+    if not has_body:
+        transfer.event, options = "check-download", DownloadOptions(format=options.format)
     target = f"{transfer.path.at_agent}?{URL.build(query=options.to_json()).raw_query_string}"
-    transfer.event = "download" if has_body else None
-    transfer.details["format"] = options.format
+    # The options reach the desktop even where uploads are forbidden, so the audit line has them whole.
+    transfer.details |= {name: Uncut(value) for name, value in options.to_json().items() if value}
 
     async def exchange() -> None:
         nonlocal response

@@ -7,16 +7,15 @@ from vdi_operator.gateway.audit import Uncut, audit
 from vdi_operator.gateway.errors import HttpError
 from vdi_operator.gateway.services import Services
 from vdi_operator.gateway.streams.agent.files.paths import HomePath
-from vdi_operator.gateway.streams.agent.files.refusals import FIELDS
 from vdi_operator.gateway.streams.connections import CloseReason, Connection, error_for
 
 
 class Transfer:
-    def __init__(self, services: Services, connection: Connection, path: HomePath) -> None:
+    def __init__(self, services: Services, connection: Connection, path: HomePath, event: str) -> None:
         self.request = connection.request
         self.path = path
-        self.event: str | None = None
-        """The audit event. A request that only asks whether a transfer would work has none."""
+        self.event = event
+        """The audit event."""
         self.details: dict[str, object] = {}
         self._services = services
         self._connection = connection
@@ -47,7 +46,7 @@ class Transfer:
                 raise ConnectionResetError from error
             outcome = "Failed"
             if isinstance(error, HttpError):
-                self.details["code"], error.field = error.code, FIELDS.get(str(error))
+                self.details["code"] = error.code
             raise
         finally:
             self._audit("Complete" if complete else outcome, time.monotonic() - started)
@@ -55,15 +54,14 @@ class Transfer:
             raise ConnectionResetError if reason is CloseReason.CLIENT_LEFT else error_for(reason)
 
     def _audit(self, outcome: str, seconds: float) -> None:
-        if self.event:
-            audit(
-                self.request,
-                self.event,
-                session=str(self._connection.session.meta.key),
-                role=self._connection.grant.role,
-                path=Uncut(self.path.text),
-                **self.details,
-                bytes=self._bytes,
-                outcome=outcome,
-                seconds=round(seconds, 1),
-            )
+        audit(
+            self.request,
+            self.event,
+            session=str(self._connection.session.meta.key),
+            role=self._connection.grant.role,
+            path=Uncut(self.path.text),
+            **self.details,
+            bytes=self._bytes,
+            outcome=outcome,
+            seconds=round(seconds, 1),
+        )

@@ -47,9 +47,9 @@ async def relay_upload(transfer: Transfer, agent: Agent, options: UploadOptions,
     size = options.size if options.dry_run else request.content_length
     flags = [name for name, value in (options.to_json() | {"folder": is_folder}).items() if value is True]
     target = f"{transfer.path.at_agent}?{'&'.join([*flags, f'size={size or 0}'])}"
-    if not options.dry_run:
-        transfer.event = "upload"
-        transfer.details |= {"size": size, "replace": options.replace or None, "folder": is_folder or None}
+    if options.dry_run:
+        transfer.event = "check-upload"
+    transfer.details |= {"size": size, "replace": options.replace or None, "folder": is_folder or None}
 
     broke_off = False
 
