@@ -70,6 +70,22 @@ def test_jobs_are_counted_when_they_came_through_ssh_or_mention_the_agent(tmp_pa
     assert container.read(15, (4, 1, API, 0, 11)) == 15
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "python3 train.py --out /home/user/vdi-agent-tests",
+        "python3 train.py vdi-agent -m vdi_agent display",
+        "python3 -m pytest vdi_agent",
+        "python3 -m vdi_agent_tools",
+        "/home/user/vdi-agent/bin/python train.py",
+        "/home/user/vdi-agent-tests/run",
+    ],
+)
+def test_a_job_with_the_agent_s_name_in_its_command_is_counted(tmp_path, command):
+    container = Container(tmp_path)
+    assert [container.read(0), container.read(5, (9, 1, command, 5, 0))] == [0, 5]
+
+
 def test_counting_goes_on_after_a_restore_into_a_new_cgroup(tmp_path):
     container = Container(tmp_path)
     assert [container.read(total) for total in (500, 510, 1, 4)] == [0, 10, 10, 13]

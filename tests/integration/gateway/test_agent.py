@@ -26,7 +26,7 @@ def test_the_agent_answers_nobody_without_its_token(with_agent):
 def test_an_image_without_the_agent_offers_nothing(gateway, desktops, enabled):
     session = desktops.running(template=desktops.template(agent={"enabled": enabled}))
     answer = gateway.sign_in(ALICE).get(api_path(session, "features"))
-    assert (answer.status, answer.json()) == (200, {"features": []})
+    assert (answer.status, answer.json()) == (200, {"features": [], "agentUnreachable": enabled})
 
     names = ["display", "agent"] if enabled else ["display"]
     assert [port["name"] for port in desktop_container(session.pod())["ports"]] == names

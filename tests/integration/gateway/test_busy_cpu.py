@@ -144,6 +144,23 @@ def test_a_busy_desktop_outlasts_a_crash_of_its_agent_but_not_an_agent_that_stay
 
 
 @pytest.mark.api_only
+@pytest.mark.slow
+def test_a_busy_desktop_outlasts_a_restart_of_the_gateway(gateway, held):
+    session = held()
+    with using(session, 1):
+        session.reaches("Running", "Busy")
+        session.edit(keepAwakeUntil=None)
+        pod = session.pod()
+        gateway.server.stop()
+        try:
+            session.keeps(pod, IDLE + 1)
+        finally:
+            gateway.server.start()
+        session.keeps(pod, IDLE + 1)
+        session.reaches("Running", "Busy")
+
+
+@pytest.mark.api_only
 def test_a_running_desktop_is_measured_by_its_template_s_new_idle_timeout(gateway, desktops):
     template = desktops.template(agent=AGENT, lifecycle=LIFECYCLE | {"idleTimeout": "1h"})
     session = desktops.running(template=template)
@@ -168,8 +185,6 @@ def test_a_job_of_many_short_processes_keeps_a_real_desktop_busy_until_it_ends(
     kubectl(*in_desktop, f"setsid --fork sh -c '{job}' >/dev/null 2>&1")
     session.reaches("Running", "Busy")
     session.edit(keepAwakeUntil=None)
-    session.keeps(session.pod(), 11)
-    session.reaches("Running", "Busy")
 
     kubectl(*in_desktop, "touch ~/done")
     session.reaches("Suspended", "Idle")

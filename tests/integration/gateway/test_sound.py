@@ -1,7 +1,9 @@
 """Who may listen and speak. The agent is real, and PulseAudio is not."""
 
+import contextlib
 import json
 import threading
+import time
 from base64 import b64encode
 from hashlib import sha1
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -60,8 +62,11 @@ def test_no_sound_passes_that_the_template_does_not_allow(
     assert offered(alice, session) == left
 
 
-def test_an_image_without_a_sound_server_offers_no_sound(gateway, with_agent):
-    session, _ = with_agent(template=WITH_MICROPHONE)
+@pytest.mark.parametrize("missing", ["PulseAudio", "libopus"])
+def test_an_image_without_a_sound_server_offers_no_sound(gateway, with_agent, sound, tmp_path, missing):
+    (tmp_path / "libopus.so.0").touch()
+    environment = sound.environment | {"LD_LIBRARY_PATH": str(tmp_path)} if missing == "libopus" else None
+    session, _ = with_agent(template=WITH_MICROPHONE, environment=environment)
     alice = gateway.sign_in(ALICE)
     assert offered(alice, session) == set()
     assert refusal(alice, session, "audio") == (409, "This desktop's image has no sound server.")
@@ -103,8 +108,10 @@ def test_each_stream_passes_data_in_one_direction_only(gateway, with_agent, soun
     assert close_reason(speaker) == "ProtocolError"
 
 
-def test_an_agent_cannot_send_through_the_microphones_stream(gateway, desktops):
-    session = desktops.running(template=desktops.template(agent={"enabled": True}, **WITH_MICROPHONE))
+@contextlib.contextmanager
+def agent_that_sends(session, *messages):
+    """Sends these on one websocket, and then closes it."""
+    frames = [websocket.ABNF(1, opcode=2, mask_value=0, data=message).format() for message in messages]
 
     class Leak(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
@@ -116,17 +123,36 @@ def test_an_agent_cannot_send_through_the_microphones_stream(gateway, desktops):
             self.send_header("Upgrade", "websocket")
             self.send_header("Sec-WebSocket-Accept", b64encode(sha1(key.encode()).digest()).decode())
             self.end_headers()
-            self.wfile.write(b"\x82\x06secret")
+            self.wfile.write(b"".join(frames) + b"\x88\x00")
             self.rfile.read(1)
             self.close_connection = True
 
     with HTTPServer(agent_credentials(session)[0], Leak) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
-        speaker = gateway.sign_in(ALICE).websocket(api_path(session, "microphone"))
-        assert close_reason(speaker) == "DesktopClosed"
+        yield
 
 
-def test_speaking_is_activity_and_listening_is_not(gateway, with_agent, sound):
+def test_an_agent_can_send_nothing_but_what_sound_needs(gateway, desktops):
+    session = desktops.running(template=desktops.template(agent={"enabled": True}, **WITH_MICROPHONE))
+    alice = gateway.sign_in(ALICE)
+    with agent_that_sends(session, b"secret"):
+        assert close_reason(alice.websocket(api_path(session, "microphone"))) == "DesktopClosed"
+    with agent_that_sends(session, bytes(1281)):
+        assert close_reason(alice.websocket(api_path(session, "audio"))) == "TooLarge"
+    with agent_that_sends(session, *[bytes(1280)] * 1000):
+        began, listener = time.monotonic(), alice.websocket(api_path(session, "audio"))
+        received = sum(map(len, iter(listener.recv, "")))
+        assert 0 < received <= 16_000 * (0.5 + time.monotonic() - began)
+
+
+def test_a_client_can_send_nothing_but_what_a_microphone_needs(gateway, with_agent, sound):
+    session, _ = with_agent(template=WITH_MICROPHONE, environment=sound.environment)
+    speaker = gateway.sign_in(ALICE).websocket(api_path(session, "microphone"))
+    speaker.send_binary(bytes(1281))
+    assert close_reason(speaker) == "TooLarge"
+
+
+def test_speaking_is_activity_and_listening_or_an_open_microphone_is_not(gateway, with_agent, sound):
     template = WITH_MICROPHONE | {"lifecycle": {"idleTimeout": "4s", "warningPeriod": "2s"}}
     held = {"template": template, "environment": sound.environment, "keepAwakeUntil": "2999-01-01T00:00:00Z"}
     (radio, _), (call, _) = (with_agent(name, user=ALICE, **held) for name in ("radio", "call"))
@@ -134,8 +160,11 @@ def test_speaking_is_activity_and_listening_is_not(gateway, with_agent, sound):
     listener = alice.websocket(api_path(radio, "audio"))
     sound.play(tone(440, 0.02, channels=2))
     assert listener.recv()
+    forgotten = alice.websocket(api_path(radio, "microphone"))
+    forgotten.send_binary(OPUS_SILENCE)
+    eventually(lambda: sound.recording.stat().st_size, what="the room's sound")
     speaker = alice.websocket(api_path(call, "microphone"))
-    speaker.send_binary(OPUS_SILENCE)
+    speaker.send_binary(b"")
 
     def was_used(session):
         return "vdi-operator.dev/activity" in session.read()["metadata"].get("annotations", {})

@@ -94,8 +94,9 @@ def test_a_scale_lasts_no_longer_than_its_viewer_and_a_reset_mends_a_desktop(
     eventually(
         lambda: '"WindowScalingFactor" type="int" value="2"' in run(saved), what="the scale in the home"
     )
-    # A stopped agent cannot undo the scale, so that is left to the next start.
+    # Without the record nothing undoes the scale, as in a desktop that is killed. That is left to the next start.
     run("pkill -STOP -f 'vdi-agent ap[i]'; pkill -KILL -f 'vdi_agent.xfce_scal[e]'")
+    run("rm /tmp/runtime-*/scale")
     page.close()
     session.restart()
     pod = session.runs_anew(pod)

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from vdi_testkit.clients.browser import Pages, chromium
 from vdi_testkit.clients.sound import Speakers, write_tone
+from vdi_testkit.clients.visitor import api_path
 from vdi_testkit.fakes.sound_server import SoundServer
 from vdi_testkit.fakes.vnc_server import VncServer
 from vdi_testkit.vdi.agent import local_agent
@@ -21,6 +22,10 @@ WATCH_DEVICES = """{
   window.tracks = [];
   navigator.mediaDevices.getUserMedia = (wanted) => get(wanted).then((it) => (tracks.push(...it.getTracks()), it));
 }"""
+WATCH_SOCKETS = """window.WebSocket = new Proxy(WebSocket, {
+  construct: (Socket, [url]) => (window[url.split("/").pop()] = new Socket(url)),
+})"""
+BREAK_CONNECTION = "vnc.dispatchEvent(new CloseEvent('close'))"
 HELD_DEVICES = "tracks.filter((track) => track.readyState === 'live').length"
 
 
@@ -92,6 +97,7 @@ def test_the_microphone_is_held_only_while_the_viewer_shows_it(gateway, pages, w
     session, _ = with_agent(template=WITH_MICROPHONE, environment=sound.environment)
     page = pages.signed_in(ALICE, permissions=[])
     page.add_init_script(WATCH_DEVICES)
+    page.add_init_script(WATCH_SOCKETS)
     button, badge = page.locator("#microphone"), page.get_by_role("button", name="Microphone on")
     with VncServer.of(session):
         page.goto(viewer_path(session))
@@ -105,15 +111,32 @@ def test_the_microphone_is_held_only_while_the_viewer_shows_it(gateway, pages, w
         page.get_by_role("button", name="Toolbar").click()
         expect(button).to_be_hidden()
         expect(badge).to_be_visible()
+
+        page.evaluate(BREAK_CONNECTION)
+        page.wait_for_function("() => tracks.length === 2")
+        expect(badge).to_be_visible()  # It is on again after the network's failure.
     expect(page.locator("#curtain")).to_be_visible()
     assert page.evaluate(HELD_DEVICES) == 0
 
     with VncServer.of(session):
-        badge.click()  # It is on again after the reconnection.
+        # The desktop itself ended the connection, as it does at a log-out.
+        expect(page.locator("#notices")).to_contain_text("Your microphone was turned off")
+        assert page.evaluate(HELD_DEVICES) == 0
+
+        page.get_by_role("button", name="Toolbar").click()
+        button.click()
+        expect(badge).to_be_visible()
+        another_run = {"startTime": "2999-01-01T00:00:00Z"}
+        page.route(f"**{api_path(session)}", lambda it: it.fulfill(json=it.fetch().json() | another_run))
+        page.evaluate(BREAK_CONNECTION)
+        expect(page.locator("#notices")).to_contain_text("Your microphone was turned off")
+        page.unroute(f"**{api_path(session)}")
+
+        button.click()
+        badge.click()
         assert page.evaluate(HELD_DEVICES) == 0
         eventually(lambda: open_streams(gateway, "microphone") == 0, what="the stream to close")
 
-        page.get_by_role("button", name="Toolbar").click()
         button.click()
         expect(badge).to_be_visible()
         page.reload()
@@ -124,6 +147,76 @@ def test_the_microphone_is_held_only_while_the_viewer_shows_it(gateway, pages, w
         page.evaluate("fetch('/api/v1/sign-out', { method: 'POST' })")
         expect(page.get_by_text("You have signed out")).to_be_visible()
         assert page.evaluate(HELD_DEVICES) == 0
+
+
+def test_a_viewer_that_connected_while_the_agent_was_down_gains_sound_when_it_is_back(
+    pages, with_agent, sound
+):
+    session, agent = with_agent(environment=sound.environment)
+    page = pages.signed_in(ALICE)
+    agent.process.kill()
+    with VncServer.of(session):
+        with page.expect_response("**/features") as answer:
+            page.goto(viewer_path(session))
+        assert answer.value.json()["agentUnreachable"]
+        with local_agent(agent.address, agent.token, agent.home, sound.environment):
+            expect(page.locator("#sound")).to_be_visible()
+
+
+def test_an_agent_that_hangs_holds_up_neither_the_first_resize_nor_the_decoder_s_watchdog(pages, desktops):
+    session, page = desktops.running(), pages.signed_in(ALICE)
+    page.route("**/features", lambda _: None)
+    page.clock.install()
+    with VncServer.of(session) as server:
+        page.goto(viewer_path(session))
+        page.evaluate("""async () => {
+          const { prototype } = (await import("/static/scaled-rfb.js")).ScaledRFB, update = prototype._updateScale;
+          prototype._updateScale = function () { update.call((window.rfb = this)); };
+        }""")
+        expect(page.locator("#controls")).to_be_visible()
+        page.clock.run_for(2000)
+        server.peers[-1].announce_size(640, 480)
+        page.wait_for_function("() => window.rfb")
+        assert page.evaluate("rfb.resizeSession")
+
+        page.evaluate("rfb._display._renderQ.push({ type: 'frame', frame: {} })")
+        with page.expect_console_message(lambda message: "H.264 decoder" in message.text):
+            page.clock.run_for(6000)
+
+
+def test_sound_that_the_gateway_takes_away_loses_its_button(pages, with_agent, sound):
+    session, agent = with_agent(environment=sound.environment)
+    page = pages.signed_in(ALICE)
+    # The screen's connection closes too and hides the button, so here only the worker's socket does.
+    with VncServer.of(session):
+        with page.expect_worker() as started:
+            page.goto(viewer_path(session))
+            page.locator("#screen canvas").click()
+        button = page.locator("#sound")
+        expect(button).to_have_attribute("data-state", "on")
+        started.value.evaluate("""async () => {
+          const { SoundSocket } = await import("/static/sound-socket.js"), { replace } = SoundSocket.prototype;
+          SoundSocket.prototype.replace = function () { replace.call(this); this.current.onclose({ code: 1008 }); };
+        }""")
+        agent.process.kill()
+        expect(button).to_have_attribute("hidden", "")
+
+
+def test_speech_counts_as_activity_and_a_room_s_noise_does_not(pages):
+    page = pages.anonymous()
+    page.goto("/static/viewer.css")
+    hears = """async (levels) => {
+      const detector = new (await import("/static/speech.js")).SpeechDetector();
+      return levels.some((level) => detector.hears(new Float32Array(960).fill(level)));
+    }"""
+    rooms = {
+        "speech": ([0.03] * 12 + [0.002] * 8) * 10,
+        "speech beside a fan": ([0.1] * 12 + [0.01] * 8) * 10,
+        "a fan": [0.02, 0.03] * 100,
+        "a door": [0.001] * 95 + [0.5] * 10 + [0.001] * 95,
+        "faint rustling": ([0.002] * 12 + [0] * 8) * 10,
+    }
+    assert [name for name in rooms if page.evaluate(hears, rooms[name])] == ["speech", "speech beside a fan"]
 
 
 def test_the_jitter_buffer_plays_without_gaps_and_keeps_no_delay(pages):

@@ -14,6 +14,7 @@ def main() -> None:
     parser.add_argument("--address", default="", help="the address to listen on (default: all)")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("api", help="serve files, tunnels and sound on $VDI_AGENT_PORT")
+    commands.add_parser("unscale", help="take a dense screen's scale out of XFCE's settings")
     display = commands.add_parser("display", help="relay a VNC server, and send motion as video")
     display.add_argument("--port", type=int, default=5901, help="the display port (default: 5901)")
     display.add_argument("--wait", action="store_true", help="open the port only when standard input ends")
@@ -27,6 +28,10 @@ def main() -> None:
         if options.wait:
             sys.stdin.buffer.read()
         serve_display(_listen(options.address, options.port), options.vnc_socket)
+    elif options.command == "unscale":
+        from vdi_agent.xfce_scale.change import change_settings
+
+        change_settings(100)
     elif token := os.environ.pop("VDI_AGENT_TOKEN", None):
         listener = _listen(options.address, int(os.environ.get("VDI_AGENT_PORT", "5902")))
         # Importing aiohttp takes CPU that a starting desktop needs, so it waits for the first client.

@@ -6,8 +6,8 @@ would keep the desktop running.
 """
 
 import asyncio
+import itertools
 import os
-import re
 import secrets
 import threading
 from collections.abc import Iterator
@@ -21,7 +21,6 @@ from vdi_agent.errors import ApiError
 routes = web.RouteTableDef()
 
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
-_AGENT = re.compile("vdi[-_]agent")
 _X_SERVERS = ("Xtigervnc", "Xvnc")
 
 
@@ -41,8 +40,14 @@ class _Process:
     @property
     def is_agent(self) -> bool:
         """A job that only mentions the agent, such as `grep -r vdi_agent`, is not part of it."""
-        names = self.arguments if self.program.startswith("python") else self.arguments[:1]
-        return any(map(_AGENT.search, names))
+        if not self.program.startswith("python"):
+            return self.program == "vdi-agent"
+        for option, argument in itertools.pairwise(self.arguments):
+            if option == "-m":
+                return argument.partition(".")[0] == "vdi_agent"
+            if not argument.startswith("-"):
+                return argument.rpartition("/")[2] == "vdi-agent"
+        return False
 
 
 class CpuCounter:

@@ -15,7 +15,7 @@ import sys
 from aiohttp import WSCloseCode, web
 
 from vdi_agent.errors import ApiError
-from vdi_agent.xfce_scale import PROGRAMS
+from vdi_agent.xfce_scale import PROGRAMS, record_path
 
 routes = web.RouteTableDef()
 
@@ -33,13 +33,15 @@ def _start_watchdog() -> subprocess.Popen[bytes]:
 class _Desktop:
     def __init__(self) -> None:
         self.viewers = 0
-        self._percent: str | None = "100"
+        self._percent: str | None = None  # An earlier agent may have left any scale.
         self._lock = asyncio.Lock()
         self._watchdog: subprocess.Popen[bytes] | None = None
         self._release: asyncio.Task[None] | None = None
 
     async def scale(self, percent: str, *size: str) -> bool:
         async with self._lock:
+            if not record_path().exists():
+                self._percent = "100"
             if percent != self._percent:
                 self._watchdog = self._watchdog or _start_watchdog()
                 process = await asyncio.create_subprocess_exec(*_COMMAND, percent, *size)

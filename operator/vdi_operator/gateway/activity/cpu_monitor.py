@@ -49,7 +49,14 @@ class _Desktop:
     """When the activity annotation last changed, whoever wrote it."""
     may_be_busy: bool = True
     unreadable: bool = False
+    report_failed: bool = False
+    grace_ends: float | None = None
+    """Until when the idle stop waits for an average. None while there is one."""
     task: asyncio.Task[None] | None = None
+
+    @property
+    def holds_idle_stop(self) -> bool:
+        return self.report_failed or (self.grace_ends is not None and time.monotonic() < self.grace_ends)
 
 
 class CpuMonitor:
@@ -58,7 +65,6 @@ class CpuMonitor:
         self._lister = lister
         self._agents = agents
         self._desktops: dict[str, _Desktop] = {}
-        self._held_until: dict[str, float] = {}
         self._reads = asyncio.Semaphore(_MAX_CONCURRENT_READS)
         self._writes = asyncio.Semaphore(_MAX_CONCURRENT_WRITES)
         self._changed: set[str] = set()
@@ -70,8 +76,7 @@ class CpuMonitor:
 
     def unreported(self) -> frozenset[str]:
         """Returns the UIDs of the sessions whose idle stop must wait for a reading or a report."""
-        now = time.monotonic()
-        return frozenset(uid for uid, until in self._held_until.items() if now < until)
+        return frozenset(uid for uid, desktop in self._desktops.items() if desktop.holds_idle_stop)
 
     async def run(self) -> None:
         await self._lister.manager.synced.wait()
@@ -99,7 +104,6 @@ class CpuMonitor:
         if known and known.task:
             known.task.cancel()
             del self._desktops[uid]
-            self._held_until.pop(uid, None)
         if not (session and rule and started):
             return
         status, now = session.status, time.monotonic()
@@ -108,7 +112,7 @@ class CpuMonitor:
         # The first request makes the agent load its web server, which would slow a starting desktop down.
         delay = min(rule.period, _MAX_START_DELAY_SECONDS) - _seconds_since(started)
         if delay <= 0:
-            self._held_until[uid] = now + rule.grace
+            desktop.grace_ends = now + rule.grace
         desktop.task = tasks.create_task(self._poll(uid, desktop, max(0, delay)))
 
     def _rule_for(self, session: Session) -> BusyRule | None:
@@ -130,20 +134,19 @@ class CpuMonitor:
             cores = average.add(reading, time.monotonic()) if reading else None
             if cores is not None:
                 desktop.may_be_busy = cores >= rule.cores
-                if await self._report(uid, desktop) or not desktop.may_be_busy:
-                    self._held_until.pop(uid, None)
-                else:
-                    self._held_until[uid] = math.inf
+                is_reported = await self._report(uid, desktop)
+                desktop.report_failed, desktop.grace_ends = desktop.may_be_busy and not is_reported, None
             elif desktop.may_be_busy:
-                self._hold_for_agent(uid, rule)
-            is_held = time.monotonic() < self._held_until.get(uid, 0)
+                self._hold_for_agent(desktop)
+            pause = rule.retry if desktop.holds_idle_stop else rule.period
             # The jitter spreads out the desktops that this replica found all at once.
-            await asyncio.sleep((rule.retry if is_held else rule.period) * random.uniform(0.8, 1))
+            await asyncio.sleep(pause * random.uniform(0.8, 1))
 
-    def _hold_for_agent(self, uid: str, rule: BusyRule) -> None:
+    def _hold_for_agent(self, desktop: _Desktop) -> None:
         """Starts the grace period, unless it has begun. Stale caches are no fault of the agent's, and renew it."""
-        if self._held_until.get(uid, math.inf) == math.inf or self._lister.is_stale():
-            self._held_until[uid] = time.monotonic() + rule.grace
+        desktop.report_failed = False
+        if desktop.grace_ends is None or self._lister.is_stale():
+            desktop.grace_ends = time.monotonic() + desktop.rule.grace
 
     async def _read(self, uid: str, desktop: _Desktop) -> Reading | None:
         async with self._reads:
@@ -176,7 +179,7 @@ class CpuMonitor:
                 async with asyncio.timeout(_WRITE_TIMEOUT_SECONDS):
                     await report_activity(self._client, session, activity)
             except (KubeError, TimeoutError) as error:
-                if self._held_until.get(uid) != math.inf:
+                if not desktop.report_failed:
                     cause = str(error) or "no answer"
                     log.warning("Cannot report the CPU use of session %s: %s", session.meta.key, cause)
                 return False

@@ -6,7 +6,8 @@ from vdi_operator.gateway.api.agent_access import using_agent
 from vdi_operator.gateway.api.call import Call
 from vdi_operator.gateway.api.endpoint import SESSION, Endpoint
 from vdi_operator.gateway.errors import HttpError
-from vdi_operator.gateway.streams.agent.scale import relay_scale
+from vdi_operator.gateway.streams.agent.scale import ScaleExchange
+from vdi_operator.gateway.streams.agent.websocket import relay_websocket
 from vdi_operator.policy.access import Capability, Role
 
 _REFUSALS = {"unsupported": (409, "This desktop's image cannot change its scale.")}
@@ -18,8 +19,16 @@ async def scale(call: Call) -> web.StreamResponse:
         if connection.grant.role is not Role.OWNER:
             raise HttpError(403, "Only its owner can change a desktop's scale.")
         async with agent.websocket("/scale", _REFUSALS) as socket:
-            connections, ping_seconds = call.services.connections, call.services.settings.ping_seconds
-            return await relay_scale(connections, connection, socket, ping_seconds)
+            exchange = ScaleExchange()
+            return await relay_websocket(
+                call.services.connections,
+                connection,
+                socket,
+                call.services.settings.ping_seconds,
+                to_desktop=exchange.request,
+                to_client=exchange.answer,
+                channel="scale",
+            )
 
 
 ENDPOINTS = (Endpoint("GET", f"{SESSION}/scale", scale, status=101),)

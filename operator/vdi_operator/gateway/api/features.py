@@ -1,8 +1,10 @@
 """Tells the viewer which of the agent's features to offer: those that the image has and the person may use."""
 
+import contextlib
 from enum import StrEnum
 
 from aiohttp import web
+from pydantic import Field
 
 from vdi_operator.api.fields import Model
 from vdi_operator.gateway.api.call import Call, reply
@@ -23,6 +25,9 @@ class Feature(StrEnum):
 
 class FeatureList(Model):
     features: list[Feature]
+    agent_unreachable: bool = Field(
+        description="The agent's port refuses connections. The agent may be restarting, or the image has none."
+    )
 
 
 class _Offered(Model):
@@ -44,13 +49,12 @@ _NEEDS = {
 async def list_features(call: Call) -> web.Response:
     """List what you can do with a running desktop through its agent. Without an agent, the list is empty."""
     session, grant = await call.services.authorizer.find(await call.principal(), call.key)
-    try:
+    agent, offered = None, None
+    with contextlib.suppress(NoAgent):
         agent = await call.services.agents.of(session)
         offered = (await agent.ask("GET", "/features", _Offered, {})).features
-    except NoAgent:
-        offered = []
-    usable = [feature for feature, needed in _NEEDS.items() if feature in offered and grant.allows(needed)]
-    return reply(FeatureList(features=usable))
+    usable = [one for one, needed in _NEEDS.items() if one in (offered or []) and grant.allows(needed)]
+    return reply(FeatureList(features=usable, agent_unreachable=agent is not None and offered is None))
 
 
 ENDPOINTS = (Endpoint("GET", f"{SESSION}/features", list_features, FeatureList),)

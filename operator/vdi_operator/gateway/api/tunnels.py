@@ -81,12 +81,13 @@ class _TrafficMeter:
         self._since = -math.inf
         self._bytes = 0
 
-    def count(self, message: bytes) -> None:
+    def count(self, message: bytes) -> bytes:
         if (now := time.monotonic()) - self._since > _BUSY_SECONDS:
             self._since, self._bytes = now, 0
         self._bytes += len(message)
         if self._bytes >= _BUSY_BYTES:
             self._on_use()
+        return message
 
 
 def _host_key(session: Key) -> str:

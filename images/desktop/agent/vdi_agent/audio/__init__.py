@@ -7,6 +7,7 @@ null sink, whose clock gives a recording program silence while nobody speaks.
 
 import asyncio
 import contextlib
+import importlib
 import os
 import shutil
 from collections.abc import Coroutine
@@ -25,7 +26,15 @@ _speakers = Speakers()
 def features() -> list[str]:
     # `start-pulseaudio` comes with the configuration that makes the two devices.
     installed = shutil.which("start-pulseaudio") and shutil.which("pacat")
-    return ["sound", "microphone"] if installed and "XDG_RUNTIME_DIR" in os.environ else []
+    return ["sound", "microphone"] if installed and "XDG_RUNTIME_DIR" in os.environ and _has_opus() else []
+
+
+def _has_opus() -> bool:
+    try:
+        importlib.import_module("vdi_agent.audio.opus")
+    except OSError:
+        return False
+    return True
 
 
 @routes.get("/audio")

@@ -18,7 +18,7 @@ _MOST_WAITING_BYTES = 48 * 2 * 60  # 60 ms
 
 class Microphone:
     def __init__(self, player: asyncio.subprocess.Process, pipe: int) -> None:
-        from vdi_agent.audio.opus import MonoDecoder  # Late, because the library takes memory.
+        from vdi_agent.audio.opus import MonoDecoder  # Late, because an image may lack libopus.
 
         self.player = player
         self._pipe = pipe

@@ -68,7 +68,7 @@ class Speakers:
 
     def _send(self, frame: bytes) -> None:
         if self._encoder is None:
-            # A desktop that never plays anything does not pay for the library's memory.
+            # Late, because an image may lack libopus.
             from vdi_agent.audio.opus import StereoEncoder
 
             self._encoder = StereoEncoder(_BITS_PER_SECOND)

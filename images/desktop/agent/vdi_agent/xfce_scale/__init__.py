@@ -5,13 +5,20 @@ too, and into the sizes of the panel and the icons. xfwm4 does not scale its fra
 its theme. This is a program of its own, because it must also run when the agent does not.
 """
 
+import os
 import subprocess
+from pathlib import Path
 
 PROGRAMS = ("xfconf-query", "xrandr", "xsetroot", "xprop", "xwininfo", "wmctrl")
 
 
 class CommandFailed(Exception):
     pass
+
+
+def record_path() -> Path:
+    """This file exists from the first step away from 100% until the last step back."""
+    return Path(os.environ["XDG_RUNTIME_DIR"], "scale")
 
 
 def run(*command: object, check: bool = True) -> str:

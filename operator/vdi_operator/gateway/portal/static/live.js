@@ -14,8 +14,11 @@ const FIRST_MESSAGE_MS = 2000;
  * @param {{namespace: string, name: string}} session
  * @param {string} route
  */
-export const openSocket = (session, route) =>
-  new WebSocket(`${location.origin.replace("http", "ws")}/api/v1${pathOf(session)}/${route}`);
+export const socketUrl = (session, route) =>
+  `${location.origin.replace("http", "ws")}/api/v1${pathOf(session)}/${route}`;
+
+/** @type {(...address: Parameters<typeof socketUrl>) => WebSocket} */
+export const openSocket = (session, route) => new WebSocket(socketUrl(session, route));
 
 /**
  * @param {{namespace: string, name: string}} session

@@ -1,10 +1,13 @@
 // The microphone button. The device is held only while the bar says so: a lost connection hides the bar, so it
-// releases the device too, and a quick reconnection takes it again.
+// releases the device too, and a quick reconnection to the same run of the desktop takes it again.
 
+import { api, pathOf } from "./api.js";
 import { byId, dismiss, element, icon, notify } from "./dom.js";
-import { socketUrl } from "./sound.js";
+import { socketUrl } from "./live.js";
 
 const RESUME_MS = 30_000;
+// The endings that come from the network or the gateway. A connection that just breaks has no reason.
+const PASSING_ENDINGS = ["", "Silent", "GatewayStopping", "ClusterUnreachable"];
 const ENCODING = { codec: "opus", sampleRate: 48000, numberOfChannels: 1, bitrate: 32_000 };
 // Only this browser can cancel the echo of its speakers. The rest is left to the desktop's programs, which do it anyway.
 const CAPTURE = { channelCount: 1, echoCancellation: true, noiseSuppression: false, autoGainControl: false };
@@ -24,7 +27,10 @@ button.append(icon("microphone"));
 button.ariaLabel = "Microphone";
 byId("states")?.append(badge);
 
-/** Set if the microphone was on when the last connection ended. @type {{uid: string, at: number} | null} */
+/**
+ * Set if the microphone was on when the last connection ended.
+ * @type {{session: import("./features.js").Desktop["session"], ending: string, at: number} | null}
+ */
 let interrupted = null;
 
 /** @param {keyof typeof BADGES} state */
@@ -33,6 +39,14 @@ function show(state) {
   button.className = state === "off" ? "quiet" : "danger";
   button.title = state === "off" ? "Turn on your microphone" : "Turn off your microphone";
   Object.assign(badge, { textContent: BADGES[state], hidden: !BADGES[state] });
+}
+
+async function mayResume() {
+  if (!interrupted || !PASSING_ENDINGS.includes(interrupted.ending)) return false;
+  const { session, at } = interrupted;
+  // The viewer reconnects without reading the session, so it may not know of a restart during the break.
+  const current = await api("GET", pathOf(session)).catch(() => null);
+  return current?.uid === session.uid && current.startTime === session.startTime && Date.now() - at < RESUME_MS;
 }
 
 async function canCapture() {
@@ -59,7 +73,7 @@ async function capture(url, stopped) {
   // Firefox connects a microphone only to a context at the device's own rate. The encoder resamples.
   const context = new AudioContext();
   stopped.addEventListener("abort", () => context.close());
-  await context.audioWorklet.addModule("/static/sound-worklet.js");
+  await context.audioWorklet.addModule("/static/microphone-worklet.js");
   stopped.throwIfAborted();
   const mono = { channelCount: 1, channelCountMode: /** @type {const} */ ("explicit") };
   const collector = new AudioWorkletNode(context, "microphone", { numberOfOutputs: 0, ...mono });
@@ -88,8 +102,8 @@ async function capture(url, stopped) {
 /** @param {import("./features.js").Desktop} desktop */
 export async function attachMicrophone({ rfb, session, features, ended }) {
   const isOffered = features.has("microphone") && (await canCapture());
+  const resumes = isOffered && (await mayResume());
   if (ended.aborted) return;
-  const resumes = isOffered && interrupted?.uid === session.uid && Date.now() - interrupted.at < RESUME_MS;
   if (interrupted && !resumes) notify("microphone", LOST);
   interrupted = null;
   if (!isOffered) return;
@@ -120,7 +134,7 @@ export async function attachMicrophone({ rfb, session, features, ended }) {
   };
   badge.onclick = turnOff;
   ended.addEventListener("abort", () => {
-    if (!badge.hidden) interrupted = { uid: session.uid, at: Date.now() };
+    if (!badge.hidden) interrupted = { session, ending: ended.reason, at: Date.now() };
     turnOff();
     button.hidden = true;
   });

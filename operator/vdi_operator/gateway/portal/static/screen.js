@@ -10,10 +10,11 @@ import { openSocket, watchLive } from "./live.js";
 import { reportDroppedKeys, showAnnouncement } from "./notices.js";
 import { showPeople } from "./people.js";
 import { ScaledRFB } from "./scaled-rfb.js";
+import { attachVideo } from "./video.js";
 import { showWarning } from "./warning.js";
 
 const PANELS = ["clipboard", "files", "keys", "people"];
-const FEATURES_MS = 15_000;
+const FEATURES_MS = 2000;
 
 let rfb, ownersWindows = [];
 
@@ -32,7 +33,7 @@ export function connect(session, { timeout, signal, onConnected }) {
   function end(reason) {
     if (ended) return;
     ended = true;
-    ending.abort();
+    ending.abort(reason);
     clearTimeout(deadline);
     if (stopHeartbeat?.()) reportDroppedKeys();
     stopWatching?.();
@@ -72,6 +73,7 @@ export function connect(session, { timeout, signal, onConnected }) {
     byId("controls").hidden = false;
     attachClipboard(rfb, socket, session);
     attachKeyboard(rfb);
+    attachVideo(rfb, ending.signal);
     attachFeatures({ rfb, session, ended: ending.signal });
     // An agent that hangs must not keep the desktop from fitting the window.
     if (session.role === "Owner") setTimeout(() => ended || rfb.resizeSession || fitToWindow(rfb), FEATURES_MS);

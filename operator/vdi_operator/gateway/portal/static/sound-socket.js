@@ -1,5 +1,7 @@
-// The websocket of a sound worker. It connects again by itself, as the agent or PulseAudio may have restarted.
+// The websocket of a sound worker. It connects again by itself, as the agent or PulseAudio may have restarted,
+// but not once the gateway has taken the access away.
 
+const POLICY_VIOLATION = 1008;
 const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 5000;
 const STEADY_MS = 5000;
@@ -11,7 +13,10 @@ export class SoundSocket {
 
   /**
    * @param {string} url
-   * @param {{onOpen: () => void, onClose: (code: number) => void, onMessage?: (data: ArrayBuffer) => void}} listeners
+   * @param {object} listeners
+   * @param {() => void} listeners.onOpen
+   * @param {(state: "closed" | "forbidden") => void} listeners.onClose
+   * @param {(data: ArrayBuffer) => void} [listeners.onMessage]
    */
   constructor(url, listeners) {
     this.#url = url;
@@ -35,9 +40,10 @@ export class SoundSocket {
     };
     socket.onmessage = ({ data }) => this.#listeners.onMessage?.(data);
     socket.onclose = ({ code }) => {
+      if (code === POLICY_VIOLATION) return this.#listeners.onClose("forbidden");
       if (performance.now() - openedAt > STEADY_MS) this.#failures = 0;
       setTimeout(() => this.replace(), Math.min(FIRST_RETRY_MS * 2 ** this.#failures++, LONGEST_RETRY_MS));
-      this.#listeners.onClose(code);
+      this.#listeners.onClose("closed");
     };
     return socket;
   }

@@ -1,6 +1,7 @@
 // Receives and decodes the desktop's sound. It is a worker, so that drawing the screen cannot interrupt the sound.
 //
-// The page sends it an address and the port of sound-worklet.js. It answers "open", "closed", "playing" and "quiet".
+// The page sends it an address and the port of sound-worklet.js. It answers "open", "closed", "forbidden",
+// "playing" and "quiet".
 
 import { SoundSocket } from "./sound-socket.js";
 
@@ -69,7 +70,7 @@ self.onmessage = ({ data: url, ports: [worklet] }) => {
       [lateness, lateSince] = [new Lateness(), Infinity];
       postMessage("open");
     },
-    onClose: () => postMessage("closed"),
+    onClose: (state) => postMessage(state),
     onMessage(message) {
       if (message.byteLength <= HEADER_BYTES) return;
       const now = performance.now();

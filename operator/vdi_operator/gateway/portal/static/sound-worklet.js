@@ -1,9 +1,9 @@
-// The processors that run on the browser's audio thread. Each one's port leads straight to a worker.
+// Plays on the browser's audio thread. Its port leads straight to sound-worker.js.
 
 import { JitterBuffer } from "./jitter-buffer.js";
 
 // TypeScript's libraries do not describe a worklet's globals.
-const { AudioWorkletProcessor, registerProcessor, sampleRate } = /** @type {any} */ (globalThis);
+const { AudioWorkletProcessor, registerProcessor } = /** @type {any} */ (globalThis);
 
 class Speakers extends AudioWorkletProcessor {
   #buffer = new JitterBuffer();
@@ -20,22 +20,4 @@ class Speakers extends AudioWorkletProcessor {
   }
 }
 
-/** Collects 20 ms of samples for each message. */
-class Microphone extends AudioWorkletProcessor {
-  #samples = new Float32Array(Math.round(sampleRate / 50));
-  #count = 0;
-
-  /** @param {Float32Array[][]} inputs */
-  process([[input]]) {
-    for (const sample of input ?? []) {
-      this.#samples[this.#count++] = sample;
-      if (this.#count < this.#samples.length) continue;
-      this.port.postMessage({ samples: this.#samples, capturedAt: Date.now() });
-      this.#count = 0;
-    }
-    return true;
-  }
-}
-
 registerProcessor("speakers", Speakers);
-registerProcessor("microphone", Microphone);

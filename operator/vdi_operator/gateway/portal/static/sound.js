@@ -1,7 +1,7 @@
 // The sound button, and the playback behind it: sound-worker.js decodes, and sound-worklet.js plays.
 
-import { pathOf } from "./api.js";
 import { byId, icon } from "./dom.js";
+import { socketUrl } from "./live.js";
 
 const MUTED = "sound muted";
 const BLOCKED_AFTER_MS = 1000;
@@ -14,10 +14,6 @@ const STATES = {
 };
 
 const button = /** @type {HTMLButtonElement} */ (byId("sound"));
-
-/** @param {{namespace: string, name: string}} session @param {string} route */
-export const socketUrl = (session, route) =>
-  `${location.origin.replace("http", "ws")}/api/v1${pathOf(session)}/${route}`;
 
 /** @param {keyof typeof STATES} state */
 function show(state) {
@@ -50,7 +46,11 @@ async function allowedToPlay(/** @type {AudioContext} */ context, /** @type {Abo
   waiting.abort();
 }
 
-/** Plays until `stopped`, and then closes the stream. @param {string} url @param {AbortSignal} stopped */
+/**
+ * Plays until `stopped`, and then closes the stream. It resolves if the gateway takes the access away.
+ * @param {string} url
+ * @param {AbortSignal} stopped
+ */
 async function play(url, stopped) {
   const context = new AudioContext({ sampleRate: 48000 });
   stopped.addEventListener("abort", () => context.close());
@@ -68,11 +68,12 @@ async function play(url, stopped) {
   const worker = new Worker("/static/sound-worker.js", { type: "module" });
   stopped.addEventListener("abort", () => worker.terminate());
   worker.postMessage(url, [speakers.port]);
-  await new Promise((_, reject) => {
+  await new Promise((resolve, reject) => {
     worker.onerror = reject;
     let isOpen = false;
     worker.onmessage = async ({ data }) => {
       if (stopped.aborted) return;
+      if (data === "forbidden") return resolve(null);
       if (data === "quiet") return context.suspend().catch(ignoreClosing);
       // A phone may want another tap after it has interrupted the page, such as for a call.
       if (data === "playing") await allowedToPlay(context, stopped).catch(reject);
@@ -93,7 +94,12 @@ export async function attachSound({ rfb, session, features, ended }) {
     playback = new AbortController();
     const { signal } = playback;
     // A script may fail to load while the gateway restarts. The button then offers another try.
-    play(socketUrl(session, "audio"), signal).catch(() => signal.aborted || setMuted(true));
+    play(socketUrl(session, "audio"), signal).then(withdraw, () => signal.aborted || setMuted(true));
+  }
+
+  function withdraw() {
+    playback.abort();
+    button.hidden = true;
   }
 
   button.onclick = (event) => {
@@ -103,9 +109,6 @@ export async function attachSound({ rfb, session, features, ended }) {
     localStorage.setItem(MUTED, String(muted));
     setMuted(muted);
   };
-  ended.addEventListener("abort", () => {
-    playback.abort();
-    button.hidden = true;
-  });
+  ended.addEventListener("abort", withdraw);
   setMuted(localStorage.getItem(MUTED) === "true");
 }

@@ -16,8 +16,8 @@ const sendEncodings = RFB.messages.clientEncodings;
 RFB.messages.clientEncodings = (/** @type {unknown} */ socket, /** @type {number[]} */ encodings) =>
   sendEncodings(socket, hasFailed ? encodings.filter((encoding) => encoding !== H264) : encodings);
 
-/** @param {import("./features.js").Desktop} desktop */
-export function attachVideo({ rfb, ended }) {
+/** @param {any} rfb @param {AbortSignal} ended */
+export function attachVideo(rfb, ended) {
   /** @type {unknown} */
   let awaited;
   let ticks = 0;

@@ -12,7 +12,8 @@ from aiohttp import WSMsgType, web
 from vdi_operator.gateway.streams.agent.client import MAX_MESSAGE_BYTES
 from vdi_operator.gateway.streams.connections import CloseReason, Connection, Connections, close_reason_for
 
-OnMessage = Callable[[bytes], object]
+Filter = Callable[[bytes], bytes | CloseReason | None]
+"""Returns what to pass on for a message, or a reason to close the websocket, or None to drop the message."""
 
 
 async def relay_websocket(
@@ -21,12 +22,12 @@ async def relay_websocket(
     agent: aiohttp.ClientWebSocketResponse,
     ping_seconds: int,
     *,
-    to_desktop: OnMessage | None,
-    to_client: OnMessage | None,
+    to_desktop: Filter | None,
+    to_client: Filter | None,
     may_stall: bool = False,
     **audited: object,
 ) -> web.WebSocketResponse:
-    """A direction is open only if it has a function, which sees each message. `audited` goes to the audit log.
+    """A direction is open only if it has a filter. `audited` goes to the audit log.
 
     With `may_stall`, either side may stop reading for as long as it likes, as on a TCP connection. A ping would
     wait behind the data, so the client owes no answer, and only TCP finds out that it has vanished.
@@ -37,19 +38,23 @@ async def relay_websocket(
 
     async def pump_to_desktop() -> CloseReason:
         while (message := await client.receive()).type is WSMsgType.BINARY:
-            if to_desktop is None:
-                return CloseReason.PROTOCOL_ERROR
-            to_desktop(message.data)
+            passed = to_desktop(message.data) if to_desktop else CloseReason.PROTOCOL_ERROR
+            if isinstance(passed, CloseReason):
+                return passed
             try:
-                await agent.send_bytes(message.data)
+                if passed is not None:
+                    await agent.send_bytes(passed)
             except ConnectionError:
                 return CloseReason.DESKTOP_CLOSED
         return close_reason_for(message.type, message.data)
 
     async def pump_to_client() -> CloseReason:
         while (message := await agent.receive()).type is WSMsgType.BINARY and to_client:
-            to_client(message.data)
-            await client.send_bytes(message.data)
+            passed = to_client(message.data)
+            if isinstance(passed, CloseReason):
+                return passed
+            if passed is not None:
+                await client.send_bytes(passed)
         return CloseReason.DESKTOP_CLOSED
 
     async def keep_proxies_open() -> CloseReason:
