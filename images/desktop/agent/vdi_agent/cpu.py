@@ -16,6 +16,7 @@ from pathlib import Path
 
 from aiohttp import web
 
+from vdi_agent import cgroup
 from vdi_agent.errors import ApiError
 
 routes = web.RouteTableDef()
@@ -73,18 +74,10 @@ class CpuCounter:
 
 
 def _cgroup_seconds(root: Path) -> float:
-    lines = (line.split(":", 2) for line in (root / "proc/self/cgroup").read_text().splitlines())
-    paths = {name: path.lstrip("/") for _, names, path in lines for name in names.split(",")}
-    if "cpuacct" in paths:
-        return int(_read_own(root / "sys/fs/cgroup/cpuacct", paths["cpuacct"], "cpuacct.usage")) / 1e9
-    stat = _read_own(root / "sys/fs/cgroup", paths.get("", ""), "cpu.stat")
-    return int(dict(line.split() for line in stat.splitlines())["usage_usec"]) / 1e6
-
-
-def _read_own(mount: Path, cgroup: str, name: str) -> str:
-    """Most containers have their own cgroup mounted at the top. A privileged one sees the node's whole tree."""
-    nested = mount / cgroup / name
-    return (nested if nested.exists() else mount / name).read_text()
+    folder, version = cgroup.folder("cpuacct", root)
+    if version == 1:
+        return int((folder / "cpuacct.usage").read_text()) / 1e9
+    return cgroup.statistic(folder / "cpu.stat", "usage_usec") / 1e6
 
 
 def _overhead(proc: Path) -> Iterator[tuple[tuple[int, int], int]]:

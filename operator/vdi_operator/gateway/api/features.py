@@ -30,11 +30,6 @@ class FeatureList(Model):
     )
 
 
-class _Offered(Model):
-    features: list[str]
-    """An agent that is newer than the gateway may name features that the gateway does not know."""
-
-
 _NEEDS = {
     Feature.UPLOAD: Capability.UPLOAD,
     Feature.DOWNLOAD: Capability.DOWNLOAD,
@@ -52,7 +47,7 @@ async def list_features(call: Call) -> web.Response:
     agent, offered = None, None
     with contextlib.suppress(NoAgent):
         agent = await call.services.agents.of(session)
-        offered = (await agent.ask("GET", "/features", _Offered, {})).features
+        offered = await agent.features()
     usable = [one for one, needed in _NEEDS.items() if one in (offered or []) and grant.allows(needed)]
     return reply(FeatureList(features=usable, agent_unreachable=agent is not None and offered is None))
 

@@ -7,12 +7,12 @@ from vdi_operator.gateway.api import (
     audio,
     catalogue,
     changes,
-    desktop_settings,
     desktops,
     features,
     files,
     homes,
     live,
+    scale,
     sessions,
     settings_reset,
     shares,
@@ -64,7 +64,7 @@ ENDPOINTS = (
     *files.ENDPOINTS,
     *tunnels.ENDPOINTS,
     *audio.ENDPOINTS,
-    *desktop_settings.ENDPOINTS,
+    *scale.ENDPOINTS,
     *settings_reset.ENDPOINTS,
 )
 

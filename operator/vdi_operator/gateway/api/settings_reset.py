@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 from aiohttp import web
 
 from vdi_operator.actions import sessions
-from vdi_operator.api.fields import Model
 from vdi_operator.api.names import RESET_SETTINGS_ANNOTATION
 from vdi_operator.api.session import Session
 from vdi_operator.api.status import Phase
@@ -17,10 +16,6 @@ from vdi_operator.gateway.api.views import cannot_reset_settings
 from vdi_operator.gateway.errors import HttpError
 from vdi_operator.gateway.services import Services
 from vdi_operator.gateway.streams.agent.client import NoAgent
-
-
-class _Offered(Model):
-    features: list[str]
 
 
 async def reset_settings(call: Call) -> web.Response:
@@ -42,13 +37,13 @@ async def _image_cannot(services: Services, session: Session) -> str | None:
         return None
     try:
         agent = await services.agents.of(session)
-        offered = await agent.ask("GET", "/features", _Offered, {})
+        offered = await agent.features()
     except NoAgent:
         return (
             "No desktop agent answers in it, so its image may not support that. It was not restarted."
             " To try anyway, save your work, suspend the desktop, and reset it then."
         )
-    if "reset-settings" not in offered.features:
+    if "reset-settings" not in offered:
         return "Its image does not support that. It was not restarted."
     return None
 

@@ -25,7 +25,7 @@ def change_settings(percent: int) -> None:
 def change_desktop(percent: int, size: list[int]) -> None:
     with _locked():
         path = record_path()
-        before = json.loads(path.read_text()) if path.exists() else {"percent": 100}
+        before: dict[str, Any] = json.loads(path.read_text()) if path.exists() else {"percent": 100}
         if "windows" not in before:
             if before["percent"] == percent:
                 return

@@ -30,6 +30,10 @@ class NoAgent(HttpError):
     """The desktop runs without an agent, though its template may say otherwise."""
 
 
+class _Offered(Model):
+    features: list[str]
+
+
 @dataclass(frozen=True, slots=True)
 class Agent:
     """One desktop's agent. `path` is always percent-encoded already, and may have a query."""
@@ -60,6 +64,10 @@ class Agent:
                 if response.content_length is None or response.content_length > max_bytes:
                     raise _not_understood()
                 return model.model_validate_json(await response.read())
+
+    async def features(self) -> list[str]:
+        """What the image has. An agent that is newer than the gateway may name features that it does not know."""
+        return (await self.ask("GET", "/features", _Offered, {})).features
 
     @contextlib.asynccontextmanager
     async def websocket(
