@@ -67,11 +67,31 @@ def test_files_and_folders_go_where_cp_would_put_them_and_replace_only_when_told
     assert "no folder" in alice.refused("cp", "alice:copy/data", "missing/")
 
 
+def test_several_sources_go_into_one_folder(alice, with_agent, here):
+    home = with_agent(user=alice.user)[1].home
+    (here / "work").mkdir()
+    for name in ("a.pdf", "b.pdf", "work/c.pdf"):
+        (here / name).write_text(name)
+    sent = tree(here)
+
+    said = alice.vdi("cp", "-r", "a.pdf", "b.pdf", "work", "alice:new").stdout
+    assert (said, tree(home / "new")) == ("Copied 3 files (20 bytes) to alice:new\n", sent)
+
+    sources = ("alice:new/a.pdf", "alice:new/b.pdf", "alice:new/work")
+    assert "no folder back" in alice.refused("cp", "-r", *sources, "back")
+    (here / "back").mkdir()
+    alice.vdi("cp", "-r", *sources, "back")
+    assert tree(here / "back") == sent
+    assert "Wildcards are not expanded" in alice.refused("cp", "alice:new/*.pdf", "back")
+
+
 def test_a_mistake_in_the_arguments_is_named_before_a_desktop_is_looked_for(alice, here):
     assert "Pass -r" in alice.refused("cp", ".", "alice:")
     assert "nothing: No such file" in alice.refused("cp", "nothing", "alice:")
-    for arguments in (("a", "b"), ("a:x", "b:y")):
+    for arguments in (("a", "b"), ("a:x", "b:y"), ("a:x", "y", ".")):
         assert "exactly one side" in alice.vdi("cp", *arguments, code=2).stderr
+    assert "the same desktop" in alice.vdi("cp", "a:x", "b:y", ".", code=2).stderr
+    assert "For a pipe" in alice.vdi("cp", "alice:x", "-", code=2).stderr
     for path in ("/etc/passwd", "a/../../b"):
         assert "relative to the home" in alice.vdi("cp", f"alice:{path}", ".", code=2).stderr
 

@@ -80,6 +80,8 @@ def test_a_stopped_desktop_is_started_only_for_a_command_that_wants_it_and_is_we
         port = taken.getsockname()[1]
         assert f"Cannot listen on 127.0.0.1:{port}" in alice.refused("port-forward", "work", f"{port}:80")
     assert "is not running" in alice.refused("ssh", "work", "--stdio", "--no-start")
+    assert "is not running" in alice.vdi("ssh", "work", "--no-start", "--", "true", code=255).stderr
+    assert 'Put "--" before a command' in alice.vdi("ssh", "work", "ls", "-la", code=2).stderr
     assert "--no-start" in alice.vdi("ssh", "work", "--config", "--no-start").stdout
     assert session.status()["phase"] == "Suspended"
 
@@ -137,7 +139,7 @@ def test_the_config_block_needs_nothing_from_the_shell_and_keeps_names_as_text(
     second = tmp_path / awkward
     second.write_text(yaml.safe_dump({"contexts": [context], "current-context": awkward}))
     block = alice.run("vdi", "ssh", "work", "--config", KUBECONFIG=f"{second}:{alice.kubeconfig}").stdout
-    (tmp_path / "ssh-config").write_text(block)
+    (tmp_path / "ssh-config").write_text("Host other\n    User bar" + block)
     ssh = ("ssh", "-F", tmp_path / "ssh-config", f"work.{namespace}.vdi")
     editor = replace(alice, kubeconfig=tmp_path / "missing")
 

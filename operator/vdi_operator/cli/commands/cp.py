@@ -11,39 +11,51 @@ if TYPE_CHECKING:
 
 
 @click.command("cp")
-@click.argument("source", type=click.Path(readable=False))
+@click.argument("sources", metavar="SOURCE...", type=click.Path(readable=False), nargs=-1, required=True)
 @click.argument("destination", type=click.Path(readable=False))
 @click.option("-r", "-R", "--recursive", is_flag=True, help="Copy a folder and all that it holds.")
 @click.option("--replace", is_flag=True, help="Replace files that exist already.")
 @gateway_options
 @on_cluster
 async def cp(
-    cluster: "Cluster", source: str, destination: str, recursive: bool, replace: bool, **flags: Any
+    cluster: "Cluster",
+    sources: tuple[str, ...],
+    destination: str,
+    recursive: bool,
+    replace: bool,
+    **flags: Any,
 ) -> None:
-    """Copy a file or a folder to or from a desktop.
+    """Copy files or folders to or from a desktop.
 
     Write one side as SESSION:PATH, with PATH relative to the home. A stopped desktop is started.
+    Several sources go into the folder DESTINATION.
 
     \b
-      kubectl vdi cp report.pdf xfce:Documents/
+      kubectl vdi cp *.pdf xfce:Documents/
       kubectl vdi cp -r xfce:results .
     """
     from vdi_operator.cli.copy.batch import Batch
-    from vdi_operator.cli.copy.download import download
+    from vdi_operator.cli.copy.download import add_downloads
     from vdi_operator.cli.copy.remote_path import RemotePath
-    from vdi_operator.cli.copy.upload import check_source, upload
+    from vdi_operator.cli.copy.upload import add_uploads, check_source
     from vdi_operator.cli.gateway_client import open_gateway
 
-    remote_source, remote_destination = RemotePath.parse(source), RemotePath.parse(destination)
-    remote = remote_source or remote_destination
-    if remote is None or (remote_source and remote_destination):
+    if "-" in (*sources, destination):
+        raise click.UsageError(
+            'For a pipe, use "kubectl vdi ssh SESSION -- cat". For a file named "-", write "./-".'
+        )
+    into = RemotePath.parse(destination)
+    remote_sources = [path for source in sources if (path := RemotePath.parse(source))]
+    if len(remote_sources) != (0 if into else len(sources)):
         raise click.UsageError(
             'Write exactly one side as SESSION:PATH. Put "./" before a local name that has a colon.'
         )
-    is_folder = remote_source is None and check_source(source, recursive)
-    async with open_gateway(cluster, remote.session, GatewayFlags(**flags)) as gateway:
+    if len({path.session for path in remote_sources}) > 1:
+        raise click.UsageError("All sources must be in the same desktop.")
+    local_sources = {source: check_source(source, recursive) for source in sources if into}
+    async with open_gateway(cluster, (into or remote_sources[0]).session, GatewayFlags(**flags)) as gateway:
         batch = Batch(gateway, recursive=recursive, replace=replace)
-        if remote_source:
-            await download(batch, remote, destination)
+        if into:
+            await batch.run(await add_uploads(batch, local_sources, into))
         else:
-            await upload(batch, source, remote, is_folder=is_folder)
+            await batch.run(await add_downloads(batch, remote_sources, destination))

@@ -20,7 +20,27 @@ def _merge_kubeconfigs(_: click.Context, __: click.Parameter, files: tuple[str, 
         os.environ["KUBECONFIG"] = os.pathsep.join(files)
 
 
-@click.command()
+class _SshCommand(click.Command):
+    """Meets the habits of people and scripts that know ssh."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            advice = 'Put "--" before a command that has options. For ssh\'s own options, see --config.'
+            raise click.UsageError(f"{error.format_message()} {advice}", ctx) from error
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Failure as failure:
+            if ctx.params["config"] or ctx.params["stdio"]:
+                raise
+            failure.show()
+            ctx.exit(255)  # As with ssh, so that a script can tell this from its command's failure.
+
+
+@click.command(cls=_SshCommand)
 @session_argument
 @click.argument("command", metavar="[-- COMMAND...]", nargs=-1)
 @click.option("-t", "--tty", is_flag=True, help="Give the command a terminal.")
@@ -65,6 +85,7 @@ async def _print_config(cluster: "Cluster", name: str, flags: GatewayFlags) -> N
 
     key = (await cluster.find_session(name)).meta.key
     settings = ssh_settings(cluster, key, flags)
+    say("")  # The file that this is appended to may lack its last newline.
     say(f"Host {host_alias(key)}")
     for keyword, value in settings.items():
         say(f"    {keyword} {value}")

@@ -9,7 +9,7 @@ import functools
 import os
 import secrets
 import stat
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote_to_bytes
@@ -24,7 +24,15 @@ _MAX_DEPTH = 200
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 
 
-async def download(batch: Batch, source: RemotePath, destination: str) -> None:
+async def add_downloads(batch: Batch, sources: Sequence[RemotePath], destination: str) -> Path:
+    """Adds every file of the sources to the batch, and returns where they will go."""
+    if len(sources) > 1:
+        _require_folder(Path(destination))
+    targets = [await _add_tree(batch, source, destination) for source in sources]
+    return targets[0] if len(targets) == 1 else Path(destination)
+
+
+async def _add_tree(batch: Batch, source: RemotePath, destination: str) -> Path:
     size = await _size_of(batch, source)
     if size is None and not batch.recursive:
         raise Failure(f"{source} is a folder. Pass -r to copy it.")
@@ -54,7 +62,7 @@ async def download(batch: Batch, source: RemotePath, destination: str) -> None:
                         raise Skipped(LINK_TO_FOLDER)
                     else:
                         pending.append((child, path))
-    await batch.run(target)
+    return target
 
 
 async def _size_of(batch: Batch, path: RemotePath) -> int | None:
@@ -69,7 +77,8 @@ async def _size_of(batch: Batch, path: RemotePath) -> int | None:
     try:
         return await ask("GET")  # The refusal of a HEAD has no body to say why.
     except GatewayError as error:
-        raise Failure(f"{path}: {error.message}") from error
+        advice = " Wildcards are not expanded in a desktop. Use rsync for those." * ("*" in str(path))
+        raise Failure(f"{path}: {error.message}{advice}") from error
 
 
 def _target(source: RemotePath, destination: str, *, is_folder: bool) -> Path:
@@ -78,13 +87,17 @@ def _target(source: RemotePath, destination: str, *, is_folder: bool) -> Path:
         if path.is_dir() and source.names and not source.ends_in_dot:
             return _inside(path, source.names[-1])
         folder = path if destination.endswith(("/", os.sep)) and not is_folder else path.parent
-        if not folder.is_dir():
-            raise Failure(f"There is no folder {folder} on this computer.")
+        _require_folder(folder)
         return Path(os.path.realpath(path)) if path.is_symlink() else path
     except Skipped as error:
         raise Failure(f"{source}: {error}") from error
     except OSError as error:
         raise Failure(f"{destination}: {error.strerror}.") from error
+
+
+def _require_folder(path: Path) -> None:
+    if not os.path.isdir(path):  # noqa: PTH112 - Path raises if a parent cannot be read.
+        raise Failure(f"There is no folder {path} on this computer.")
 
 
 def _inside(folder: Path, name: bytes) -> Path:

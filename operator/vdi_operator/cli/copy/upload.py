@@ -4,6 +4,7 @@ import asyncio
 import functools
 import os
 import stat
+from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
 
@@ -31,11 +32,23 @@ def check_source(source: str, recursive: bool) -> bool:
     return is_folder
 
 
-async def upload(batch: Batch, source: str, destination: RemotePath, *, is_folder: bool) -> None:
-    path, name = Path(source), source.replace(os.sep, "/").rstrip("/").rpartition("/")[2]
-    names_a_folder = not destination.names or (destination.ends_in_slash and not is_folder)
-    if name not in ("", ".", "..") and (names_a_folder or await _is_folder(batch, destination)):
-        destination /= os.fsencode(name)
+async def add_uploads(batch: Batch, sources: Mapping[str, bool], destination: RemotePath) -> RemotePath:
+    """Adds every file of the sources to the batch, and returns where they will go.
+
+    `sources` says for each whether it is a folder.
+    """
+    names_a_folder = not destination.names or len(sources) > 1
+    for source, is_folder in sources.items():
+        name = source.replace(os.sep, "/").rstrip("/").rpartition("/")[2]
+        goes_inside = names_a_folder or (destination.ends_in_slash and not is_folder)
+        target = destination
+        if name not in ("", ".", "..") and (goes_inside or await _is_folder(batch, destination)):
+            target /= os.fsencode(name)
+        _add_tree(batch, Path(source), target)
+    return target if len(sources) == 1 else destination
+
+
+def _add_tree(batch: Batch, path: Path, destination: RemotePath) -> None:
     pending = [(path, destination)]
     while pending:
         local, remote = pending.pop()
@@ -51,7 +64,6 @@ async def upload(batch: Batch, source: str, destination: RemotePath, *, is_folde
                 pending += [(child, remote / os.fsencode(child.name)) for child in children]
             elif remote.names:
                 batch.add(remote, functools.partial(_put, batch, f"{remote.route}/"), None)
-    await batch.run(destination)
 
 
 async def _is_folder(batch: Batch, path: RemotePath) -> bool:
