@@ -14,6 +14,7 @@ from pathlib import Path
 from types import FrameType
 
 import urllib3
+import yaml
 
 from vdi_testkit.binaries import BinaryError
 from vdi_testkit.clusters import CLUSTERS, Cluster, ClusterError, Feature, KindCluster
@@ -41,6 +42,8 @@ In another terminal{as_root}:
   export PATH={programs}:"$PATH"
 
   kubectl vdi list
+  kubectl vdi cp README.md {session}:Desktop/
+  kubectl vdi ssh {session}
   kubectl vdi suspend {session}
   kubectl vdi connect {session}
 """
@@ -99,7 +102,8 @@ def run(cluster: Cluster, images: ImageSource) -> None:
         _say(f"kubectl apply -f {SAMPLE}")
         Kubectl(cluster, NAMESPACE)("apply", "-f", install.CHECKOUT / SAMPLE)
         # The help is printed before the wait, so that a session that does not start can be looked into.
-        _print_cluster_help(cluster)
+        kubeconfig = _write_owners_kubeconfig(cluster, kube)
+        _print_cluster_help(cluster, kubeconfig)
 
         phase = _phase_reporter(kube, operator)
         while phase() != "Running":
@@ -108,13 +112,13 @@ def run(cluster: Cluster, images: ImageSource) -> None:
             _say(_SIMULATION_NOTICE)
         _say(where_it_logs)
         _say("Ctrl-C removes the cluster, and the desktop's home with it.")
-        _print_link(cluster)
+        _print_link(kubeconfig)
         keyboard = [sys.stdin] if sys.stdin else []
         while True:
             phase()
             if select.select(keyboard, [], [], _POLL_SECONDS)[0]:
                 if _read_input():
-                    _print_link(cluster)
+                    _print_link(kubeconfig)
                 else:
                     keyboard.clear()
 
@@ -127,8 +131,21 @@ def _read_input() -> bytes:
         return b""
 
 
-def _print_link(cluster: Cluster) -> None:
-    flags = [f"--kubeconfig={cluster.kubeconfig}", f"--namespace={NAMESPACE}", "--no-browser"]
+def _write_owners_kubeconfig(cluster: Cluster, kube: Kube) -> Path:
+    """Act as the sample's user, because only for its owner does a desktop fit the window and sync the clipboard."""
+    owner = kube.get("VDISession", SESSION)["spec"]["user"]
+    kubectl = Kubectl(cluster)
+    kubectl("create", "clusterrolebinding", "demo", "--clusterrole=cluster-admin", f"--user={owner}")
+    config = yaml.safe_load(kubectl("config", "view", "--minify", "--flatten"))
+    config["users"][0]["user"]["as"] = owner
+    path = cluster.kubeconfig.with_name("demo.kubeconfig")
+    path.touch(mode=0o600)
+    path.write_text(yaml.safe_dump(config))
+    return path
+
+
+def _print_link(kubeconfig: Path) -> None:
+    flags = [f"--kubeconfig={kubeconfig}", f"--namespace={NAMESPACE}", "--no-browser"]
     done = subprocess.run([install.VDI, "connect", SESSION, *flags], capture_output=True, text=True)
     _say(done.stderr if done.returncode else _LINK_HELP.format(session=SESSION, link=done.stdout.strip()))
 
@@ -181,8 +198,7 @@ def _choose_cluster(images: ImageSource) -> str:
     return simulated
 
 
-def _print_cluster_help(cluster: Cluster) -> None:
-    kubeconfig = cluster.kubeconfig
+def _print_cluster_help(cluster: Cluster, kubeconfig: Path) -> None:
     text = _CLUSTER_HELP.format(
         as_root=", as root" if kubeconfig.stat().st_uid == 0 else "",
         kubeconfig=shlex.quote(str(kubeconfig)),
