@@ -222,6 +222,14 @@ def reset_desktop_settings(scene):
 
 
 @screen
+def desktop_settings_were_reset(scene):
+    reset_desktop_settings(scene)
+    scene.page.route("**/reset-settings", lambda route: route.fulfill(json={}))  # This desktop has no agent.
+    scene.press("Reset")
+    scene.shows("The old ones will be in its home")
+
+
+@screen
 def share(scene):
     shares = [
         {"user": scene.guest, "access": "Control", "expiresAt": in_hours(24)},

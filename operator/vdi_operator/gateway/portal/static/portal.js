@@ -14,6 +14,8 @@ import { editShares } from "./share.js";
 import { onSignOutElsewhere, signOut } from "./sign-out.js";
 
 const BUSY_POLL_MS = 1000, IDLE_POLL_MS = 3000, ACCOUNT_POLL_MS = 30_000;
+const SETTINGS_RESET =
+  'The desktop is starting with new settings. The old ones will be in its home, in a folder named "Old desktop settings" with the date.';
 
 let wanted = new URLSearchParams(location.search).get("open");
 // A deep link's fragment never reaches the gateway, so this tab keeps it until the viewer enters the desktop.
@@ -70,7 +72,10 @@ const actions = {
       if (needsRestart) offerRestart(saved, post(saved, "restart"));
     }, () => actions.resetSettings(session));
   }),
-  resetSettings: action(async (session) => confirmReset(await reread(session), post(session, "reset-settings"))),
+  resetSettings: action(async (session) => confirmReset(await reread(session), async () => {
+    await post(session, "reset-settings")();
+    notify("reset", SETTINGS_RESET);
+  })),
   startWithHome: action(async (home) => startWithHome(home, await list("/templates"), create)),
   customise: action(async (template) => {
     askForOptions(...(await Promise.all([rereadTemplate(template), list("/homes")])), create);
