@@ -11,6 +11,7 @@ from vdi_testkit.clients.visitor import api_path
 from vdi_testkit.fakes.sound_server import SoundServer
 from vdi_testkit.fakes.vnc_server import VncServer
 from vdi_testkit.vdi.agent import local_agent
+from vdi_testkit.vdi.sessions import Template
 from vdi_testkit.waiting import eventually
 
 pytestmark = [pytest.mark.api_only, pytest.mark.slow]
@@ -147,6 +148,17 @@ def test_the_microphone_is_held_only_while_the_viewer_shows_it(gateway, pages, w
         page.evaluate("fetch('/api/v1/sign-out', { method: 'POST' })")
         expect(page.get_by_text("You have signed out")).to_be_visible()
         assert page.evaluate(HELD_DEVICES) == 0
+
+
+def test_a_microphone_that_the_template_takes_away_does_not_blame_the_connection(pages, with_agent, sound):
+    session, _ = with_agent(template=WITH_MICROPHONE, environment=sound.environment)
+    page = pages.signed_in(ALICE, permissions=["microphone"])
+    with VncServer.of(session):
+        page.goto(viewer_path(session))
+        page.locator("#microphone").click()
+        expect(page.get_by_role("button", name="Microphone on")).to_be_visible()
+        Template(session.kube, session.read()["spec"]["template"]).edit(audio={"microphone": False})
+        expect(page.locator("#notice-microphone")).to_contain_text("or its template's rules have")
 
 
 def test_a_viewer_that_connected_while_the_agent_was_down_gains_sound_when_it_is_back(

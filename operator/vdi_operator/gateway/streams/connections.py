@@ -69,7 +69,10 @@ def close_reason_for(kind: WSMsgType, data: object) -> CloseReason:
 
 
 _ERRORS = {
-    CloseReason.ACCESS_CHANGED: (403, "Your access to this desktop has changed."),
+    CloseReason.ACCESS_CHANGED: (
+        403,
+        "Your access to this desktop has changed, or its template's rules have.",
+    ),
     CloseReason.SIGN_IN_EXPIRED: (401, "Your sign-in has expired. Open this desktop from the portal."),
     CloseReason.SIGNED_OUT: (401, "You have signed out."),
     CloseReason.CLUSTER_UNREACHABLE: (503, "The gateway has lost touch with the cluster."),

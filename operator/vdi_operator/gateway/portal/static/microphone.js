@@ -12,6 +12,8 @@ const ENCODING = { codec: "opus", sampleRate: 48000, numberOfChannels: 1, bitrat
 // Only this browser can cancel the echo of its speakers. The rest is left to the desktop's programs, which do it anyway.
 const CAPTURE = { channelCount: 1, echoCancellation: true, noiseSuppression: false, autoGainControl: false };
 const LOST = "Your microphone was turned off, because the connection to the desktop was lost.";
+const CHANGED =
+  "Your microphone was turned off. Your access to this desktop has changed, or its template's rules have.";
 /** @type {Record<string, string>} */
 const PROBLEMS = {
   NotAllowedError:
@@ -92,7 +94,7 @@ async function capture(url, stopped) {
     worker.onmessage = ({ data }) => {
       if (stopped.aborted) return;
       closedSince = data === "open" ? Infinity : Math.min(closedSince, Date.now());
-      if (data === "forbidden") resolve("Your microphone was turned off, because your access has changed.");
+      if (data === "forbidden") resolve(CHANGED);
       else if (Date.now() - closedSince > RESUME_MS) resolve(LOST);
       else show(data === "open" ? "on" : "connecting");
     };
@@ -104,7 +106,7 @@ export async function attachMicrophone({ rfb, session, features, ended }) {
   const isOffered = features.has("microphone") && (await canCapture());
   const resumes = isOffered && (await mayResume());
   if (ended.aborted) return;
-  if (interrupted && !resumes) notify("microphone", LOST);
+  if (interrupted && !resumes) notify("microphone", interrupted.ending === "AccessChanged" ? CHANGED : LOST);
   interrupted = null;
   if (!isOffered) return;
   /** @type {AbortController | null} */
