@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from vdi_testkit.clients.visitor import api_path
 from vdi_testkit.vdi.agent import local_agent
+from vdi_testkit.vdi.sessions import Template
 from vdi_testkit.waiting import eventually
 
 pytestmark = pytest.mark.api_only
@@ -108,6 +109,72 @@ def test_nothing_is_replaced_without_a_question(scene):
         (home / name).write_bytes(content)
     answer("Replace")
     assert contents(home) == copies | {path.name: path.read_bytes() for path in new}
+
+
+@pytest.mark.slow
+def test_a_question_is_in_view_and_only_reports_of_something_amiss_stay(scene):
+    files, page = scene.files, scene.page
+    page.clock.install()
+    connected(scene)
+    page.set_viewport_size({"width": 1366, "height": 768})
+    page.clock.pause_at(page.evaluate("Date.now() / 1000") + 1)  # No notice may leave by itself.
+    for name in ("a", LONGEST):
+        files.drop(scene.on_device(name))
+        files.says(f"Uploaded “{name[0]}")
+    expect(files.notice("Uploaded")).to_have_text([re.compile(r"“é{30}…é{23}\.tar\.gz”")])
+
+    for skipped in range(1, 7):
+        files.drop(scene.on_device("a"))
+        expect(page.get_by_role("button", name="Skip")).to_be_in_viewport(ratio=1)
+        files.press("Skip")
+        expect(files.notice("Skipped 1 item")).to_have_count(skipped)
+    expect(files.notice("Uploaded “")).to_have_count(0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rule", ["Both", "ToDesktop"])
+def test_a_file_and_a_folder_of_one_name_can_both_be_kept(scene, rule):
+    files, desktop = scene.files, connected(scene, files=rule)[1].home / "Desktop"
+    for folder in ("notes", "notes (2)", "work/v1.0 (2)"):
+        (desktop / folder).mkdir(parents=True)
+    (desktop / "work/v1.0").write_bytes(b"old")
+    for name in "abcde":
+        work = scene.on_device(f"work/v1.0/{name}", b"new").parents[1]
+    (work / "v1.0/empty").mkdir()
+
+    def answer(dropped, choice, report):
+        files.drop(dropped)
+        expect(scene.page.locator(".question button")).to_have_text(["Keep both", "Skip"])
+        expect(files.notice("Uploading")).to_contain_text(f"Uploading “{dropped.name}” to")
+        files.press(choice)
+        files.says(report)
+
+    answer(work, "Skip", "Nothing was uploaded. Skipped 6 items.")
+    answer(work, "Keep both", "Uploaded “work” (5 files)")
+    answer(scene.on_device("notes", b"new"), "Keep both", "Uploaded “notes (3)”")
+    copies = ["notes (3)", *(f"work/v1.0 (3)/{name}" for name in "abcde")]
+    assert contents(desktop) == {"work/v1.0": b"old"} | dict.fromkeys(copies, b"new")
+
+    # No other name helps where the destination itself is a file.
+    desktop.rename(desktop.with_name("moved"))
+    desktop.touch()
+    files.drop(scene.on_device("notes"))
+    expect(files.notice("“notes” was not uploaded.").get_by_role("button")).to_have_text(["Dismiss"])
+
+
+@pytest.mark.slow
+def test_uploads_stop_and_say_why_once_the_template_forbids_them(scene):
+    files, (session, agent) = scene.files, connected(scene)
+    start_slow_upload(scene, "running.bin")
+    files.drop(scene.on_device("waiting.bin"))
+    files.says("Waiting to upload")
+    Template(session.kube, session.read()["spec"]["template"]).edit(clipboard="None")
+
+    for name in ("running.bin", "waiting.bin"):
+        notice = files.notice(f"“{name}” was stopped. This desktop's template does not allow uploads.")
+        expect(notice.get_by_role("button")).to_have_text(["Dismiss"])
+    assert not warns_before_leaving(scene.page)
+    assert not contents(agent.home)
 
 
 @pytest.mark.slow
@@ -237,7 +304,7 @@ def test_a_drop_that_is_not_allowed_is_explained_and_the_desktop_stays(scene, ru
     address, secret = scene.page.url, scene.on_device("page.html")
     eventually(lambda: files.drag(secret) or "does not allow" in files.hint.inner_text(), what="the reason")
     files.drop(secret)
-    files.says("Nothing was uploaded. This desktop's template does not allow uploads")
+    files.says("Nothing was uploaded. This desktop's template does not allow uploads.")
     assert [page.url for page in scene.page.context.pages] == [address]
     assert not contents(agent.home)
 

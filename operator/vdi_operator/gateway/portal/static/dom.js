@@ -75,11 +75,14 @@ export function drawList(list, items, keyOf, draw) {
   if (!focused.isConnected) refocus(focused);
 }
 
-/** Shows a banner, in place of an earlier one on the same topic. `action` is an optional `{label, run}`. */
+/**
+ * Shows a banner, in place of an earlier one on the same topic. It goes first, so that older ones cannot push it out
+ * of view. `action` is an optional `{label, run}`.
+ */
 export function notify(topic, text, action) {
   if (byId(`notice-${topic}`)?.firstChild.textContent === text) return;
   dismiss(topic);
-  byId("notices").append(
+  byId("notices").prepend(
     element("div", { id: `notice-${topic}`, className: "notice" },
       element("p", {}, text),
       action && button(action.label, action.run, "primary"),

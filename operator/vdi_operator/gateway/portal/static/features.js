@@ -15,10 +15,11 @@ const LONGEST_RETRY_MS = 300_000;
  * @property {any} rfb
  * @property {{namespace: string, name: string, uid: string, role: string, title: string, startTime: string}} session
  * @property {Set<string>} features
+ * @property {boolean} agentUnreachable The features are empty for want of an answer, and not by any rule.
  * @property {AbortSignal} ended Aborts when the connection ends, with the gateway's reason if it gave one.
  */
 
-/** @param {Omit<Desktop, "features">} connection */
+/** @param {Omit<Desktop, "features" | "agentUnreachable">} connection */
 export async function attachFeatures(connection) {
   const { session, ended } = connection;
   let isAttached = false;
@@ -28,7 +29,7 @@ export async function attachFeatures(connection) {
     const isFinal = answer && !answer.agentUnreachable;
     // Until the agent is back, the viewer works as it does without one.
     if (isFinal || (answer && !isAttached)) {
-      const desktop = { ...connection, features: new Set(answer.features) };
+      const desktop = { ...connection, features: new Set(answer.features), agentUnreachable: !isFinal };
       for (const attach of [attachDensity, attachFilePanel, attachSound, attachMicrophone]) attach(desktop);
       isAttached = true;
     }

@@ -42,6 +42,13 @@ const refusalOf = (status, answer) =>
 /** Whether an upload was refused only because its name is taken. @param {ApiError} error */
 export const isTaken = (error) => error.status === 409 && error.field === "replace";
 
+/** Whether an upload was refused for its path, perhaps because of what is in its way. @param {ApiError} error */
+export const isUnusable = (error) => error.status === 422 && error.field === "path";
+
+/** A missing file may come back, but a rule or an unfit path refuses each time. @param {ApiError} error */
+export const isWorthRetrying = ({ status, field }) =>
+  status === 404 ? field === "path" : ![403, 413, 422].includes(status);
+
 /**
  * Throws what the upload of a file of this size would be refused with, and sends none of it.
  * @param {Session} session

@@ -4,7 +4,7 @@
 // desktop applies the filter, so it finds a name anywhere in a large folder.
 
 import { button, element, icon, setText } from "./dom.js";
-import { listFolder } from "./file-api.js";
+import { isWorthRetrying, listFolder } from "./file-api.js";
 import { countOf, formatBytes } from "./file-words.js";
 
 /** @typedef {import("./file-api.js").Path} Path */
@@ -104,7 +104,7 @@ export class FileBrowser {
       if (turn !== this.#draws) return;
       if (error) {
         this.#drawRows(found);
-        return this.#say(`This folder cannot be shown. ${error.message}`, true);
+        return this.#say(`This folder cannot be shown. ${error.message}`, error);
       }
       found = matching();
     }
@@ -122,11 +122,11 @@ export class FileBrowser {
     return listing.reading;
   }
 
-  /** @param {string} text */
-  #say(text, isError = false) {
+  /** @param {string} text @param {import("./api.js").ApiError} [error] */
+  #say(text, error) {
     setText(this.#note, text);
-    this.#note.className = isError ? "error" : "muted";
-    setText(this.#again, isError ? "Retry" : "Refresh");
+    this.#note.className = error ? "error" : "muted";
+    setText(this.#again, error && isWorthRetrying(error) ? "Retry" : "Refresh");
   }
 
   /** @param {Entry[]} entries */

@@ -4,12 +4,12 @@
 // and belong to the page, so they go on while the viewer reconnects.
 
 import { byId, dismiss, element, icon, notify } from "./dom.js";
-import { download, stepOf } from "./file-api.js";
+import { download, isWorthRetrying, stepOf } from "./file-api.js";
 import { FileBrowser } from "./file-browser.js";
 import { acceptDrops } from "./file-drop.js";
 import { picked } from "./file-sources.js";
 import { Upload } from "./file-upload.js";
-import { describeFolder } from "./file-words.js";
+import { describeFolder, quoted } from "./file-words.js";
 import { notifyBriefly } from "./notices.js";
 
 /** @typedef {import("./file-api.js").Path} Path */
@@ -29,6 +29,8 @@ let browser = null;
 /** @type {Path} The folder that the panel showed during the last connection. */
 let lastFolder = [];
 let reports = 0;
+/** The topic of the last report that told of nothing amiss. Such reports do not pile up. */
+let routineReport = "";
 
 /** @param {import("./features.js").Desktop} connected */
 export function attachFilePanel(connected) {
@@ -40,13 +42,23 @@ export function attachFilePanel(connected) {
   panel.replaceChildren(...(browser?.nodes ?? [element("p", {}, withoutList)]));
   if (features.has("upload")) panel.prepend(uploadButtons());
   toggle.hidden = !features.has("upload") && !browser;
-  for (const upload of uploads.keys()) upload.reconnected();
+  const refusal = connected.agentUnreachable ? null : whyNoUpload();
+  if (refusal) stopUploads(refusal);
+  else for (const upload of uploads.keys()) upload.reconnected();
   ended.addEventListener("abort", () => {
     lastFolder = browser?.folder ?? [];
     desktop = browser = null;
     toggle.hidden = true;
     panel.replaceChildren();
   });
+}
+
+/**
+ * A browser sends a whole file before it reads the refusal, so an upload cannot be left to find out by itself.
+ * @param {string} reason
+ */
+export function stopUploads(reason) {
+  for (const upload of uploads.keys()) upload.stop(reason);
 }
 
 /** Ends the uploads, and leaves no file's name on the page for whoever uses this browser next. */
@@ -63,8 +75,8 @@ function whyNoUpload() {
   if (!desktop) return "The desktop is not connected.";
   if (desktop.features.has("upload")) return null;
   if (desktop.rfb.viewOnly) return "You may only view this desktop.";
-  if (browser) return "This desktop's template does not allow uploads.";
-  return "This desktop's template does not allow uploads, or its image does not support them.";
+  if (!desktop.agentUnreachable) return "This desktop's template does not allow uploads.";
+  return "The desktop is not taking files. If this lasts, its image does not support uploads.";
 }
 
 function uploadButtons() {
@@ -91,15 +103,21 @@ function uploadButtons() {
  */
 async function start({ session }, folder, source) {
   if (signedOut.signal.aborted) return;
+  dismiss(routineReport);
   const upload = new Upload(session, folder);
   const running = upload.run(source, Promise.allSettled(uploads.values()));
   uploads.set(upload, running);
-  const { text, uploaded } = await running.finally(() => uploads.delete(upload));
+  const { text, uploaded, skipped, failed } = await running.finally(() => uploads.delete(upload));
   if (signedOut.signal.aborted) return;
   if (uploaded && !panel.hidden) browser?.refresh();
   const action = uploaded && browser && panel.hidden ? { label: "Show", run: () => reveal(folder) } : undefined;
+  const topic = `files-${failed ? "not-uploaded" : "upload"}-${++reports}`;
+  if (!failed && !skipped) {
+    dismiss(routineReport);
+    routineReport = topic;
+  }
   // Someone who has gone to another tab during a long upload must still find out how it ended.
-  (document.hidden ? notify : notifyBriefly)(`files-upload-${++reports}`, text, action);
+  (failed || document.hidden ? notify : notifyBriefly)(topic, text, action);
 }
 
 /** @param {Path} folder */
@@ -114,7 +132,7 @@ function reveal(folder) {
 
 /** @param {import("./file-api.js").Session} session @param {Path} path @param {boolean} zip */
 async function save(session, path, zip) {
-  const name = `“${path.at(-1)?.name}”`;
+  const name = quoted(path.at(-1)?.name ?? "");
   dismiss("files-download");
   try {
     await download(session, path, { zip, signal: signedOut.signal });
@@ -126,8 +144,9 @@ async function save(session, path, zip) {
       dismiss("files-not-downloaded");
       save(session, path, zip);
     };
-    const text = `${name} was not downloaded. ${/** @type {Error} */ (error).message}`;
-    notify("files-not-downloaded", text, { label: "Retry", run });
+    const refusal = /** @type {import("./api.js").ApiError} */ (error);
+    const retry = isWorthRetrying(refusal) ? { label: "Retry", run } : undefined;
+    notify("files-not-downloaded", `${name} was not downloaded. ${refusal.message}`, retry);
   }
 }
 

@@ -61,6 +61,7 @@ export class UploadCard {
       element("div", { className: "buttons" }, ...buttons),
     );
     this.#question.hidden = false;
+    this.#question.scrollIntoView({ block: "nearest" });
     if (document.activeElement?.matches("#files, #files .upload-button")) buttons[0].focus();
     return new Promise((resolve) => {
       this.answer = (choice) => {

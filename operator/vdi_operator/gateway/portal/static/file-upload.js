@@ -1,12 +1,13 @@
 // One upload: everything that a person has dropped or picked at once.
 //
 // A few files travel at a time. A file whose name is taken, or that fails, waits for the person's answer, and the
-// questions come one by one. A folder that exists already is merged, so only files are ever replaced.
+// questions come one by one. A folder that exists already is merged, so only files are ever replaced,
+// and only by files.
 
 import { ApiError } from "./api.js";
-import { checkUpload, isTaken, put, stepOf } from "./file-api.js";
+import { checkUpload, isTaken, isUnusable, isWorthRetrying, put, stepOf } from "./file-api.js";
 import { UploadCard } from "./file-upload-card.js";
-import { countOf, describeFolder, formatBytes } from "./file-words.js";
+import { countOf, describeFolder, formatBytes, quoted } from "./file-words.js";
 import { joinFacts, listOf } from "./format.js";
 
 /** @typedef {import("./file-sources.js").Item} Item */
@@ -16,7 +17,7 @@ const PARALLEL = 3;
 // A browser sends the whole body before it reads a refusal, so a larger file gets a dry run first.
 const CHECK_FIRST_BYTES = 2 ** 20;
 const MAX_NAME_BYTES = 255;
-const UNREADABLE = "The browser cannot read it. If it has been moved or changed, upload it again.";
+const UNREADABLE = new ApiError(422, "The browser cannot read it. If it has been moved or changed, upload it again.");
 
 export class Upload {
   /** @type {Item[]} */
@@ -27,13 +28,18 @@ export class Upload {
   #sending = new Map();
   #totalBytes = 0;
   #settledBytes = 0;
-  #skipped = 0;
+  /** @type {Set<Item>} */
+  #skipped = new Set();
+  /** @type {string | undefined} What ended the upload, if the person did not. */
+  #failure;
   #cancelling = new AbortController();
   #card = new UploadCard(() => this.cancel());
   /** @type {Promise<unknown>} */
   #questions = Promise.resolve();
-  /** @type {Map<string, string>} The answers given for all files, by "taken" or by the error's message. */
+  /** @type {Map<string, string>} The answers given for all files, by the kind of question or the error's message. */
   #answersForAll = new Map();
+  /** @type {Map<string, Promise<string>>} The answer for each folder whose name a file has, by its path. */
+  #answersForFolders = new Map();
   #retries = 0;
   /** @type {string | undefined} */
   #title;
@@ -70,13 +76,22 @@ export class Upload {
     };
     await Promise.all(Array.from({ length: PARALLEL }, work));
     this.#card.remove();
-    return { text: this.#report(), uploaded: this.#uploaded.length > 0 };
+    const [uploaded, skipped] = [this.#uploaded.length > 0, this.#skipped.size > 0];
+    return { text: this.#report(), uploaded, skipped, failed: Boolean(this.#failure) };
   }
 
-  cancel() {
+  /** @param {string} [failure] The cause to report, unless the person cancels. */
+  cancel(failure) {
+    this.#failure ??= failure;
     this.#cancelling.abort();
     this.#card.answer?.("Cancel");
     this.#card.remove();
+  }
+
+  /** @param {string} reason */
+  stop(reason) {
+    const subject = this.#items.length ? ` of ${describe(this.#items, { counted: false })}` : "";
+    this.cancel(`The upload${subject} was stopped. ${reason}`);
   }
 
   /** Tries again, if the upload has stopped for want of a connection. */
@@ -87,22 +102,21 @@ export class Upload {
   /** Sends an item until it has arrived or the person gives it up. @param {Item} item */
   async #settle(item) {
     let [copy, replace] = [1, false];
-    while (!this.#cancelling.signal.aborted) {
+    while (!this.#cancelling.signal.aborted && !this.#skipped.has(item)) {
       const names = copy > 1 ? item.names.with(-1, numbered(item.names.at(-1) ?? "", copy)) : item.names;
       const error = await this.#send(item, names, replace);
       if (!error) {
         this.#uploaded.push({ ...item, names });
         break;
       }
+      const clash = isUnusable(error) ? await this.#findClash(names, Boolean(item.file)) : null;
       let choice = "Keep both";
-      if (!isTaken(error) || replace || !item.file) choice = await this.#askAboutError(item, error);
-      else if (copy === 1) choice = await this.#askAboutName(item);
+      if (clash?.isFolder) choice = await this.#askAboutFolder(clash.names);
+      else if (!clash && (!isTaken(error) || replace || !item.file)) choice = await this.#askAboutError(item, error);
+      else if (copy === 1) choice = await this.#askAboutName(names, clash && "file");
       if (choice === "Keep both") copy++;
       if (choice === "Replace") replace = true;
-      if (choice === "Skip") {
-        this.#skipped++;
-        break;
-      }
+      if (choice === "Skip") this.#skipped.add(item);
     }
     this.#settledBytes += item.file?.size ?? 0;
     this.#showProgress();
@@ -120,37 +134,99 @@ export class Upload {
     };
     try {
       onProgress(0);
-      if (item.unreadable) return new ApiError(400, UNREADABLE);
+      if (item.unreadable) return UNREADABLE;
       if (file && file.size > CHECK_FIRST_BYTES) await checkUpload(this.session, path, file.size, { replace, signal });
       await put(this.session, path, file, { replace, signal, onProgress });
       return null;
     } catch (error) {
       // A request whose file cannot be read fails just as one does without a network.
-      if (file && !(await isReadable(file))) return new ApiError(400, UNREADABLE);
+      if (file && !(await isReadable(file))) return UNREADABLE;
       return /** @type {ApiError} */ (error);
     } finally {
       this.#sending.delete(item);
     }
   }
 
-  /** @param {Item} item */
-  #askAboutName({ names }) {
+  /** Resolves with what a file at this path would be refused with, or null. @param {string[]} names */
+  #dryRun(names) {
+    const options = { replace: false, signal: this.#cancelling.signal };
+    return checkUpload(this.session, [...this.folder, ...names.map(stepOf)], 0, options).then(
+      () => null,
+      (/** @type {ApiError} */ error) => error,
+    );
+  }
+
+  /**
+   * Finds the part of a path where a folder meets a file, or a file meets a folder. It takes dry runs, because a
+   * refusal does not say which part, and gives no cause at all to someone who may only upload.
+   * @param {string[]} path
+   * @param {boolean} endsInFile
+   */
+  async #findClash(path, endsInFile) {
+    for (const [depth, name] of path.entries()) {
+      const [names, isFolder] = [path.slice(0, depth + 1), !endsInFile || depth < path.length - 1];
+      const error = await this.#dryRun(names);
+      if (!error || !fits(name)) break;
+      if (isFolder && isTaken(error)) return { names, isFolder };
+      if (isFolder || !isUnusable(error)) continue;
+      // If a name that nothing has is refused as well, the fault is elsewhere, and a number would not help.
+      if (!(await this.#dryRun(names.with(-1, numbered(name, Date.now()))))) return { names, isFolder };
+    }
+    return null;
+  }
+
+  /** @param {string[]} names @param {"file" | "folder" | null} misfit What the new one is, if the old one is not. */
+  #askAboutName(names, misfit) {
     const parent = [...this.folder, ...names.slice(0, -1).map(stepOf)];
-    const text = `“${names.at(-1)}” already exists in ${describeFolder(parent)}.`;
-    const forAll = this.#items.length > 1 && "Do the same for all that exist";
-    return this.#inTurn(() => this.#ask("taken", { text, choices: ["Keep both", "Replace", "Skip"], forAll }));
+    const ending = misfit ? `, and a ${misfit} cannot replace it.` : ".";
+    const text = `${quoted(...names.slice(-1))} already exists in ${describeFolder(parent)}${ending}`;
+    const choices = misfit ? ["Keep both", "Skip"] : ["Keep both", "Replace", "Skip"];
+    const isAlone = this.#items.every((item) => isWithin(item, names));
+    const forAll = !isAlone && `Do the same for all that ${misfit ? "cannot be replaced" : "exist"}`;
+    return this.#inTurn(() => this.#ask(misfit ? "misfit" : "taken", { text, choices, forAll }));
+  }
+
+  /** One answer renames or skips all that the folder holds. @param {string[]} names */
+  #askAboutFolder(names) {
+    const decide = async () => {
+      const choice = await this.#askAboutName(names, "folder");
+      const contents = this.#items.filter((item) => isWithin(item, names));
+      if (choice === "Skip") for (const item of contents) this.#skipped.add(item);
+      if (choice !== "Keep both") return choice;
+      const name = await this.#freeFolderName(names);
+      for (const item of contents) item.names = item.names.with(names.length - 1, name);
+      return "Retry";
+    };
+    const answer = this.#answersForFolders.get(names.join("/")) ?? decide();
+    this.#answersForFolders.set(names.join("/"), answer);
+    return answer;
+  }
+
+  /** @param {string[]} names */
+  async #freeFolderName(names) {
+    for (let copy = 2; ; copy++) {
+      const name = numbered(names.at(-1) ?? "", copy, { isFolder: true });
+      const path = names.with(-1, name);
+      if (this.#items.some((item) => isWithin(item, path))) continue;
+      const error = await this.#dryRun(path);
+      // A folder is refused as unusable. So is every name once the parent is, which the upload itself then reports.
+      const exists = error && (isTaken(error) || (isUnusable(error) && (await this.#findClash(path, true))));
+      if (!exists) return name;
+    }
   }
 
   /** @param {Item} item @param {ApiError} error */
-  #askAboutError({ names }, { message, passing, status }) {
-    const text = `“${names.join("/")}” was not uploaded. ${message}`;
+  #askAboutError({ names }, error) {
+    const { message, passing, status } = error;
+    const text = `${quoted(...names)} was not uploaded. ${message}`;
     const many = this.#items.length > 1;
+    const choices = [...(isWorthRetrying(error) ? ["Retry"] : []), ...(many ? ["Skip"] : [])];
+    if (!choices.length) this.cancel(text);
     const forAll = many && "Skip all that fail in this way";
     const retries = this.#retries;
     return this.#inTurn(async () => {
       if (retries !== this.#retries) return "Retry"; // Files that failed together are tried again together.
       this.#awaitsConnection = passing && status !== 507;
-      const choices = many ? ["Retry", "Skip"] : ["Retry"];
       const choice = await this.#ask(message, { text, choices, forAll, isError: true });
       this.#awaitsConnection = false;
       if (choice === "Retry") this.#retries++;
@@ -177,8 +253,8 @@ export class Upload {
 
   #showProgress() {
     const bytes = [...this.#sending.values()].reduce((sum, sent) => sum + sent, this.#settledBytes);
-    const [settled, all] = [this.#uploaded.length + this.#skipped, this.#items.length];
-    this.#title ??= `Uploading ${describe(this.#items)} to ${describeFolder(this.folder)}`;
+    const [settled, all] = [this.#uploaded.length + this.#skipped.size, this.#items.length];
+    this.#title ??= `Uploading ${describe(this.#items, { counted: false })} to ${describeFolder(this.folder)}`;
     const figures = [
       all > 1 && `${settled.toLocaleString("en")} of ${countOf(all, "item")}`,
       this.#totalBytes && `${formatBytes(bytes)} of ${formatBytes(this.#totalBytes)}`,
@@ -190,10 +266,10 @@ export class Upload {
     const uploaded = this.#uploaded;
     const cancelled = this.#cancelling.signal.aborted;
     return [
-      cancelled && "The upload was cancelled.",
+      cancelled && (this.#failure ?? "The upload was cancelled."),
       uploaded.length && `Uploaded ${describe(uploaded)} to ${describeFolder(this.folder)}.`,
       !uploaded.length && !cancelled && "Nothing was uploaded.",
-      this.#skipped && `Skipped ${countOf(this.#skipped, "item")}.`,
+      this.#skipped.size && `Skipped ${countOf(this.#skipped.size, "item")}.`,
     ]
       .filter(Boolean)
       .join(" ");
@@ -207,19 +283,26 @@ const isReadable = (file) =>
     .arrayBuffer()
     .then(Boolean, () => false);
 
-/** Names a single file or folder, and counts several. @param {Item[]} items */
-function describe(items) {
+/** @param {Item} item @param {string[]} path */
+const isWithin = ({ names }, path) => path.every((name, depth) => names[depth] === name);
+
+/** @param {string} name */
+const fits = (name) => new TextEncoder().encode(name).length <= MAX_NAME_BYTES;
+
+/** Names a single file or folder, and counts several. `counted` adds a folder's files. @param {Item[]} items */
+function describe(items, { counted = true } = {}) {
   const files = items.filter(({ file }) => file).length;
   const [first, ...others] = new Set(items.map(({ names }) => names[0]));
-  if (first && !others.length) return `“${first}”${files && items[0].names[1] ? ` (${countOf(files, "file")})` : ""}`;
+  const count = counted && files && items[0].names[1] ? ` (${countOf(files, "file")})` : "";
+  if (first && !others.length) return quoted(first) + count;
   const folders = items.length - files;
   return listOf([files && countOf(files, "file"), folders && countOf(folders, "folder")].filter((part) => part !== 0));
 }
 
 /** Gives "report (2).tar.gz" for "report.tar.gz", cut to fit a file system. @param {string} name @param {number} copy */
-function numbered(name, copy) {
-  const [, stem, extension = ""] = /^(.+?)((?:\.tar)?\.\w{1,10})?$/s.exec(name) ?? [];
+function numbered(name, copy, { isFolder = false } = {}) {
+  const [, stem = name, extension = ""] = (!isFolder && /^(.+?)((?:\.tar)?\.\w{1,10})?$/s.exec(name)) || [];
   const [letters, ending] = [[...stem], ` (${copy})${extension}`];
-  while (new TextEncoder().encode(letters.join("") + ending).length > MAX_NAME_BYTES) letters.pop();
+  while (!fits(letters.join("") + ending)) letters.pop();
   return letters.join("") + ending;
 }

@@ -4,7 +4,7 @@ import { ApiError, api, inCharge, isCheckpointing, isExpired, isStopped, pathOf,
 import { deliberate, navigationType } from "./arrival.js";
 import { show, showFinal, showWaiting } from "./curtain.js";
 import { byId, dismiss, notify } from "./dom.js";
-import { forgetFiles } from "./file-panel.js";
+import { forgetFiles, stopUploads } from "./file-panel.js";
 import { forgetGuestRoles, rememberRole, wasGuest } from "./guest-role.js";
 import { forgetRun, setReconnecting, showAnnouncement } from "./notices.js";
 import { onSignOutElsewhere, signOutOfGateway } from "./sign-out.js";
@@ -16,7 +16,7 @@ const CONNECT_MS = 15_000, QUICK_CONNECT_MS = 3000, ANNOUNCEMENT_MS = 2500;
 // The reasons in the gateway's close frames. What follows from each shows in the session that is read next.
 const ENDINGS = {
   DesktopClosed: "The desktop closed the connection.",
-  AccessChanged: "Your access has changed.",
+  AccessChanged: "Your access to this desktop has changed, or its template's rules have.",
   GatewayStopping: "The gateway is restarting. Your desktop keeps running.",
   ClusterUnreachable: "The gateway has lost touch with the cluster, and cannot confirm your access.",
   Silent: "The desktop does not answer. Has your network changed?",
@@ -95,6 +95,7 @@ async function signOutAndRedeem() {
 
 function showRefusal(error) {
   forgetRun();
+  stopUploads("You can no longer open this desktop.");
   const action = info?.signIn && { label: "Sign in", run: signIn };
   if (error.ofTicket && error.status === 409) {
     const action = { label: "Sign out and open it", run: signOutAndRedeem };
