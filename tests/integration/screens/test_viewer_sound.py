@@ -191,9 +191,9 @@ def test_an_agent_that_hangs_holds_up_neither_the_first_resize_nor_the_decoder_s
         page.wait_for_function("() => window.rfb")
         assert page.evaluate("rfb.resizeSession")
 
-        page.evaluate("rfb._display._renderQ.push({ type: 'frame', frame: {} })")
+        # Real time passes here. A clock that ran ahead of the server's answers would make the heartbeat give up.
         with page.expect_console_message(lambda message: "H.264 decoder" in message.text):
-            page.clock.run_for(6000)
+            page.evaluate("rfb._display._renderQ.push({ type: 'frame', frame: {} })")
 
 
 def test_sound_that_the_gateway_takes_away_loses_its_button(pages, with_agent, sound):
