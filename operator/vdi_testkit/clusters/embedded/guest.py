@@ -64,6 +64,8 @@ class Guest:
         )
         [kernel], [initrd] = (system.glob(f"tree/boot/{name}-*") for name in ("vmlinuz", "initrd.img"))
         boot = f"root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 systemd.hostname={self.name} {_FASTER}"
+        # On a busy machine, systemd's usual 90 s are too few for it to find the second disk.
+        boot += " systemd.default_timeout_start_sec=600 systemd.default_device_timeout_sec=600"
         command: list[str | Path] = [
             *("qemu-system-x86_64", "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot"),
             # The guest has one processor. With two, QEMU 7.2 can crash a kernel that patches its own code.
