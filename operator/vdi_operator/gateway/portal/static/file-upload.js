@@ -6,6 +6,7 @@
 
 import { ApiError } from "./api.js";
 import { checkUpload, isTaken, isUnusable, isWorthRetrying, put, stepOf } from "./file-api.js";
+import { findClash, freeFolderName, numbered } from "./file-names.js";
 import { UploadCard } from "./file-upload-card.js";
 import { countOf, describeFolder, formatBytes, quoted } from "./file-words.js";
 import { joinFacts, listOf } from "./format.js";
@@ -16,7 +17,6 @@ import { joinFacts, listOf } from "./format.js";
 const PARALLEL = 3;
 // A browser sends the whole body before it reads a refusal, so a larger file gets a dry run first.
 const CHECK_FIRST_BYTES = 2 ** 20;
-const MAX_NAME_BYTES = 255;
 const UNREADABLE = new ApiError(422, "The browser cannot read it. If it has been moved or changed, upload it again.");
 
 export class Upload {
@@ -109,7 +109,7 @@ export class Upload {
         this.#uploaded.push({ ...item, names });
         break;
       }
-      const clash = isUnusable(error) ? await this.#findClash(names, Boolean(item.file)) : null;
+      const clash = isUnusable(error) ? await findClash(this.#dryRun, names, Boolean(item.file)) : null;
       let choice = "Keep both";
       if (clash?.isFolder) choice = await this.#askAboutFolder(clash.names);
       else if (!clash && (!isTaken(error) || replace || !item.file)) choice = await this.#askAboutError(item, error);
@@ -147,33 +147,14 @@ export class Upload {
     }
   }
 
-  /** Resolves with what a file at this path would be refused with, or null. @param {string[]} names */
-  #dryRun(names) {
+  /** @type {import("./file-names.js").DryRun} */
+  #dryRun = (names) => {
     const options = { replace: false, signal: this.#cancelling.signal };
     return checkUpload(this.session, [...this.folder, ...names.map(stepOf)], 0, options).then(
       () => null,
       (/** @type {ApiError} */ error) => error,
     );
-  }
-
-  /**
-   * Finds the part of a path where a folder meets a file, or a file meets a folder. It takes dry runs, because a
-   * refusal does not say which part, and gives no cause at all to someone who may only upload.
-   * @param {string[]} path
-   * @param {boolean} endsInFile
-   */
-  async #findClash(path, endsInFile) {
-    for (const [depth, name] of path.entries()) {
-      const [names, isFolder] = [path.slice(0, depth + 1), !endsInFile || depth < path.length - 1];
-      const error = await this.#dryRun(names);
-      if (!error || !fits(name)) break;
-      if (isFolder && isTaken(error)) return { names, isFolder };
-      if (isFolder || !isUnusable(error)) continue;
-      // If a name that nothing has is refused as well, the fault is elsewhere, and a number would not help.
-      if (!(await this.#dryRun(names.with(-1, numbered(name, Date.now()))))) return { names, isFolder };
-    }
-    return null;
-  }
+  };
 
   /** @param {string[]} names @param {"file" | "folder" | null} misfit What the new one is, if the old one is not. */
   #askAboutName(names, misfit) {
@@ -193,26 +174,14 @@ export class Upload {
       const contents = this.#items.filter((item) => isWithin(item, names));
       if (choice === "Skip") for (const item of contents) this.#skipped.add(item);
       if (choice !== "Keep both") return choice;
-      const name = await this.#freeFolderName(names);
+      const isPlanned = (/** @type {string[]} */ path) => this.#items.some((item) => isWithin(item, path));
+      const name = await freeFolderName(this.#dryRun, names, isPlanned);
       for (const item of contents) item.names = item.names.with(names.length - 1, name);
       return "Retry";
     };
     const answer = this.#answersForFolders.get(names.join("/")) ?? decide();
     this.#answersForFolders.set(names.join("/"), answer);
     return answer;
-  }
-
-  /** @param {string[]} names */
-  async #freeFolderName(names) {
-    for (let copy = 2; ; copy++) {
-      const name = numbered(names.at(-1) ?? "", copy, { isFolder: true });
-      const path = names.with(-1, name);
-      if (this.#items.some((item) => isWithin(item, path))) continue;
-      const error = await this.#dryRun(path);
-      // A folder is refused as unusable. So is every name once the parent is, which the upload itself then reports.
-      const exists = error && (isTaken(error) || (isUnusable(error) && (await this.#findClash(path, true))));
-      if (!exists) return name;
-    }
   }
 
   /** @param {Item} item @param {ApiError} error */
@@ -286,9 +255,6 @@ const isReadable = (file) =>
 /** @param {Item} item @param {string[]} path */
 const isWithin = ({ names }, path) => path.every((name, depth) => names[depth] === name);
 
-/** @param {string} name */
-const fits = (name) => new TextEncoder().encode(name).length <= MAX_NAME_BYTES;
-
 /** Names a single file or folder, and counts several. `counted` adds a folder's files. @param {Item[]} items */
 function describe(items, { counted = true } = {}) {
   const files = items.filter(({ file }) => file).length;
@@ -297,12 +263,4 @@ function describe(items, { counted = true } = {}) {
   if (first && !others.length) return quoted(first) + count;
   const folders = items.length - files;
   return listOf([files && countOf(files, "file"), folders && countOf(folders, "folder")].filter((part) => part !== 0));
-}
-
-/** Gives "report (2).tar.gz" for "report.tar.gz", cut to fit a file system. @param {string} name @param {number} copy */
-function numbered(name, copy, { isFolder = false } = {}) {
-  const [, stem = name, extension = ""] = (!isFolder && /^(.+?)((?:\.tar)?\.\w{1,10})?$/s.exec(name)) || [];
-  const [letters, ending] = [[...stem], ` (${copy})${extension}`];
-  while (!fits(letters.join("") + ending)) letters.pop();
-  return letters.join("") + ending;
 }
