@@ -50,6 +50,7 @@ class Simulation:
         """For each video frame that was drawn: when, its age, its length and its area."""
         self.server_bytes = self.client_bytes = 0
         self.encoder_runs, self.serves_watchers = False, True
+        self.start_seconds = 0.2
         self.room = math.inf
         """The most pixels for which there is memory."""
         self.relay = Relay(self)
@@ -192,7 +193,7 @@ class Simulation:
         if not (self.has_room(area) and (has_input or self.serves_watchers)):
             return False
         self.encoder_runs = True
-        self._after(0.2, self._answer, self._epoch, Answer(), {})
+        self._after(self.start_seconds, self._answer, self._epoch, Answer(), {})
         return True
 
     def stop(self, *, failed):

@@ -75,6 +75,13 @@ def test_motion_that_ends_before_the_encoder_has_started_is_made_exact_too():
     assert (simulation.frames, simulation.quality()) == ([], set())
 
 
+def test_an_encoder_that_is_slow_to_start_on_a_busy_desktop_is_waited_for():
+    simulation = Simulation()
+    simulation.start_seconds = 12
+    simulation.run(13, WINDOW)
+    assert simulation.frames
+
+
 def test_a_video_in_a_window_leaves_the_rest_of_the_screen_to_the_server():
     simulation = Simulation()
     simulation.run(1, WINDOW)

@@ -16,7 +16,8 @@ log = logging.getLogger(__name__)
 
 # Starting an encoder takes a few frames' time, so it outlives the pauses of someone who scrolls and reads.
 LINGER_SECONDS = 8
-_ANSWER_SECONDS = 10
+# On a busy desktop the codec takes long to load. Meanwhile the viewer gets plain VNC, so waiting costs nothing.
+_START_SECONDS, _ANSWER_SECONDS = 60, 10
 _ROOM_SECONDS = 0.2
 _FIRST_RETRY_SECONDS, _MAX_RETRY_SECONDS = 2, 600
 
@@ -67,6 +68,7 @@ class Video:
     def encoder_answered(self, answer: Answer, now: float) -> None:
         was_ready, self._ready, self._waiting = self._ready, True, False
         if not was_ready:
+            self._used_at = now
             if self._missed and now <= self.detector.run_ends_at:
                 self._motion_seen(self._missed, now)
             return
@@ -93,7 +95,9 @@ class Video:
         missed_rests_at = max(self._missed_at + REST_SECONDS, self.detector.run_ends_at)
         if self._missed and now >= missed_rests_at:
             self._move_to(self._requests.video, now)
-        if self._waiting and now >= self._used_at + _ANSWER_SECONDS:
+        timeout = _ANSWER_SECONDS if self._ready else _START_SECONDS
+        if self._waiting and now >= self._used_at + timeout:
+            log.warning("the video encoder does not answer. Motion is sent without it for a while.")
             self.encoder_failed(now)
         elif self._running and not self._waiting and now >= self._used_at + LINGER_SECONDS:
             # This also ends the video of a client that has stopped answering, such as a frozen tab.
@@ -106,7 +110,7 @@ class Video:
             else:
                 deadline = min(deadline, due_at)
         if self._running:
-            deadline = min(deadline, self._used_at + (_ANSWER_SECONDS if self._waiting else LINGER_SECONDS))
+            deadline = min(deadline, self._used_at + (timeout if self._waiting else LINGER_SECONDS))
             deadline = min(deadline, self._check_room_at)
         return deadline
 
