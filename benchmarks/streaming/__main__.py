@@ -26,8 +26,7 @@ def measure(testbed: Testbed, options: argparse.Namespace) -> Iterator[tuple[str
     """Yield each workload, path and its figures. Each path gets a new desktop, and each workload a new page."""
     for name in options.paths:
         chosen = [workload for workload in PATHS[name].workloads if workload in options.workloads]
-        # Memory comes first, because it needs an agent that has not sent video yet.
-        if chosen := sorted(set(chosen) - {"start"}, key=["memory", *WORKLOADS].index):
+        if chosen := sorted(set(chosen) - {"start"}, key=WORKLOADS.index):
             with testbed.desktop(PATHS[name]) as desktop:
                 eventually(lambda: desktop.container.runs("xfdesktop"), what="XFCE")
                 desktop.container.wait_until_settled()

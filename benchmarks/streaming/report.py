@@ -33,7 +33,7 @@ cores     The X server, the streamer (socat, the agent or Selkies) and the gatew
 idle      The machine's unused cores. Near 0, the browser and the server compete, and frames and delay suffer.
 dB        The PSNR of the luma, over a few sampled frames. rest dB is of RGB, 1 s after motion. {EXACT_DB} is exact.
 delay     Milliseconds from the player to the page: the median, and the 95th percentile.
-MiB       The streamer's PSS. "After motion" is {QUIET_SECONDS} s after it, with the viewer still open.
+MiB       The streamer's PSS. "Quiet" is {QUIET_SECONDS} s after motion, with the viewer still open.
 At equal PSNR, a peer's bytes are interpolated, as a logarithm, between its three quality settings: noVNC's JPEG
 levels 6, 3 and 0, and CRF 17, 25 and 33 for selkies-saving. Against Selkies, the aim beyond the target is 0.6x."""
 

@@ -69,8 +69,7 @@ def targets(results: Results) -> Iterator[Target]:
             yield ratio(workload, "frames shown", "frames_per_second", peer, "at least", 0.9)
 
     yield Target("scroll: text 1 s after motion", figure("scroll", "rest_psnr"), "at least", 50, " dB")
-    yield Target("memory: before any motion", figure("memory", "fresh_mib"), "at most", 50, " MiB")
-    yield Target("memory: after motion", figure("memory", "after_motion_mib"), "at most", 50, " MiB")
+    yield Target("memory: quiet", figure("memory", "quiet_mib"), "at most", 50, " MiB")
     yield ratio("start", "apply to the first frame", "seconds", "vnc", "at most", 1.1)
 
 

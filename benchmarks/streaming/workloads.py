@@ -150,17 +150,14 @@ def motion(testbed: Testbed, desktop: Desktop, workload: str, seconds: int, pict
 
 
 def memory(testbed: Testbed, desktop: Desktop) -> Figures:
-    """The agent's memory with a viewer open: on a screen that has not moved yet, and well after some motion."""
+    """The agent's memory with a viewer open: well after some motion. Even the first resize is motion."""
     source = content.frames("scroll", testbed.size)
-    with testbed.viewer(desktop):
-        time.sleep(3)
-        fresh = desktop.container.streamer_mib()
-        with Player(testbed.size) as player:
-            for number in range(1, 3 * FRAME_RATE):
-                player.show(source(number), number)
-                time.sleep(1 / FRAME_RATE)
-            time.sleep(QUIET_SECONDS)
-            return {"fresh_mib": fresh, "after_motion_mib": desktop.container.streamer_mib()}
+    with testbed.viewer(desktop), Player(testbed.size) as player:
+        for number in range(1, 3 * FRAME_RATE):
+            player.show(source(number), number)
+            time.sleep(1 / FRAME_RATE)
+        time.sleep(QUIET_SECONDS)
+        return {"quiet_mib": desktop.container.streamer_mib()}
 
 
 def start(testbed: Testbed, path: StreamPath) -> float:

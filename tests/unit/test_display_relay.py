@@ -9,6 +9,7 @@ from display_simulation import BEST_FRAME_BYTES, FLOOR_FRAME_BYTES, Simulation
 
 from vdi_agent.display import changes, client_messages
 from vdi_agent.display.geometry import Rect, tiles
+from vdi_agent.display.rate_control import RateControl
 from vdi_agent.display.relay import Relay
 
 SCREEN, WINDOW, ELSEWHERE = Rect(0, 0, 1280, 800), Rect(160, 160, 640, 480), Rect(960, 640, 1120, 800)
@@ -119,6 +120,17 @@ def test_a_very_slow_link_gets_fewer_frames_once_quality_is_at_its_floor():
     rate, age, length = steady(Simulation(mbit=1, round_trip=0.05), warm_up=8)
     assert (rate, length) == (pytest.approx(14, abs=2), pytest.approx(FLOOR_FRAME_BYTES, 0.01))
     assert age < 0.25
+
+
+def test_a_video_gets_a_ceiling_on_a_slow_link_or_once_its_frames_keep_overrunning():
+    assert RateControl(SCREEN, 20_000).needs_ceiling
+    rate = RateControl(SCREEN, 200_000)
+    for length in (500_000, 20_000, 300_000, 300_000):
+        rate.frame_encoded(length, 200_000)
+    assert not rate.needs_ceiling
+    rate.frame_encoded(20_000, 10_000)
+    rate.frame_encoded(20_000, 200_000)
+    assert rate.needs_ceiling
 
 
 def test_a_slow_client_gets_fewer_frames_of_the_same_quality():

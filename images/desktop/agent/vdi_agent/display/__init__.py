@@ -13,7 +13,7 @@ area is at rest, TigerVNC sends it again without loss.
       updates.py        what TigerVNC is asked to send meanwhile
     encoder_process.py  starts the child and talks to it
     budget.py           who may have a child, and whether there is memory for it
-    encoder.py          the child. It uses capture.py, changes.py, nv12.py and h264.py
+    encoder.py          the child. It uses capture.py, changes.py, rate_control.py, nv12.py and h264.py
 
 The relay's process lives as long as the desktop, so it imports neither asyncio nor a codec.
 """

@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from vdi_agent.display import changes, h264
 from vdi_agent.display.capture import Screen
 from vdi_agent.display.encoder_messages import REQUEST, Answer, Request, unpack_request
-from vdi_agent.display.geometry import Rect, tiles
+from vdi_agent.display.geometry import tiles
+from vdi_agent.display.rate_control import RateControl
 from vdi_agent.display.server_messages import h264_rectangle, update
 
 # Browsers' decoders stop at about 4096x2304, and some much earlier. Tiles are also encoded in parallel.
@@ -23,15 +24,25 @@ _SECONDS_BETWEEN_CAPTURES = 0.008
 class Stream:
     """The video of one area, from its key frame on."""
 
-    def __init__(self, screen: Screen, area: Rect, codec: str, pool: ThreadPoolExecutor) -> None:
+    def __init__(self, screen: Screen, request: Request, codec: str, pool: ThreadPoolExecutor) -> None:
+        area = request.area
         self._screen, self._area, self._pool = screen, area, pool
         if min(area.width, area.height) < _MIN_HARDWARE_SIDE:
             codec = h264.SOFTWARE
-        self._tiles = [h264.Tile(rect, codec) for rect in tiles(area, _MAX_TILE_WIDTH, _MAX_TILE_HEIGHT)]
+        self._codec, self._rate = codec, RateControl(area, request.frame_bytes)
+        self._begin()
+
+    def _begin(self) -> None:
+        """Makes the next frame a key frame."""
+        self._has_ceiling = self._rate.needs_ceiling or self._codec != h264.SOFTWARE
+        rects = tiles(self._area, _MAX_TILE_WIDTH, _MAX_TILE_HEIGHT)
+        self._tiles = [h264.Tile(rect, self._codec, has_ceiling=self._has_ceiling) for rect in rects]
         self._sample: list[bytes] = []
 
     def next_frame(self, request: Request) -> Answer:
         """Waits a moment for the area to change, and encodes it if it does."""
+        if self._rate.needs_ceiling and not self._has_ceiling:
+            self._begin()
         deadline = time.monotonic() + _WAIT_SECONDS
         while not self._sample or self._screen.wait_for_drawing(deadline):
             captured_at = time.monotonic()
@@ -49,6 +60,7 @@ class Stream:
         share = frame_bytes // len(changed)
         others = [self._pool.submit(tile.encode, share) for tile in changed[1:]]
         pictures = [changed[0].encode(share), *(future.result() for future in others)]
+        self._rate.frame_encoded(sum(map(len, pictures)), frame_bytes)
         return update(
             [
                 h264_rectangle(tile.rect, picture, reset_decoders=is_first and tile is changed[0])
@@ -69,7 +81,7 @@ def main() -> None:
         while data := relay.recv(REQUEST.size, socket.MSG_WAITALL):
             request = unpack_request(data)
             if request.key_frame or not stream:
-                stream = Stream(screen, request.area, codec, pool)
+                stream = Stream(screen, request, codec, pool)
             relay.sendall(stream.next_frame(request).pack())
 
 

@@ -25,6 +25,9 @@ _OPTIONS = {
         "x264-params": "keyint=infinite:scenecut=0:aq-mode=0:psy=0:weightp=0",
     },
 }
+# Without a ceiling, x264 spends the least CPU that still finds motion between pixels.
+_WITHOUT_CEILING = ":partitions=none:8x8dct=0:cabac=0"
+_TEXT_QUANTISER, _FILM_QUANTISER = 21, 24
 # Scrolled text jumps far, and costs ten times the bytes if the search misses it. In a film this search wastes CPU.
 _WIDE_SEARCH = ":me=umh:merange=128"
 # The floor under quality: at a coarser quantiser, moving text cannot be read.
@@ -34,8 +37,8 @@ _SLICE = re.compile(rb"\x00\x00\x01[\x01\x21\x41\x61\x25\x45\x65]")
 
 
 class Tile:
-    def __init__(self, rect: Rect, codec: str) -> None:
-        self.rect = rect
+    def __init__(self, rect: Rect, codec: str, *, has_ceiling: bool = True) -> None:
+        self.rect, self._has_ceiling = rect, has_ceiling
         self._frame, self._spare = nv12.new_frame(rect), nv12.new_frame(rect)
         self._frames, self._is_text = 0, False
         context: Any = av.CodecContext.create(codec, "w")
@@ -61,17 +64,24 @@ class Tile:
     def encode(self, frame_bytes: int) -> bytes:
         context = self._context
         if not self._frames:
-            options = dict(_OPTIONS[self._codec])
-            if self._codec == SOFTWARE and self._is_text:
-                options["x264-params"] += _WIDE_SEARCH
-            context.options = options
-        context.max_bit_rate = 8 * frame_bytes * FRAMES_PER_SECOND
-        context.rc_buffer_size = 8 * frame_bytes * _BUFFERED_FRAMES
+            context.options = self._options()
+        if self._has_ceiling:
+            context.max_bit_rate = 8 * frame_bytes * FRAMES_PER_SECOND
+            context.rc_buffer_size = 8 * frame_bytes * _BUFFERED_FRAMES
         self._frame.pts, self._frames = self._frames, self._frames + 1
         picture = b"".join(bytes(packet) for packet in context.encode(self._frame))
         if len(_SLICE.findall(picture)) != 1:
             raise ValueError(f"{context.name} did not return one slice for a frame")
         return picture
+
+    def _options(self) -> dict[str, str]:
+        options = dict(_OPTIONS[self._codec])
+        if self._codec == SOFTWARE and self._is_text:
+            options["x264-params"] += _WIDE_SEARCH
+        if not self._has_ceiling:
+            quantiser = _TEXT_QUANTISER if self._is_text else _FILM_QUANTISER
+            options["x264-params"] += f"{_WITHOUT_CEILING}:qp={quantiser}"
+        return options
 
 
 def best_codec() -> str:
