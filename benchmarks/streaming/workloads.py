@@ -5,7 +5,7 @@ import os
 import re
 import time
 from pathlib import Path
-from statistics import fmean, median
+from statistics import median
 from typing import TypeAlias
 
 import numpy as np
@@ -142,7 +142,8 @@ def motion(testbed: Testbed, desktop: Desktop, workload: str, seconds: int, pict
     ]
     return figures | {
         "played_per_second": sum(number > first for number in drawn_at) / seconds,
-        "psnr": _decibels(fmean(errors)),
+        # One of Selkies' frames is now and then caught half drawn, which would ruin a mean.
+        "psnr": _decibels(median(errors)),
         "rest_psnr": _decibels(float(np.mean(at_rest**2))),
         "delay_ms": median(delays) * 1e3,
         "delay_p95_ms": delays[int(len(delays) * 0.95)] * 1e3,

@@ -122,10 +122,10 @@ def test_a_very_slow_link_gets_fewer_frames_once_quality_is_at_its_floor():
     assert age < 0.25
 
 
-def test_a_video_gets_a_ceiling_on_a_slow_link_or_once_its_frames_keep_overrunning():
-    assert RateControl(SCREEN, 20_000).needs_ceiling
-    rate = RateControl(SCREEN, 200_000)
-    for length in (500_000, 20_000, 300_000, 300_000):
+def test_a_video_gets_a_ceiling_until_its_link_proves_fast_and_for_good_once_its_frames_keep_overrunning():
+    rate = RateControl(SCREEN, 20_000)
+    assert rate.needs_ceiling
+    for length in (20_000, 500_000, 20_000, 300_000, 300_000):
         rate.frame_encoded(length, 200_000)
     assert not rate.needs_ceiling
     rate.frame_encoded(20_000, 10_000)

@@ -32,16 +32,19 @@ class Stream:
         self._codec, self._rate = codec, RateControl(area, request.frame_bytes)
         self._begin()
 
+    def _needs_ceiling(self) -> bool:
+        return self._rate.needs_ceiling or self._codec != h264.SOFTWARE
+
     def _begin(self) -> None:
         """Makes the next frame a key frame."""
-        self._has_ceiling = self._rate.needs_ceiling or self._codec != h264.SOFTWARE
+        self._has_ceiling = self._needs_ceiling()
         rects = tiles(self._area, _MAX_TILE_WIDTH, _MAX_TILE_HEIGHT)
         self._tiles = [h264.Tile(rect, self._codec, has_ceiling=self._has_ceiling) for rect in rects]
         self._sample: list[bytes] = []
 
     def next_frame(self, request: Request) -> Answer:
         """Waits a moment for the area to change, and encodes it if it does."""
-        if self._rate.needs_ceiling and not self._has_ceiling:
+        if self._has_ceiling != self._needs_ceiling():
             self._begin()
         deadline = time.monotonic() + _WAIT_SECONDS
         while not self._sample or self._screen.wait_for_drawing(deadline):

@@ -25,9 +25,9 @@ _OPTIONS = {
         "x264-params": "keyint=infinite:scenecut=0:aq-mode=0:psy=0:weightp=0",
     },
 }
-# Without a ceiling, x264 spends the least CPU that still finds motion between pixels.
+# Without a ceiling, x264 spends bytes to save CPU. Text moves by whole pixels, so it needs no finer search.
 _WITHOUT_CEILING = ":partitions=none:8x8dct=0:cabac=0"
-_TEXT_QUANTISER, _FILM_QUANTISER = 21, 24
+_TEXT_QUALITY, _FILM_QUALITY = ":qp=21:subme=0:no-deblock=1", ":qp=24"
 # Scrolled text jumps far, and costs ten times the bytes if the search misses it. In a film this search wastes CPU.
 _WIDE_SEARCH = ":me=umh:merange=128"
 # The floor under quality: at a coarser quantiser, moving text cannot be read.
@@ -79,8 +79,7 @@ class Tile:
         if self._codec == SOFTWARE and self._is_text:
             options["x264-params"] += _WIDE_SEARCH
         if not self._has_ceiling:
-            quantiser = _TEXT_QUANTISER if self._is_text else _FILM_QUANTISER
-            options["x264-params"] += f"{_WITHOUT_CEILING}:qp={quantiser}"
+            options["x264-params"] += _WITHOUT_CEILING + (_TEXT_QUALITY if self._is_text else _FILM_QUALITY)
         return options
 
 

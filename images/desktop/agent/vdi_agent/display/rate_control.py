@@ -1,7 +1,7 @@
 """Decides whether a video needs a ceiling on its bit rate.
 
 To keep under a ceiling, x264 analyses each frame twice, and compresses harder. That takes half as much CPU again,
-which is wasted on a fast link. Changing over costs a key frame, so a video does it only once.
+which is wasted on a fast link. Changing over costs a key frame, so a ceiling that proved necessary stays.
 """
 
 from vdi_agent.display.flow import MAX_FRAME_BYTES
@@ -14,10 +14,17 @@ _MAX_OVERRUNS = 3
 
 class RateControl:
     def __init__(self, area: Rect, frame_bytes: int) -> None:
-        self.needs_ceiling = frame_bytes < min(MAX_FRAME_BYTES, _AMPLE_BYTES_PER_PIXEL * area.pixels)
+        self._ample_bytes = min(MAX_FRAME_BYTES, _AMPLE_BYTES_PER_PIXEL * area.pixels)
+        self._link_is_fast = frame_bytes >= self._ample_bytes
         self._overruns = 0
+
+    @property
+    def needs_ceiling(self) -> bool:
+        return not self._link_is_fast or self._overruns >= _MAX_OVERRUNS
 
     def frame_encoded(self, length: int, frame_bytes: int) -> None:
         """A key frame or a cut may be too large. Several in a row mean a slower link or a harder film."""
-        self._overruns = self._overruns + 1 if length > frame_bytes else 0
-        self.needs_ceiling |= self._overruns >= _MAX_OVERRUNS
+        if not self._link_is_fast:
+            self._link_is_fast = frame_bytes >= self._ample_bytes
+        elif not self.needs_ceiling:
+            self._overruns = self._overruns + 1 if length > frame_bytes else 0
