@@ -130,7 +130,8 @@ def motion(testbed: Testbed, desktop: Desktop, workload: str, seconds: int, pict
         copies = {int(key): page.picture(key) for key in page.evaluate("Object.keys(probe.copies)")}
         if not delays or len(copies) < 2:
             return {"frames_per_second": len(delays) / seconds}
-        figures = meter.figures(len(delays))
+        # A frame from just before the measurement can arrive inside it, and must not count as one more.
+        figures = meter.figures(min(len(delays), last - first))
 
     if pictures:
         for key, copy in copies.items():
