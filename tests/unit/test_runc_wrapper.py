@@ -31,6 +31,9 @@ for word; do
     state) echo "{\\"bundle\\": \\"$NODE/old\\"}" ;;
     checkpoint) dumps=1; [ -z "$HANGING" ] || sleep 600 ;;
     --image-path=*) [ -z "$dumps" ] || echo memory >"${word#*=}/pages-1.img" ;;
+    --work-path=*) if rm "$NODE/playing" 2>/dev/null; then
+      echo "Error (criu/sk-queue.c:144): skqueue: Control messages in queue" >"${word#*=}/dump.log"; exit 1
+    fi ;;
   esac
 done
 """
@@ -284,6 +287,15 @@ def test_systemd_s_name_for_a_cgroup_becomes_its_path(node):
         "kubepods-burstable-pod1.slice",
         "cri-containerd-old.scope",
     )
+
+
+def test_a_dump_that_meets_sound_on_its_way_is_taken_again_a_moment_later(node):
+    (node.root / "playing").touch()
+
+    assert take_checkpoint(node.folder, node.job)["size"]
+
+    assert node.commands() == ["state", "pause", "checkpoint", "resume", "pause", "checkpoint"]
+    assert node.store.names() == {NAME}
 
 
 def test_a_dump_that_hangs_is_killed_and_the_desktop_thaws(node, monkeypatch):

@@ -10,6 +10,7 @@ request therefore gets the recorded outcome, and an attempt that was killed half
 
 import json
 import re
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,10 @@ CHECKPOINT_SECONDS = 600
 """How long a desktop may stay frozen for a checkpoint that has not finished. Its memory adds to that."""
 
 _SECONDS_PER_GIB = 30
+
+# CRIU cannot save a message that is on its way between PulseAudio and a program. A moment later it has arrived.
+_MESSAGE_IN_FLIGHT = "Control messages in queue"
+_MAX_DUMPS, _SECONDS_BETWEEN_DUMPS = 8, 0.3
 
 _REMOVAL_SECONDS = 30
 _RUNC = ("runc", "--root=/run/containerd/runc/k8s.io")
@@ -74,7 +79,7 @@ def take_checkpoint(folder: RuntimeFolder, job: CheckpointJob) -> Json:
             write_json(pod.attempt, job.to_json())
             bundle = Bundle(job.container, Path(json.loads(run(*_RUNC, "state", job.container))["bundle"]))
             seconds = CHECKPOINT_SECONDS + _SECONDS_PER_GIB * (bundle.memory_limit >> 30)
-            outcome = within(seconds, lambda: _checkpoint(folder, pod, job, bundle))
+            outcome = within(seconds, lambda: _checkpoint_between_messages(folder, pod, job, bundle))
             write_json(pod.attempt, job.to_json() | {"outcome": outcome})
         except (NodeError, OSError) as error:
             _undo(folder, job.to_json())
@@ -91,6 +96,20 @@ def cancel_checkpoint(folder: RuntimeFolder, uid: str) -> None:
         if attempt := read_json(pod.attempt):
             _undo(folder, attempt)
             pod.attempt.unlink()
+
+
+def _checkpoint_between_messages(
+    folder: RuntimeFolder, pod: PodFolder, job: CheckpointJob, bundle: Bundle
+) -> Json:
+    for _ in range(_MAX_DUMPS - 1):
+        try:
+            return _checkpoint(folder, pod, job, bundle)
+        except NodeError as error:
+            if _MESSAGE_IN_FLIGHT not in str(error):
+                raise
+        run(*_RUNC, "resume", job.container)
+        time.sleep(_SECONDS_BETWEEN_DUMPS)
+    return _checkpoint(folder, pod, job, bundle)
 
 
 def _checkpoint(folder: RuntimeFolder, pod: PodFolder, job: CheckpointJob, bundle: Bundle) -> Json:
