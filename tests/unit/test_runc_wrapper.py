@@ -289,7 +289,8 @@ def test_systemd_s_name_for_a_cgroup_becomes_its_path(node):
     )
 
 
-def test_a_dump_that_meets_sound_on_its_way_is_taken_again_a_moment_later(node):
+def test_a_dump_that_meets_sound_on_its_way_is_taken_again_a_moment_later(node, monkeypatch):
+    monkeypatch.setattr("vdi_operator.hibernation.node.checkpoint._SECONDS_BETWEEN_DUMPS", 0)
     (node.root / "playing").touch()
 
     assert take_checkpoint(node.folder, node.job)["size"]

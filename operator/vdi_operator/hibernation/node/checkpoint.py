@@ -29,7 +29,8 @@ _SECONDS_PER_GIB = 30
 
 # CRIU cannot save a message that is on its way between PulseAudio and a program. A moment later it has arrived.
 _MESSAGE_IN_FLIGHT = "Control messages in queue"
-_MAX_DUMPS, _SECONDS_BETWEEN_DUMPS = 8, 0.3
+# After a thaw, PulseAudio first catches up with the time that it has missed.
+_MAX_DUMPS, _SECONDS_BETWEEN_DUMPS = 8, 5
 
 _REMOVAL_SECONDS = 30
 _RUNC = ("runc", "--root=/run/containerd/runc/k8s.io")
