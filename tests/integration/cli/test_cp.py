@@ -91,6 +91,8 @@ def test_a_mistake_in_the_arguments_is_named_before_a_desktop_is_looked_for(alic
     for arguments in (("a", "b"), ("a:x", "b:y"), ("a:x", "y", ".")):
         assert "exactly one side" in alice.vdi("cp", *arguments, code=2).stderr
     assert "the same desktop" in alice.vdi("cp", "a:x", "b:y", ".", code=2).stderr
+    for arguments in (("a/x", "b/x", "alice:"), ("alice:a/x", "alice:b/x", ".")):
+        assert "the same name" in alice.vdi("cp", "--replace", *arguments, code=2).stderr
     assert "For a pipe" in alice.vdi("cp", "alice:x", "-", code=2).stderr
     for path in ("/etc/passwd", "a/../../b"):
         assert "relative to the home" in alice.vdi("cp", f"alice:{path}", ".", code=2).stderr

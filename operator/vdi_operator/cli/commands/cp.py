@@ -1,5 +1,7 @@
 """`vdi cp` copies files to or from a desktop's home, through the gateway."""
 
+from collections import Counter
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -52,6 +54,11 @@ async def cp(
         )
     if len({path.session for path in remote_sources}) > 1:
         raise click.UsageError("All sources must be in the same desktop.")
+    names = [Path(source if into else source.partition(":")[2]).name for source in sources]
+    counts = Counter(names)
+    for source, name in zip(sources, names, strict=True):
+        if name and counts[name] > 1:
+            raise click.UsageError(f"{source!r} has the same name as another source. Copy them one by one.")
     local_sources = {source: check_source(source, recursive) for source in sources if into}
     async with open_gateway(cluster, (into or remote_sources[0]).session, GatewayFlags(**flags)) as gateway:
         batch = Batch(gateway, recursive=recursive, replace=replace)
