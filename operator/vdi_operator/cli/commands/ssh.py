@@ -21,7 +21,7 @@ def _merge_kubeconfigs(_: click.Context, __: click.Parameter, files: tuple[str, 
 
 
 class _SshCommand(click.Command):
-    """Meets the habits of people and scripts that know ssh."""
+    """Explains an unknown option, and exits with ssh's own code when the desktop cannot be reached."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:
