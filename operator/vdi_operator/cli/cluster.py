@@ -53,8 +53,8 @@ class Cluster:
         """Lists objects in the chosen namespace, or in all of them with -A."""
         return await self._list(resource, "" if self.flags.all_namespaces else self.namespace, labels)
 
-    async def list_sessions(self) -> list[SessionSummary]:
-        return [SessionSummary.read(body) for body in await self.list_objects(SESSIONS)]
+    async def list_sessions(self, labels: str = "") -> list[SessionSummary]:
+        return [SessionSummary.read(body) for body in await self.list_objects(SESSIONS, labels)]
 
     async def list_templates(self) -> list[TemplateSummary]:
         return [TemplateSummary.read(body) for body in await self.list_objects(TEMPLATES)]
@@ -123,12 +123,15 @@ class Cluster:
         return None
 
     async def find_session(self, name: str) -> Session:
+        return sessions.readable(await self.find_session_body(name))
+
+    async def find_session_body(self, name: str) -> Json:
         """Resolves a SESSION argument, which is the name of a session or of the template of one's own.
 
         The caller's own sessions come first, so that nobody can take over "xfce" by naming a session that.
         """
         if own := await self.get_own_session(name):
-            return sessions.readable(own.body)
+            return own.body
         user, listed = await self.user(), await unless_forbidden(self.list_sessions()) or []
         matches = [session for session in listed if session.user == user and session.template == name]
         if len(matches) > 1:
@@ -140,7 +143,7 @@ class Cluster:
                 f'There is no session "{name}" in {self.scope}, nor one of yours from such a template.'
                 ' See "kubectl vdi list".'
             )
-        return sessions.readable(body)
+        return body
 
     def report(self, data: object, sentence: str) -> None:
         """Prints a verb's result: `data` with -o, and otherwise `sentence`."""

@@ -39,8 +39,9 @@ async def _template_names(cluster: "Cluster") -> set[str]:
     return set(await cluster.list_offered_templates())
 
 
+complete_session = _completer(_session_names)
 session_argument = click.argument(
-    "name", metavar="SESSION", type=ObjectName(), shell_complete=_completer(_session_names)
+    "name", metavar="SESSION", type=ObjectName(), shell_complete=complete_session
 )
 template_argument = click.argument("template", type=ObjectName(), shell_complete=_completer(_template_names))
 

@@ -14,6 +14,7 @@ from vdi_operator.api.resources import SESSIONS
 from vdi_operator.api.session import Session, State
 from vdi_operator.api.status import STOPPED_PHASES, Phase, StartType
 from vdi_operator.cli.cluster import Cluster
+from vdi_operator.cli.selection import Outcome
 from vdi_operator.cli.terminal import Failure, note
 from vdi_operator.kube.client import Client
 from vdi_operator.policy.expiry import expiry_comes_from_template, is_reported_expired
@@ -21,6 +22,7 @@ from vdi_operator.policy.formatting import format_time
 from vdi_operator.policy.problem import Reason
 from vdi_operator.policy.record import awaits_operator
 
+_MAX_POLLS_A_SECOND = 50
 _NO_ANSWER_SECONDS = 10
 _NO_ANSWER = 'The operator has not answered. "kubectl vdi doctor" may say why.'
 
@@ -60,10 +62,14 @@ async def ensure_running(
     return sessions.readable(await until_running(cluster.client, written, max_wait))
 
 
-async def report_start(cluster: Cluster, written: Json, wait: bool, max_wait: timedelta) -> None:
-    """Prints the result of a start or a restart, after waiting for the desktop if `wait` is set."""
+async def start_outcome(cluster: Cluster, written: Json, wait: bool, max_wait: timedelta) -> Outcome:
+    """The result of a start or a restart, after waiting for the desktop if `wait` is set."""
     body = await until_running(cluster.client, written, max_wait) if wait else written
-    cluster.report(body, f'Session "{Meta.read(body).name}" {"is running" if wait else "is to start"}.')
+    return Outcome(body, f'Session "{Meta.read(body).name}" {"is running" if wait else "is to start"}.')
+
+
+async def report_start(cluster: Cluster, written: Json, wait: bool, max_wait: timedelta) -> None:
+    cluster.report(*await start_outcome(cluster, written, wait, max_wait))
 
 
 async def until_observed(client: Client, written: Json, max_wait: timedelta) -> Json:
@@ -128,7 +134,8 @@ async def _poll(client: Client, body: Json, is_done: Callable[[Session], bool], 
         if waited >= max_wait.total_seconds():
             cause = session.status.message if answered else _NO_ANSWER
             raise Failure(f'Gave up waiting for session "{name}", though the request stands. {cause}')
-        await asyncio.sleep(min(0.1 + waited / 20, 1))
+        # With -l, each session waits in a task of its own, and together they must not flood the API server.
+        await asyncio.sleep(max(min(0.1 + waited / 20, 1), len(asyncio.all_tasks()) / _MAX_POLLS_A_SECOND))
         live = await client.get(SESSIONS, first.meta.key)
         if live is None or Meta.read(live).uid != first.meta.uid:
             raise Failure(f'Session "{name}" was deleted meanwhile.')

@@ -1,12 +1,16 @@
 """Everything that the verbs print goes through here, so that text from the cluster cannot control a terminal."""
 
+import contextlib
 import json
 import signal
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
 
 import click
+
+_note_prefix = ContextVar("note_prefix", default="")
 
 
 class Failure(click.ClickException):
@@ -28,7 +32,17 @@ def say(text: str) -> None:
 
 def note(text: str) -> None:
     """Prints progress or advice to stderr, where it stays out of a pipe."""
-    click.echo(plain(text), err=True)
+    click.echo(plain(_note_prefix.get() + text), err=True)
+
+
+@contextlib.contextmanager
+def notes_about(subject: str) -> Iterator[None]:
+    """Puts `subject` before each note of the current task, to tell apart those of tasks that run together."""
+    token = _note_prefix.set(f"{subject}: ")
+    try:
+        yield
+    finally:
+        _note_prefix.reset(token)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, err: bool = False) -> None:
