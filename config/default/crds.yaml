@@ -1472,3 +1472,77 @@ spec:
         x-kubernetes-validations:
         - rule: self.metadata.name.size() <= 63
           message: metadata.name may have at most 63 characters
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: vdiuserlocks.vdi-operator.dev
+spec:
+  group: vdi-operator.dev
+  scope: Cluster
+  names:
+    kind: VDIUserLock
+    listKind: VDIUserLockList
+    plural: vdiuserlocks
+    singular: vdiuserlock
+    shortNames:
+    - vdilock
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: User
+      type: string
+      jsonPath: .spec.user
+    - name: Hold
+      type: boolean
+      jsonPath: .spec.hold
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .spec.message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: A VDIUserLock ends one person's access and stops their desktops, until it is deleted.
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              user:
+                description: The person's user name, as Kubernetes knows it. It is matched without regard to letter
+                  case.
+                maxLength: 254
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: must not contain control characters
+                  rule: '!self.matches(r''\p{Cc}'')'
+                - message: must not start or end with white space
+                  rule: '!self.matches(r''^\p{Z}|\p{Z}$'')'
+              message:
+                maxLength: 1024
+                type: string
+                description: Plain text that the portal and kubectl show to the person, such as whom to contact.
+              hold:
+                default: false
+                description: If true, the person's sessions, homes and backups cannot be deleted.
+                type: boolean
+            required:
+            - user
+            type: object
+            description: Who is locked, and how.
+        x-kubernetes-validations:
+        - rule: self.metadata.name.size() <= 63
+          message: metadata.name may have at most 63 characters

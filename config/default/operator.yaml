@@ -132,6 +132,7 @@ rules:
   - vdi-operator.dev
   resources:
   - vditemplates
+  - vdiuserlocks
   verbs:
   - get
   - list

@@ -126,7 +126,7 @@ def test_every_field_is_described_and_every_list_and_string_has_a_maximum(cluste
     spec = dict(fields(schema["openAPIV3Schema"]["properties"]["spec"], "spec"))
     bounds = {"string": {"maxLength", "enum"}, "array": {"maxItems"}}
 
-    assert {"spec.template", "spec.image"} & spec.keys()
+    assert {"spec.template", "spec.image", "spec.user"} & spec.keys()
     assert [path for path, field in spec.items() if "description" not in field and path[-2:] != "[]"] == []
     assert [
         path

@@ -17,7 +17,7 @@ that.
 {{- end -}}
 
 {{- define "vdi.operator.clusterRules" -}}
-- {apiGroups: [vdi-operator.dev], resources: [vditemplates], verbs: [get, list, watch]}
+- {apiGroups: [vdi-operator.dev], resources: [vditemplates, vdiuserlocks], verbs: [get, list, watch]}
 {{- if .Values.hibernation.enabled }}
 - {apiGroups: [""], resources: [nodes], verbs: [list]}
 {{- end }}

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 
-from vdi_operator.api.resources import POOLS, SESSIONS, TEMPLATES
+from vdi_operator.api.resources import LOCKS, POOLS, SESSIONS, TEMPLATES
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import ApiError, KubeError, Unreachable
 from vdi_operator.kube.permissions import Permission, missing_permissions
@@ -83,7 +83,8 @@ async def check_crds(client: Client) -> None:
             raise
         served = []
     if missing := sorted(
-        {SESSIONS.plural, TEMPLATES.plural, POOLS.plural} - {resource["name"] for resource in served}
+        {SESSIONS.plural, TEMPLATES.plural, POOLS.plural, LOCKS.plural}
+        - {resource["name"] for resource in served}
     ):
         raise KubeError(
             f"The cluster has no CRD for {' and '.join(missing)}."

@@ -3,9 +3,10 @@
 import yaml
 
 from vdi_operator.api.fields import checked, rule
+from vdi_operator.api.lock import LockSpec
 from vdi_operator.api.meta import Json, Resource
 from vdi_operator.api.pool import PoolSpec, PoolStatus
-from vdi_operator.api.resources import POOLS, SESSIONS, TEMPLATES
+from vdi_operator.api.resources import LOCKS, POOLS, SESSIONS, TEMPLATES
 from vdi_operator.api.schema import structural_schema
 from vdi_operator.api.session import SIZE_RULES, SessionSpec
 from vdi_operator.api.status import SessionStatus
@@ -15,7 +16,7 @@ _AGE = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"
 
 
 def definitions() -> list[Json]:
-    return [_session(), _template(), _pool()]
+    return [_session(), _template(), _pool(), _lock()]
 
 
 def to_yaml(*documents: Json) -> str:
@@ -101,6 +102,24 @@ def _pool() -> Json:
             },
         },
     )
+
+
+def _lock() -> Json:
+    definition = _definition(
+        LOCKS,
+        "A VDIUserLock ends one person's access and stops their desktops, until it is deleted.",
+        short_name="vdilock",
+        fields={"spec": structural_schema(LockSpec) | {"description": "Who is locked, and how."}},
+        columns=[
+            _column("User", ".spec.user"),
+            _column("Hold", ".spec.hold", "boolean"),
+            _AGE,
+            _column("Message", ".spec.message", wide=True),
+        ],
+    )
+    # Few people may list locks, so `kubectl get desktops` would report an error to everyone else.
+    del definition["spec"]["names"]["categories"]
+    return definition
 
 
 def _column(name: str, path: str, kind: str = "string", *, wide: bool = False) -> Json:

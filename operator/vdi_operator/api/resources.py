@@ -8,6 +8,7 @@ VERSION = "v1alpha1"
 SESSIONS = Resource(GROUP, VERSION, "vdisessions", "VDISession")
 TEMPLATES = Resource(GROUP, VERSION, "vditemplates", "VDITemplate", namespaced=False)
 POOLS = Resource(GROUP, VERSION, "vdipools", "VDIPool")
+LOCKS = Resource(GROUP, VERSION, "vdiuserlocks", "VDIUserLock", namespaced=False)
 
 PVCS = Resource("", "v1", "persistentvolumeclaims", "PersistentVolumeClaim")
 CLAIMS = PVCS  # A released name, which other projects may import.

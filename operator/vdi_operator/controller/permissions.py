@@ -7,6 +7,7 @@ from vdi_operator.api.resources import (
     DAEMON_SETS,
     EVENTS,
     LEASES,
+    LOCKS,
     PODS,
     POLICIES,
     POOLS,
@@ -40,7 +41,7 @@ def permissions_in(namespace: str) -> Iterator[Permission]:
 
 
 def own_permissions(system_namespace: str) -> Iterator[Permission]:
-    yield from (Permission(verb, TEMPLATES) for verb in READ)
+    yield from (Permission(verb, resource) for resource in (TEMPLATES, LOCKS) for verb in READ)
     yield from (Permission("create", resource, system_namespace) for resource in (LEASES, SECRETS))
     yield from (Permission(verb, LEASES, system_namespace, OPERATOR_LEASE) for verb in ("get", "update"))
     yield Permission("get", SECRETS, system_namespace, KEY_SECRET)

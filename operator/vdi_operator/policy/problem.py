@@ -18,6 +18,7 @@ class Reason(StrEnum):
     IDLE = "Idle"
     TIMED_OUT = "TimedOut"
     EXPIRED = "Expired"
+    LOCKED = "Locked"
     DELETING = "Deleting"
     POOL_READY = "PoolReady"
     PULLING = "Pulling"

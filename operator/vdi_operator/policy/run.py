@@ -32,6 +32,14 @@ class Stop(Cause):
     """True if a checkpoint stays valid through this stop. Other stops end the programs for good."""
 
 
+def user_is_locked(inputs: RunInputs) -> Stop | None:
+    """Stores nothing and keeps a checkpoint, so that deleting the lock leaves the session as it was."""
+    if inputs.lock is None:
+        return None
+    message = f'Its user is locked by VDIUserLock "{inputs.lock.meta.name}". "kubectl vdi unlock" lifts that.'
+    return Stop(Reason.LOCKED, message, keeps_checkpoint=True)
+
+
 def session_has_expired(inputs: RunInputs) -> Stop | None:
     if not inputs.has_reached(inputs.expiry_limit):
         return None
@@ -77,6 +85,7 @@ def stopped_for_an_unknown_reason(inputs: RunInputs) -> Stop | None:
 
 
 STOP_CHECKS: tuple[Callable[[RunInputs], Stop | None], ...] = (
+    user_is_locked,
     session_has_expired,
     stop_was_requested,
     run_time_is_up,
@@ -141,7 +150,9 @@ def _limits_of_running_desktop(inputs: RunInputs) -> list[Limit]:
 
 
 def _deletion_time(inputs: RunInputs) -> datetime | None:
-    """When an expired session is deleted, if its template asks for that."""
+    """When an expired session is deleted, if its template asks for that and no lock holds it."""
+    if inputs.lock and inputs.lock.spec.hold:
+        return None
     expiry, delay = inputs.expiry_limit, inputs.lifecycle and inputs.lifecycle.delete_after_expiry
     return expiry.at + length_of(delay) if expiry and delay and inputs.has_reached(expiry) else None
 

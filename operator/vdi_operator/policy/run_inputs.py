@@ -6,6 +6,7 @@ from enum import Enum, auto
 from functools import cached_property
 
 from vdi_operator.api.activity import Activity, last_activity
+from vdi_operator.api.lock import Lock
 from vdi_operator.api.names import ACTIVITY_ANNOTATION, WAKE_ANNOTATION
 from vdi_operator.api.session import Session, State
 from vdi_operator.api.template import Lifecycle
@@ -53,6 +54,8 @@ class RunInputs:
     """True if `spec.state` has left Running and come back since status was written."""
     reports: ActivityReports = field(default_factory=ActivityReports)
     programs: Programs = Programs.NONE
+    lock: Lock | None = None
+    """The lock on the session's user."""
 
     @property
     def must_save_programs(self) -> bool:
@@ -70,8 +73,10 @@ class RunInputs:
 
     @cached_property
     def schedule(self) -> ScheduledStarts:
-        """The session's scheduled starts, which apply only while `spec.state` is Running."""
+        """The session's scheduled starts, which apply only while `spec.state` is Running and no lock is on."""
         spec = self.session.spec
+        if self.lock:
+            return ScheduledStarts()
         return scheduled_starts(spec, self.now) if spec.state is State.RUNNING else ScheduledStarts()
 
     @cached_property

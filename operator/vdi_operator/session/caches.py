@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from vdi_operator.api.lock import Lock, fold_case, strictest
 from vdi_operator.api.meta import Json, Key
 from vdi_operator.api.names import MANAGED_BY_LABEL, MANAGED_SELECTOR, POOL_LABEL, PRODUCT, SESSION_LABEL
-from vdi_operator.api.resources import PODS, POLICIES, PVCS, SERVICES, SESSIONS, TEMPLATES
+from vdi_operator.api.resources import LOCKS, PODS, POLICIES, PVCS, SERVICES, SESSIONS, TEMPLATES
 from vdi_operator.api.session import Session, UnreadableSession, read_session
 from vdi_operator.api.template import Template, UnreadableTemplate, read_template
 from vdi_operator.kube.cache import Cache, Stored
@@ -25,16 +26,25 @@ class Caches:
     def __init__(self) -> None:
         self.sessions = Cache(SESSIONS, read_session)
         self.templates = Cache(TEMPLATES, read_template)
+        self.locks = Cache(LOCKS, Lock.read)
         self.pvcs = Cache(PVCS, Pvc.read, MANAGED_SELECTOR)
         self.services = Cache(SERVICES, Service.read, MANAGED_SELECTOR)
         self.policies = Cache(POLICIES, NetworkPolicy.read, MANAGED_SELECTOR)
         self.pods = Cache(PODS, Pod.read, MANAGED_SELECTOR)
         self.children: list[Cache[Any]] = [self.pvcs, self.services, self.policies, self.pods]
-        self.all: list[Cache[Any]] = [self.templates, self.sessions, *self.children]
+        self.all: list[Cache[Any]] = [self.templates, self.sessions, self.locks, *self.children]
         self._warm_pods = Index(
             self.pods, lambda pod: (pod.meta.namespace, pod.template) if pod.is_warm else None
         )
         self._sessions_by_pod_uid = Index(self.sessions, lambda session: session.status.pod_uid)
+        self._locks_by_user = Index(self.locks, lambda lock: fold_case(lock.spec.user))
+        self._sessions_by_user = Index(
+            self.sessions, lambda one: fold_case(one.spec.user) if isinstance(one, Session) else None
+        )
+
+    def lock_of(self, user: str) -> Lock | None:
+        """The lock on a user. If there are several and any has a hold, it is one with a hold."""
+        return strictest(self._locks_by_user[fold_case(user)])
 
     def template(self, name: str) -> Template | UnreadableTemplate | None:
         return self.templates.get(Key("", name))
@@ -69,6 +79,11 @@ class Caches:
                 if pod.template == template.meta.name:
                     enqueue_owner(pod)
 
+        def enqueue_locked_sessions(lock: Lock) -> None:
+            for session in self._sessions_by_user[fold_case(lock.spec.user)]:
+                enqueue(session.meta.key)
+
+        self.locks.on_change(enqueue_locked_sessions)
         self.sessions.on_change(lambda session: enqueue(session.meta.key))
         self.templates.on_change(enqueue_sessions_of)
         for cache in self.children:

@@ -112,6 +112,7 @@ def _run_inputs(snapshot: Snapshot, pod: Pod | None, programs: Programs, now: da
         logged_out=new_exit is not None and new_exit.reason == LOGGED_OUT,
         reports=snapshot.reports,
         programs=programs,
+        lock=snapshot.lock,
         resumed=session.status.observed_generation < session.meta.generation
         and snapshot.resumes.get(session.meta.generation, False),
     )

@@ -53,6 +53,7 @@ class Observer:
             quota_reached=self.quota.limit
             if self.quota and not pod and self.quota.is_used_up(session)
             else None,
+            lock=self.caches.lock_of(session.spec.user),
             write_errors=children.errors,
             warnings=lookups.warnings,
             stores=lookups.stores,

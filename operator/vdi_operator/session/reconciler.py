@@ -17,7 +17,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from vdi_operator.api.meta import Key, Meta
-from vdi_operator.api.resources import SESSIONS, TEMPLATES
+from vdi_operator.api.resources import LOCKS, SESSIONS, TEMPLATES
 from vdi_operator.api.session import Session, State, UnreadableSession
 from vdi_operator.api.status import SessionStatus
 from vdi_operator.kube.apply import apply_write, is_conflict, write_status
@@ -123,6 +123,8 @@ class SessionReconciler:
                     return
 
     async def _delete_session(self, step: Delete, children: ChildWriter) -> None:
+        if await self._hold_was_just_placed(step.key):
+            return
         try:
             await apply_write(self._client, step)
             log.info("Deleted, as its template's deleteAfterExpiry asks", extra={"session": str(step.key)})
@@ -130,6 +132,14 @@ class SessionReconciler:
             if not is_conflict(error, step):
                 children.errors[SESSIONS] = error
         await self._read_session_live(step.meta)
+
+    async def _hold_was_just_placed(self, key: Key) -> bool:
+        """Reads the locks live, because a delete cannot carry a precondition on another object."""
+        async for body in self._client.list(LOCKS):
+            self._caches.locks.put(body)
+        session = self._caches.sessions.get(key)
+        lock = self._caches.lock_of(session.spec.user) if isinstance(session, Session) else None
+        return lock is not None and lock.spec.hold
 
     async def _write_status(self, session: Session | UnreadableSession, status: SessionStatus) -> None:
         written = await write_status(self._client, SESSIONS, session.meta, status)

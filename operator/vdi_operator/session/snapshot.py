@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from vdi_operator.api.lock import Lock
 from vdi_operator.api.meta import Resource
 from vdi_operator.api.session import Session
 from vdi_operator.api.template import Template, TemplateSpec, UnreadableTemplate
@@ -53,6 +54,8 @@ class Snapshot:
     reports: ActivityReports = field(default_factory=ActivityReports)
     quota_reached: int | None = None
     """The limit on one user's running desktops, if the user's other sessions have used it up."""
+    lock: Lock | None = None
+    """The lock on the session's user."""
 
     # What earlier rounds of this reconcile have learned.
     write_errors: Mapping[Resource, ApiError] = field(default_factory=dict)

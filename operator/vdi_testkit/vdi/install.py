@@ -24,7 +24,12 @@ NAMESPACE = "vdi-system"
 RELEASE = "vdi-operator"
 SERVICE_ACCOUNT = "vdi-operator"
 USER = f"system:serviceaccount:{NAMESPACE}:{SERVICE_ACCOUNT}"
-CRDS = ("vdisessions.vdi-operator.dev", "vditemplates.vdi-operator.dev", "vdipools.vdi-operator.dev")
+CRDS = (
+    "vdisessions.vdi-operator.dev",
+    "vditemplates.vdi-operator.dev",
+    "vdipools.vdi-operator.dev",
+    "vdiuserlocks.vdi-operator.dev",
+)
 
 READY_TEXT = "Reconciling"
 

@@ -224,6 +224,7 @@ WITHOUT_DETAIL: Mapping[str, Wording] = {
     Reason.LOGGED_OUT: _stopped("The desktop stopped when its user logged out."),
     Reason.IDLE: _stopped("The desktop stopped because nobody was using it."),
     Reason.TIMED_OUT: _stopped("The desktop stopped because its run time was up."),
+    Reason.LOCKED: "The desktop is stopped, because its owner is locked out. It cannot start until they are unlocked.",
     Reason.EXPIRED: "The desktop has expired, and cannot start. Ask an administrator to renew it.",
     Reason.STARTING: "The desktop is starting.",
     Reason.DESKTOP_READY: _ready,

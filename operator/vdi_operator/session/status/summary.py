@@ -71,7 +71,7 @@ def desktop_is_stopped(inputs: PlanInputs, problems: Problems) -> StatusSummary 
     cause: Cause | None = inputs.decision.stop
     if cause is None:
         return None
-    if inputs.checkpoint:
+    if inputs.checkpoint and not inputs.snapshot.lock:
         message = 'The desktop hibernates. Open it, or run "kubectl vdi resume", to go on where it was left.'
         cause = Cause(cause.reason, message)
     if problems.first and not problems.first.stalled:
@@ -139,7 +139,7 @@ def _not_ready(problem: Problem) -> StatusSummary:
 
 
 def _stopped_phase(inputs: PlanInputs) -> Phase:
-    if inputs.checkpoint:
+    if inputs.checkpoint and not inputs.snapshot.lock:
         return Phase.HIBERNATED
     stop = inputs.decision.stop
     return Phase.EXPIRED if stop and stop.reason == Reason.EXPIRED else Phase.SUSPENDED

@@ -8,6 +8,7 @@ export const STOPPED = {
   Idle: "stopped because it was not in use",
   TimedOut: "stopped at its time limit",
   Expired: "has expired",
+  Locked: "stopped because its owner is locked out",
 };
 
 export const WAITS_FOR_A_SEAT =
