@@ -528,6 +528,14 @@ spec:
                 type: string
                 description: A digest of the annotation vdi-operator.dev/wake as the operator last saw it, by which
                   it detects a new wake request.
+              observedStops:
+                items:
+                  maxLength: 64
+                  type: string
+                maxItems: 8
+                type: array
+                description: Digests of the first and the latest values of the annotation vdi-operator.dev/stop.
+                  Each value stops the desktop once, so applying a manifest again does not.
               observedActivity:
                 maxLength: 64
                 type: string

@@ -183,6 +183,15 @@ class World:
         return self.status.phase, self.status.reason
 
 
+def test_the_stop_annotation_hibernates_and_a_failed_checkpoint_ends_no_program():
+    world = World().annotate("stop", "1")
+    assert world.shows() == ("Running", "Checkpointing")
+    assert world.agent(fault="no room").status.condition("Stalled").reason == "CheckpointFailed"
+    assert world.wait(6).agent(store=STORE).kubelet().shows() == ("Hibernated", "Stopped")
+    assert world.annotate("wake", "1").annotations.restores == "pod-1"
+    assert world.lost_programs == []
+
+
 def restore_variable(world):
     variables = world.pod["spec"]["containers"][0]["env"]
     return next((entry["value"] for entry in variables if entry["name"] == "VDI_RESTORE"), None)
@@ -198,6 +207,7 @@ ACTIONS = st.sampled_from(
         ("reject", {}),
         ("annotate", {"name": "wake", "value": "1"}),
         ("annotate", {"name": "activity", "value": "1"}),
+        *[("annotate", {"name": "stop", "value": value}) for value in "12"],
     ]
 )
 

@@ -15,11 +15,12 @@ import tenacity
 
 from vdi_operator.actions import suspension
 from vdi_operator.api.meta import Json, Key, Meta
-from vdi_operator.api.names import RESTART_ANNOTATION, WAKE_ANNOTATION, digest
+from vdi_operator.api.names import RESTART_ANNOTATION, STOP_ANNOTATION, WAKE_ANNOTATION, digest
 from vdi_operator.api.resources import OWN_USER_REVIEWS, SESSIONS
 from vdi_operator.api.session import MAX_SHARES, Session, Share, State, read_session
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import ApiError, KubeError
+from vdi_operator.policy.stop_request import stop_value
 
 MAX_STEM = 54
 """A session's name is a stem, a hyphen and 8 digits of a hash, and may have 63 characters."""
@@ -95,16 +96,26 @@ async def restart(client: Client, session: Session, annotations: Json | None = N
     return await client.merge(SESSIONS, session.meta, patch)
 
 
+async def stop(client: Client, session: Session, by: str | None = None) -> Json:
+    """Stops the desktop until it is next opened or its schedule starts it. It hibernates if it can.
+
+    An earlier wake is removed, because it would win if the operator saw both at once.
+    """
+    value = stop_value(datetime.now(UTC), by or await _own_user(client))
+    annotations = {STOP_ANNOTATION: value, WAKE_ANNOTATION: None}
+    return await client.merge(SESSIONS, session.meta, {"metadata": {"annotations": annotations}})
+
+
 async def suspend(client: Client, session: Session, by: str | None = None) -> Json:
     """`by` is the user to record as having done it. The default is the client's own user."""
-    return await _stop(client, session, State.SUSPENDED, by)
+    return await _set_state(client, session, State.SUSPENDED, by)
 
 
 async def hibernate(client: Client, session: Session, by: str | None = None) -> Json:
-    return await _stop(client, session, State.HIBERNATED, by)
+    return await _set_state(client, session, State.HIBERNATED, by)
 
 
-async def _stop(client: Client, session: Session, state: State, by: str | None) -> Json:
+async def _set_state(client: Client, session: Session, state: State, by: str | None) -> Json:
     patch: Json = {"spec": {"state": state}}
     if session.spec.state is not state:
         patch |= suspension.record(session, state, by or await _own_user(client))

@@ -14,9 +14,10 @@ TEMPLATE_LABEL = f"{GROUP}/template"
 POOL_LABEL = f"{GROUP}/pool"
 PRE_PULL_LABEL = f"{GROUP}/pre-pull"
 
-# Annotations on a session. Clients write them to report activity, wake or restart a desktop, and sign in.
+# Annotations on a session. Clients write them to report activity, wake, stop or restart a desktop, and sign in.
 ACTIVITY_ANNOTATION = f"{GROUP}/activity"
 WAKE_ANNOTATION = f"{GROUP}/wake"
+STOP_ANNOTATION = f"{GROUP}/stop"
 RESTART_ANNOTATION = f"{GROUP}/restart"
 TICKET_ANNOTATION = f"{GROUP}/ticket"
 # On a session: the time of the latest request to reset the desktop's settings. On a Pod: when it lapses.

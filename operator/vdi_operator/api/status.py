@@ -120,6 +120,9 @@ class Start(Model):
     pod_uid: str = Field(max_length=64, description="The UID of the Pod that started.")
 
 
+MAX_OBSERVED_STOPS = 8
+
+
 class SessionStatus(Model):
     observed_generation: int = Field(
         -1,
@@ -223,6 +226,12 @@ class SessionStatus(Model):
         max_length=64,
         description="A digest of the annotation vdi-operator.dev/wake as the operator last saw it, by which"
         " it detects a new wake request.",
+    )
+    observed_stops: tuple[Annotated[str, Field(max_length=64)], ...] | None = Field(
+        None,
+        max_length=MAX_OBSERVED_STOPS,
+        description="Digests of the first and the latest values of the annotation vdi-operator.dev/stop. Each"
+        " value stops the desktop once, so applying a manifest again does not.",
     )
     observed_activity: str | None = Field(
         None,

@@ -31,7 +31,9 @@ def is_running(session: Session) -> bool:
     """True if the desktop runs, and no stop, checkpoint or unobserved change is under way."""
     status = session.status
     staying = session.spec.state is State.RUNNING and status.reason != Reason.CHECKPOINTING
-    return status.phase is Phase.RUNNING and staying and not awaits_operator(session)
+    return (
+        status.phase is Phase.RUNNING and staying and not status.stopped_by and not awaits_operator(session)
+    )
 
 
 def fail_if_expired(session: Session) -> None:
@@ -110,6 +112,23 @@ async def until_suspended(client: Client, written: Json, max_wait: timedelta) ->
         if session.spec.state is not State.SUSPENDED:
             raise Failure(f'Session "{session.meta.name}" was started again meanwhile.')
         return session.status.pod_name is None
+
+    return _print_warning(await _poll(client, written, is_done, max_wait))
+
+
+async def until_stopped(client: Client, written: Json, max_wait: timedelta) -> Json:
+    """Waits for the stop annotation to take effect."""
+
+    def is_done(session: Session) -> bool:
+        name, status = session.meta.name, session.status
+        if session.spec.state is State.RUNNING and not status.stopped_by:
+            raise Failure(f'Session "{name}" was started again meanwhile.')
+        if status.reason == Reason.CHECKPOINT_FAILED:
+            raise Failure(
+                f'{status.message} "kubectl vdi suspend {name}" stops it without its programs, and'
+                f' "kubectl vdi resume {name}" withdraws the request.'
+            )
+        return status.pod_name is None
 
     return _print_warning(await _poll(client, written, is_done, max_wait))
 

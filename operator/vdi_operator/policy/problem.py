@@ -14,6 +14,7 @@ class Reason(StrEnum):
     BUSY = "Busy"
     STOPPING = "Stopping"
     REQUESTED = "Requested"
+    STOPPED = "Stopped"
     LOGGED_OUT = "LoggedOut"
     IDLE = "Idle"
     TIMED_OUT = "TimedOut"

@@ -11,6 +11,7 @@ from typing import Self
 from vdi_operator.api.names import RESTART_ANNOTATION, WAKE_ANNOTATION, digest
 from vdi_operator.api.session import Session
 from vdi_operator.api.status import SessionStatus
+from vdi_operator.policy.stop_request import has_new_stop
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -22,6 +23,7 @@ class RunRecord:
 
     # The requests that the operator has already acted on. Each counts once, however often it is seen.
     observed_wake: str | None
+    observed_stops: tuple[str, ...] | None
     observed_activity: str | None
     last_activity_time: datetime | None
     last_busy_time: datetime | None
@@ -55,10 +57,11 @@ def restart_is_requested(session: Session, pod_uid: str | None) -> bool:
 
 
 def awaits_operator(session: Session) -> bool:
-    """True if an edit, a wake or a restart has been requested that the status does not reflect yet."""
+    """True if an edit, a wake, a stop or a restart has been requested that the status does not reflect yet."""
     status = session.status
     return (
         status.observed_generation < session.meta.generation
         or annotation_digest(session, WAKE_ANNOTATION, status.observed_wake) != status.observed_wake
+        or has_new_stop(session)
         or restart_is_requested(session, status.pod_uid)
     )

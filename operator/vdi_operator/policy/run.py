@@ -68,6 +68,14 @@ def user_logged_out(inputs: RunInputs) -> Stop | None:
     return Stop(Reason.LOGGED_OUT, message, until_woken=True)
 
 
+def stop_annotation_was_written(inputs: RunInputs) -> Stop | None:
+    if inputs.record.stopped_by != Reason.STOPPED or inputs.must_save_before_stop:
+        return None
+    until = "it is opened or its schedule starts it" if inputs.session.spec.schedule else "it is opened"
+    message = f'The desktop is stopped until {until}. "kubectl vdi resume" starts it now.'
+    return Stop(Reason.STOPPED, message, until_woken=True, keeps_checkpoint=True)
+
+
 def desktop_is_idle(inputs: RunInputs) -> Stop | None:
     # A desktop that can hibernate is checkpointed first, and input during the checkpoint calls the stop off.
     is_due = inputs.has_reached(inputs.idle_limit) and inputs.programs is not Programs.UNSAVED
@@ -79,7 +87,7 @@ def desktop_is_idle(inputs: RunInputs) -> Stop | None:
 
 def stopped_for_an_unknown_reason(inputs: RunInputs) -> Stop | None:
     """Keeps a desktop stopped after a rollback, when a later release has stored a reason of its own."""
-    if not inputs.record.stopped_by:
+    if not inputs.record.stopped_by or inputs.must_save_before_stop:
         return None
     return Stop(inputs.record.stopped_by, "The desktop is stopped until it is next opened.", until_woken=True)
 
@@ -90,6 +98,7 @@ STOP_CHECKS: tuple[Callable[[RunInputs], Stop | None], ...] = (
     stop_was_requested,
     run_time_is_up,
     user_logged_out,
+    stop_annotation_was_written,
     desktop_is_idle,
     stopped_for_an_unknown_reason,  # This matches every stored reason, so it stays last.
 )
@@ -132,7 +141,10 @@ def should_run(inputs: RunInputs) -> Decision:
         is_busy=not stop and inputs.busy_until is not None,
         deadline=_next_deadline(inputs, limits, deletion),
         delete_session=deletion is not None and inputs.now >= deletion,
-        awaits_checkpoint=not stop and (inputs.must_save_programs or inputs.has_reached(inputs.idle_limit)),
+        awaits_checkpoint=not stop
+        and (
+            inputs.must_save_programs or inputs.must_save_before_stop or inputs.has_reached(inputs.idle_limit)
+        ),
     )
 
 
@@ -140,7 +152,8 @@ def _reason_to_store(inputs: RunInputs, stops: list[Stop]) -> str | None:
     """The reason that must outlast its cause, even if a check earlier in the list is the one reported."""
     if inputs.stopped_by_spec:
         return None  # With no reason stored, changing `spec.state` back to Running starts the desktop.
-    return next((str(stop.reason) for stop in stops if stop.until_woken), None)
+    pending = str(Reason.STOPPED) if inputs.must_save_before_stop else None
+    return next((str(stop.reason) for stop in stops if stop.until_woken), pending)
 
 
 def _limits_of_running_desktop(inputs: RunInputs) -> list[Limit]:

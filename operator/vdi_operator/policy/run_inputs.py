@@ -21,6 +21,7 @@ from vdi_operator.policy.limits import (
 from vdi_operator.policy.problem import Reason
 from vdi_operator.policy.record import RunRecord, annotation_digest
 from vdi_operator.policy.schedule import ScheduledStarts, scheduled_starts
+from vdi_operator.policy.stop_request import has_new_stop, stop_came_before, stops_to_record
 
 
 class Programs(Enum):
@@ -70,6 +71,12 @@ class RunInputs:
     def stopped_by_spec(self) -> bool:
         """True if `spec.state` stops the desktop now."""
         return self.session.spec.state is not State.RUNNING and not self.must_save_programs
+
+    @property
+    def must_save_before_stop(self) -> bool:
+        """True if the stop annotation has stopped a desktop that can hibernate, and has not done so yet."""
+        unsaved = self.programs in (Programs.UNSAVED, Programs.RESTORING)
+        return unsaved and self.record.stopped_by == Reason.STOPPED
 
     @cached_property
     def schedule(self) -> ScheduledStarts:
@@ -121,9 +128,11 @@ class RunInputs:
 
     @cached_property
     def record(self) -> RunRecord:
-        """The stored record, brought up to date with any new log-out, wake, activity or scheduled start.
+        """The stored record, brought up to date with any new log-out, stop, wake, activity or scheduled start.
 
         Every kind of wake clears `stopped_by`, and a wake wins over a log-out that is seen at the same time.
+        The wake annotation also wins over a stop, which loses nobody's work. Our clients remove it when they
+        write a stop, so with them the later request wins.
         """
         session, stored = self.session, RunRecord.read(self.session.status)
         if self.has_reached(self.run_time_limit) and not self.stopped_by_spec:
@@ -132,18 +141,26 @@ class RunInputs:
             return stored
         wake = annotation_digest(session, WAKE_ANNOTATION, stored.observed_wake)
         activity = annotation_digest(session, ACTIVITY_ANNOTATION, stored.observed_activity)
-        scheduled = max(filter(None, [self._due_start, stored.last_schedule_time]), default=None)
+        stopped = has_new_stop(session) and wake == stored.observed_wake
+        # A stop uses up the scheduled start that it follows, which would otherwise undo it at once.
+        start = self.schedule.started
+        skips_start = stopped and not (start and stop_came_before(session, start))
+        due = start if skips_start else self._due_start
+        scheduled = max(filter(None, [due, stored.last_schedule_time]), default=None)
 
-        woken_by_person = wake != stored.observed_wake or self.resumed
-        woken = woken_by_person or scheduled != stored.last_schedule_time
+        woken_by_person = wake != stored.observed_wake or (self.resumed and not stopped)
+        woken = woken_by_person or (scheduled != stored.last_schedule_time and not skips_start)
         reported = last_activity(session.meta) if activity != stored.observed_activity else None
         used = woken_by_person or reported is Activity.PERSON
         was_busy = reported in (Activity.BUSY, Activity.NO_LONGER_BUSY)
         stopped_by = str(Reason.LOGGED_OUT) if self.logged_out else stored.stopped_by
+        if stopped and not stopped_by:
+            stopped_by = str(Reason.STOPPED)
         return replace(
             stored,
             stopped_by=None if woken else stopped_by,
             observed_wake=wake,
+            observed_stops=stops_to_record(session),
             observed_activity=activity,
             last_activity_time=self.now if used else stored.last_activity_time,
             last_busy_time=self.now if was_busy else stored.last_busy_time,

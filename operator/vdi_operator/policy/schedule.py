@@ -11,7 +11,7 @@ from typing import NamedTuple
 from cronsim import CronSim, CronSimError
 
 from vdi_operator.api.fields import length_of
-from vdi_operator.api.session import SessionSpec
+from vdi_operator.api.session import Session, SessionSpec, State
 from vdi_operator.policy.problem import Problem, Reason, stalled
 from vdi_operator.policy.time_zone import zone_of
 
@@ -35,6 +35,14 @@ def scheduled_starts(session: SessionSpec, now: datetime) -> ScheduledStarts:
     coming = next((start for start in _starts(session, now, backwards=False) if start > now), None)
     end = last and last + length_of(session.schedule.keep_for)
     return ScheduledStarts(last, end, coming) if end and now < end else ScheduledStarts(next_start=coming)
+
+
+def next_scheduled_start(session: Session, now: datetime) -> datetime | None:
+    """When the schedule next starts a stopped desktop. None if `state` or the expiry keeps it from doing so."""
+    if session.spec.state is not State.RUNNING:
+        return None
+    start, expiry = scheduled_starts(session.spec, now).next_start, session.status.expires_at
+    return None if start and expiry and expiry <= start else start
 
 
 def schedule_never_starts(session: SessionSpec, now: datetime) -> Problem | None:

@@ -221,6 +221,7 @@ def _share_not_allowed(session: Session) -> str:
 # The operator's message says no more than these words do.
 WITHOUT_DETAIL: Mapping[str, Wording] = {
     Reason.REQUESTED: _stopped("The desktop is suspended."),
+    Reason.STOPPED: _stopped("The desktop is stopped."),
     Reason.LOGGED_OUT: _stopped("The desktop stopped when its user logged out."),
     Reason.IDLE: _stopped("The desktop stopped because nobody was using it."),
     Reason.TIMED_OUT: _stopped("The desktop stopped because its run time was up."),

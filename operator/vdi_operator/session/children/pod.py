@@ -53,7 +53,9 @@ def stop_or_restart_is_due(inputs: PlanInputs, pod: Pod) -> PartialPlan | None:
     if not (inputs.decision.stop or restart_is_requested(inputs.session, pod.meta.uid)):
         return None
     # A Pod that is to hibernate may have become ready in the meantime, and then has programs to save.
-    hibernating = inputs.session.spec.state is State.HIBERNATED
+    hibernating = inputs.session.spec.state is State.HIBERNATED or (
+        pod.can_hibernate and inputs.decision.record.stopped_by == Reason.STOPPED
+    )
     return attempt(inputs.snapshot, Delete(PODS, pod.meta, if_unchanged=hibernating))
 
 
