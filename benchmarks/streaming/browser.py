@@ -92,6 +92,9 @@ class Page(DevTools):
             button = "none" if kind == "mouseMoved" else "left"
             self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button=button, clickCount=1)
 
+    def screenshot(self) -> bytes:
+        return base64.b64decode(self.call("Page.captureScreenshot")["data"])
+
     def picture(self, key: int) -> Picture:
         """One of the probe's copies of the screen, in BGR."""
         data = base64.b64decode(self.evaluate(f"probe.png({key})").partition(",")[2])

@@ -48,8 +48,7 @@ class Container:
 
     def streamer_mib(self) -> float:
         """The proportional set size, which counts once the pages that two of the processes share."""
-        reports = (_read(pid, "smaps_rollup") for pid in _named(self.pid, _STREAMERS))
-        return sum(int(report.partition("\nPss:")[2].split()[0]) for report in reports if report) / 1024
+        return tree_mib(self.pid, *_STREAMERS)
 
     def launch(self, *command: str) -> "subprocess.Popen[bytes]":
         """Start a program in the desktop's session."""
@@ -103,6 +102,17 @@ def cpu_seconds(pid: int) -> float:
         return 0
     ticks = _read(pid, "stat").rpartition(")")[2].split()[13:15]
     return own + sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+
+def tree_cpu_seconds(root: int, *names: str) -> float:
+    """The CPU time of the processes under `root` that have one of these names, and of their descendants."""
+    return sum(map(cpu_seconds, _named(root, set(names))))
+
+
+def tree_mib(root: int, *names: str) -> float:
+    """Like `tree_cpu_seconds`, for the proportional set size."""
+    reports = (_read(pid, "smaps_rollup") for pid in _named(root, set(names)))
+    return sum(int(report.partition("\nPss:")[2].split()[0]) for report in reports if report) / 1024
 
 
 def _named(pid: int, names: set[str], *, inside: bool = False) -> list[int]:

@@ -13,6 +13,7 @@ SESSION_UID_LABEL = f"{GROUP}/session-uid"
 TEMPLATE_LABEL = f"{GROUP}/template"
 POOL_LABEL = f"{GROUP}/pool"
 PRE_PULL_LABEL = f"{GROUP}/pre-pull"
+ROSTER_LABEL = f"{GROUP}/roster"
 
 # Annotations on a session. Clients write them to report activity, wake, stop or restart a desktop, and sign in.
 ACTIVITY_ANNOTATION = f"{GROUP}/activity"

@@ -10,6 +10,9 @@ from playwright.sync_api import expect
 from vdi_testkit.clients import rfb
 from vdi_testkit.clients.browser import log_in
 from vdi_testkit.clients.visitor import api_path
+from vdi_testkit.fakes.vnc_server import VncServer
+
+from . import classroom
 
 SCREENS = {}
 
@@ -148,6 +151,19 @@ def overview(scene):
     scene.allow(scene.user, "admin", scene.desktops.kube.namespace)
     scene.page.goto("/#overview")
     scene.shows("dave@example.com")
+
+
+@screen
+def overview_thumbnails(scene):
+    scene.offer()
+    scene.offer_notebooks()
+    scene.cleanup.enter_context(VncServer.of(classroom.enrol(scene, "ada")))
+    classroom.enrol(scene, "bartholomew.featherstonehaugh", "Suspended", state="Suspended")
+    classroom.enrol(scene, "carol", template="jupyter")
+    classroom.enrol(scene, "dave", "Failed", template="missing")
+    scene.allow(scene.user, "admin", scene.desktops.kube.namespace)
+    scene.page.goto(classroom.ADDRESS)
+    classroom.live_tile(scene.page, "ada")
 
 
 # The portal's dialogs

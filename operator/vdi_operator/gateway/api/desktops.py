@@ -14,7 +14,7 @@ from vdi_operator.gateway.errors import HttpError
 from vdi_operator.gateway.sites import SITE, is_websocket
 from vdi_operator.gateway.streams.connections import Connection
 from vdi_operator.gateway.streams.http.host import ENTRY_PATH, entry_token
-from vdi_operator.gateway.streams.vnc.relay import logged_in, relay
+from vdi_operator.gateway.streams.vnc.relay import logged_in, new_socket, relay
 
 
 async def vnc(call: Call) -> web.StreamResponse:
@@ -24,7 +24,7 @@ async def vnc(call: Call) -> web.StreamResponse:
         raise HttpError(400, "This address takes a websocket.")
     services = call.services
     on_input = partial(services.activity.record_input, connection.session.meta.uid)
-    return await relay(services.connections, connection, services.settings.ping_seconds, on_input)
+    return await relay(services.connections, connection, new_socket(services.settings.ping_seconds), on_input)
 
 
 async def check_vnc(call: Call) -> web.Response:

@@ -245,6 +245,7 @@ class SessionView(Model):
 
 class SessionList(Model):
     items: list[SessionView]
+    rosters: list[str] = Field(description="The rosters of the sessions, before `labelSelector` is applied.")
 
 
 class TemplateList(Model):

@@ -16,6 +16,7 @@ from vdi_operator.gateway.api import (
     sessions,
     settings_reset,
     shares,
+    thumbnails,
     tunnels,
 )
 from vdi_operator.gateway.api.endpoint import PREFIX, SESSION, Endpoint
@@ -65,6 +66,7 @@ ENDPOINTS = (
     *tunnels.ENDPOINTS,
     *audio.ENDPOINTS,
     *scale.ENDPOINTS,
+    *thumbnails.ENDPOINTS,
     *settings_reset.ENDPOINTS,
 )
 

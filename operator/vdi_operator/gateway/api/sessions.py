@@ -3,9 +3,11 @@
 from datetime import UTC, datetime
 
 from aiohttp import web
+from pydantic import Field
 
 from vdi_operator.actions import sessions
 from vdi_operator.api.meta import Json
+from vdi_operator.api.names import ROSTER_LABEL
 from vdi_operator.api.resources import SESSIONS
 from vdi_operator.api.session import Session
 from vdi_operator.gateway.api.account import overseen_namespaces
@@ -14,20 +16,24 @@ from vdi_operator.gateway.api.losses import restore_problem
 from vdi_operator.gateway.api.models import Body, SessionList
 from vdi_operator.gateway.api.views import session_view
 from vdi_operator.gateway.audit import audit
-from vdi_operator.gateway.errors import HttpError
+from vdi_operator.gateway.errors import HttpError, quoted
+from vdi_operator.kube.label_selector import InvalidSelector, LabelSelector
 from vdi_operator.policy.access import Grant
 from vdi_operator.policy.expiry import is_known_to_be_expired
 
 
 class Selection(Body):
     all: bool = False
+    label_selector: str = Field("", max_length=2048, description="As for `kubectl get -l`.")
 
 
 async def list_sessions(call: Call) -> web.Response:
     """Your sessions and those shared with you. With `all`, also those that you manage or observe."""
     services, principal = call.services, await call.principal()
-    namespaces = await overseen_namespaces(services, principal) if call.query(Selection).all else {}
-    lister, views = services.lister, []
+    selection = call.query(Selection)
+    selector = _parse_selector(selection.label_selector)
+    namespaces = await overseen_namespaces(services, principal) if selection.all else {}
+    lister, views, rosters = services.lister, [], set()
     candidates = [
         *lister.sessions_of(principal.person.name),
         *lister.sessions_shared_with(principal.person),
@@ -41,9 +47,21 @@ async def list_sessions(call: Call) -> web.Response:
         else:
             manages, observes = namespaces.get(namespace, False), namespace in namespaces
             grant = services.authorizer.grant_without_review(principal, session, manages, observes)
-        if grant:
+        if grant and (roster := session.meta.labels.get(ROSTER_LABEL)):
+            rosters.add(roster)
+        if grant and selector.matches(session.meta.labels):
             views.append(session_view(services, session, grant, call.user))
-    return reply(SessionList(items=sorted(views, key=lambda view: (view.namespace, view.name))))
+    views.sort(key=lambda view: (view.namespace, view.name))
+    return reply(SessionList(items=views, rosters=sorted(rosters)))
+
+
+def _parse_selector(text: str) -> LabelSelector:
+    try:
+        return LabelSelector.parse(text)
+    except InvalidSelector as error:
+        fault = f"cannot have {quoted(error.requirement)}" if error.requirement else "has a comma too many"
+        forms = "key=value, key!=value, key in (a,b), key notin (a,b), key or !key"
+        raise HttpError(422, f"The label selector {fault}. Write {forms}.", "labelSelector") from error
 
 
 async def get_session(call: Call) -> web.Response:

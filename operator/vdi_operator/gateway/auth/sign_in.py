@@ -23,7 +23,8 @@ log = logging.getLogger(__name__)
 CALLBACK = "/auth/callback"
 SECONDS_TO_SIGN_IN = 1800  # A first sign-in can include a new password, and enrolling a second factor.
 _OUR_PAGES = re.compile(
-    r"/(\?open=[0-9a-f-]{36}|#overview)?|/desktops/[a-z0-9-]{1,63}/[a-z0-9][a-z0-9.-]{0,62}"
+    r"/(\?open=[0-9a-f-]{36}|#overview(\?[-A-Za-z0-9_.*+%=&/!(),]{1,512})?)?"
+    r"|/desktops/[a-z0-9-]{1,63}/[a-z0-9][a-z0-9.-]{0,62}"
 )
 # A longer ID token could make the cookie too large for a proxy. The logout then goes without it.
 _MAX_LOGOUT_HINT_LENGTH = 2000

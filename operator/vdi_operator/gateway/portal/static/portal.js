@@ -8,10 +8,12 @@ import { byId, dismiss, drawList, notify, setText } from "./dom.js";
 import { browserTimeZone } from "./fields.js";
 import { homeRow, startWithHome } from "./homes.js";
 import { askForOptions } from "./options.js";
+import { drawChoice, forgetChoice, listSelected, wantsOverview, wantsThumbnails } from "./overview-choice.js";
 import { clearRefusal, reviewRefusal, showRefusal } from "./refusals.js";
 import { editSettings } from "./settings.js";
 import { editShares } from "./share.js";
 import { onSignOutElsewhere, signOut } from "./sign-out.js";
+import { drawThumbnails } from "./thumbnail-grid.js";
 
 const BUSY_POLL_MS = 1000, IDLE_POLL_MS = 3000, ACCOUNT_POLL_MS = 30_000;
 const SETTINGS_RESET =
@@ -23,7 +25,8 @@ if (wanted && location.hash) sessionStorage.setItem(`fragment ${wanted}`, locati
 let info, me, accountReadAt = 0, sessions = [], timer, round = 0, launching = false;
 let homes = [], announcement = null, templatesReadFor;
 
-const overviewShown = () => location.hash === "#overview" && me.oversees;
+// A tutor oversees nothing, and still gets thumbnails of the desktops that are shared with them.
+const overviewShown = () => (me.oversees ? wantsOverview() : wantsThumbnails());
 
 async function change(method, path) {
   await api(method, path);
@@ -129,7 +132,9 @@ function drawOverview() {
   for (const { label } of sessions.map(statusOf)) counts.set(label, (counts.get(label) ?? 0) + 1);
   const totals = [...counts].sort().map(([label, count]) => `${count} ${label.toLowerCase()}`);
   setText(byId("totals"), [`${sessions.length} in all`, ...totals].join(" · "));
-  drawDesktops("all", sessions.filter(matches));
+  drawChoice();
+  drawDesktops("all", wantsThumbnails() ? [] : sessions.filter(matches));
+  drawThumbnails(wantsThumbnails() ? sessions.filter(matches) : []);
 }
 
 function draw() {
@@ -141,7 +146,8 @@ function draw() {
     "sign-out-problem": false,
     "signed-out": false,
     account: true,
-    views: me.oversees,
+    views: me.oversees || overview,
+    layouts: me.oversees,
     home: !overview,
     overview,
     "viewer-problem": info.viewerProblem,
@@ -149,18 +155,21 @@ function draw() {
     "sign-in-fully": info.signIn,
     "templates-section": !me.byTicket,
     "shared-section": shared.length,
+    "shared-thumbnails": shared.length > 1,
     "homes-section": homes.length && !me.byTicket,
   };
   for (const [id, visible] of Object.entries(shown)) byId(id).hidden = !visible;
   for (const link of byId("views").children) link.ariaCurrent = Boolean(link.hash) === overview ? "page" : null;
+  byId("views").lastElementChild.hash = me.oversees ? "#overview" : byId("shared-thumbnails").hash;
   if (overview) return drawOverview();
+  drawThumbnails([]);
   drawDesktops("mine", sessions.filter((session) => session.role === "Owner"));
   drawDesktops("shared", shared);
   drawHomes();
 }
 
 function drawSignedOut() {
-  const path = signInPath(wanted ? `/?open=${wanted}` : location.hash === "#overview" ? "/#overview" : "/");
+  const path = signInPath(wanted ? `/?open=${wanted}` : wantsOverview() ? `/${location.hash}` : "/");
   if (wanted && deliberate && info.signIn) return location.replace(path);
   accountReadAt = 0;
   document.querySelector("dialog")?.close();
@@ -169,6 +178,8 @@ function drawSignedOut() {
   for (const id of ["mine", "shared", "homes", "templates", "all", "user", "totals", "announcement", "notices"]) {
     byId(id).replaceChildren();
   }
+  drawThumbnails([]);
+  forgetChoice();
   for (const id of ["account", "views", "home", "overview", "viewer-problem"]) byId(id).hidden = true;
   byId("signed-out").hidden = false;
   Object.assign(byId("sign-in"), { href: path, hidden: !info.signIn });
@@ -227,7 +238,7 @@ async function refresh() {
     if (wanted) await openWanted();
     if (Date.now() - accountReadAt > ACCOUNT_POLL_MS) await readAccount();
     const answers = await Promise.all([
-      list(`/sessions?all=${overviewShown()}`),
+      overviewShown() ? listSelected() : list("/sessions?all=false"),
       // During an upgrade, an older replica has neither route. The desktops matter more.
       list("/homes").catch(() => homes),
       api("GET", "/announcement").then(({ message }) => message, () => announcement),

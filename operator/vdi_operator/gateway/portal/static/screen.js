@@ -97,7 +97,7 @@ function followConnected(connected) {
   setConnected(connected);
   if (!connected) return;
   const before = ownersWindows;
-  ownersWindows = connected.filter(({ role }) => role === "Owner").map(({ id }) => id);
+  ownersWindows = connected.filter(({ role, access }) => role === "Owner" && access === "Control").map(({ id }) => id);
   if (before.some((id) => !ownersWindows.includes(id))) fitDesktop();
 }
 

@@ -41,16 +41,24 @@ async def logged_in(
         yield reader, server_init
 
 
+def new_socket(ping_seconds: int) -> web.WebSocketResponse:
+    return web.WebSocketResponse(
+        protocols=["binary"], heartbeat=ping_seconds, compress=False, max_msg_size=MAX_MESSAGE_BYTES
+    )
+
+
 async def relay(
-    connections: Connections, connection: Connection, ping_seconds: int, on_input: Callable[[], None]
+    connections: Connections,
+    connection: Connection,
+    socket: web.WebSocketResponse,
+    on_input: Callable[[], None] = lambda: None,
+    **audited: object,
 ) -> web.WebSocketResponse:
+    """Accepts the websocket once the desktop has answered, unless the caller has accepted it already."""
     async with (
         logged_in(connections, connection) as (reader, server_init),
         connections.shown_to_others(connection, is_window=True),
     ):
-        socket = web.WebSocketResponse(
-            protocols=["binary"], heartbeat=ping_seconds, compress=False, max_msg_size=MAX_MESSAGE_BYTES
-        )
         await socket.prepare(connection.request)
         greeted, messages = asyncio.Event(), ClientMessages(connection.grant, on_input)
         await connections.supervise_websocket(
@@ -59,6 +67,7 @@ async def relay(
             lambda code, reason: socket.close(code=code, message=reason, drain=False),
             _to_desktop(socket, reader.writer, messages, server_init, greeted),
             _to_browser(reader, connection.request, socket, greeted),
+            **audited,
         )
         return socket
 
