@@ -45,6 +45,17 @@ def next_scheduled_start(session: Session, now: datetime) -> datetime | None:
     return None if start and expiry and expiry <= start else start
 
 
+def describe_schedule(spec: SessionSpec) -> str | None:
+    """The schedule in plain words."""
+    if spec.schedule is None:
+        return None
+    try:
+        times = CronSim(spec.schedule.start, datetime.now(UTC)).explain()
+    except CronSimError:
+        return "Has a schedule that never starts it"
+    return f"Starts {times[0].lower()}{times[1:]} ({spec.time_zone or 'UTC'})"
+
+
 def schedule_never_starts(session: SessionSpec, now: datetime) -> Problem | None:
     """Finds a cron expression that the CRD accepts and that matches no date, such as 31 February."""
     if session.schedule is None or zone_of(session) is None or any(_starts(session, now, backwards=False)):

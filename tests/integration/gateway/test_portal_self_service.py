@@ -281,11 +281,11 @@ def test_settings_repair_a_stuck_desktop(pages, desktops, alice):
 
 
 @pytest.mark.slow
-def test_a_row_shows_its_schedule_its_guests_and_who_suspended_it(
+def test_a_row_shows_its_schedule_its_guests_and_who_stopped_it_and_stop_keeps_the_schedule(
     pages, gateway, desktops, allow, alice, namespace
 ):
     shares = [{"user": (bob := f"bob-{namespace}@example.com")}, {"user": "old", "expiresAt": in_hours(-1)}]
-    session = desktops.running(user=alice, schedule={"start": "45 8 * * 1-5"}, sharedWith=shares)
+    session = desktops.running(user=alice, schedule={"start": "45 8 29 2 *"}, sharedWith=shares)
     page = pages.signed_in(alice)
     expect(row(page, "alice")).to_contain_text("Starts at 08:45")
     expect(row(page, "alice")).to_contain_text("Shared with 1")
@@ -293,9 +293,22 @@ def test_a_row_shows_its_schedule_its_guests_and_who_suspended_it(
     with VncServer.of(session), rfb.connect(gateway.sign_in(bob), session):
         expect(row(page, "alice")).to_contain_text(f"Connected now: {bob} (view only).")
 
+    question = page.get_by_role("dialog")
+    press(page, "Suspend")
+    expect(question).to_contain_text("Its schedule is off until someone starts it again.")
+    press(question, "Cancel")
+    press(page, "Stop")
+    expect(question).to_contain_text("unsaved work is lost")
+    expect(question).to_contain_text("It starts by itself on")
+    press(question, "Stop")
+    expect(row(page, "alice")).to_contain_text("Stopped by you.")
+    expect(row(page, "alice")).to_contain_text("It starts by itself on")
+    assert (session.read()["spec"]["state"], session.children("Pod")) == ("Running", [])
+
     allow(boss := f"boss-{namespace}@example.com", "admin")
     assert gateway.sign_in(boss).post(f"/api/v1/sessions/{namespace}/alice/suspend").status == 200
     expect(row(page, "alice")).to_contain_text(f"Suspended by {boss}.")
+    expect(row(page, "alice")).to_contain_text("Its schedule is off")
 
 
 @pytest.mark.slow

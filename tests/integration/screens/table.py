@@ -279,6 +279,13 @@ def restart_with_temporary_home(scene):
 
 
 @screen
+def stop_with_schedule(scene):
+    scene.desktop().edit(schedule=MORNINGS)
+    scene.open_dialog("Stop")
+    scene.shows("It starts by itself")
+
+
+@screen
 def delete(scene):
     scene.desktop().edit(schedule=MORNINGS)
     scene.open_dialog("Delete")

@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 from vdi_operator.api.fields import length_of
 from vdi_operator.api.session import Session, SessionSpec
 from vdi_operator.api.template import Template
-from vdi_operator.gateway.api.schedules import describe_schedule
 from vdi_operator.gateway.lister import Lister
 from vdi_operator.policy.hibernation import cannot_hibernate
 from vdi_operator.policy.limits import expiry_limit
 from vdi_operator.policy.pod_template import has_scratch_home
+from vdi_operator.policy.schedule import describe_schedule
 
 
 def scratch_home_warning(template: Template) -> str | None:

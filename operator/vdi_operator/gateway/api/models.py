@@ -195,7 +195,9 @@ class SessionView(Model):
     message: str | None
     explanation: str = Field(description="Its state, in words for someone who has only a browser.")
     technical_detail: str | None = Field(description="The cluster's own words behind `explanation`.")
-    suspended_by: str | None = Field(description="The user who suspended or hibernated it, if that is known.")
+    suspended_by: str | None = Field(
+        description="The user who stopped, suspended or hibernated it, if known."
+    )
     settled: bool = Field(description="False while it is on its way to another phase.")
     stalled: bool = Field(description="Someone has to act, and `message` says how.")
     restart_required: bool
@@ -231,6 +233,8 @@ class SessionView(Model):
     limits: Limits | None = Field(description="Its template's limits. Null if the template is missing.")
     time_zone: str | None
     schedule: str | None = Field(description='Such as "Starts at 08:45 every day (Europe/Berlin)".')
+    schedule_is_off: bool = Field(description="Suspending or hibernating turns a schedule off until a start.")
+    next_scheduled_start: Time | None = Field(description="Null if its schedule is off, or it expires first.")
     stops_when_idle: bool = Field(description="If false, `keepAwakeUntil` has no use.")
     keep_awake_until: Time | None = Field(description="Null once that time has passed.")
     keep_awake_limit: Time | None = Field(description="The latest `keepAwakeUntil` that its template allows.")

@@ -49,6 +49,7 @@ ENDPOINTS = (
     Endpoint("PATCH", SESSION, changes.change_session, SessionView, body=SessionChange),
     Endpoint("DELETE", SESSION, sessions.delete, status=204),
     Endpoint("POST", f"{SESSION}/start", sessions.start, SessionView),
+    Endpoint("POST", f"{SESSION}/stop", sessions.stop, SessionView),
     Endpoint("POST", f"{SESSION}/suspend", sessions.suspend, SessionView),
     Endpoint("POST", f"{SESSION}/hibernate", sessions.hibernate, SessionView),
     Endpoint("POST", f"{SESSION}/restart", sessions.restart, SessionView),

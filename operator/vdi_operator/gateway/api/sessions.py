@@ -86,8 +86,15 @@ async def restart(call: Call) -> web.Response:
     return respond_to_write(call, "restart", await sessions.restart(call.services.client, session), grant)
 
 
+async def stop(call: Call) -> web.Response:
+    """Stop the desktop until it is next opened or its schedule starts it. It hibernates if it can."""
+    session, grant = await writable(call)
+    written = await sessions.stop(call.services.client, session, (await call.principal()).person.name)
+    return respond_to_write(call, "stop", written, grant)
+
+
 async def suspend(call: Call) -> web.Response:
-    """Stop the desktop, and keep its home."""
+    """Stop the desktop, and keep its home. Its schedule is off until it is next started."""
     session, grant = await writable(call)
     written = await sessions.suspend(call.services.client, session, (await call.principal()).person.name)
     return respond_to_write(call, "suspend", written, grant)

@@ -7,12 +7,11 @@ from vdi_operator.actions.sessions import title_of
 from vdi_operator.actions.suspension import suspended_by
 from vdi_operator.api.fields import amount, length_of
 from vdi_operator.api.names import viewer_path
-from vdi_operator.api.session import Resources, Session
+from vdi_operator.api.session import Resources, Session, State
 from vdi_operator.api.status import Phase
 from vdi_operator.api.template import Protocol, Template
 from vdi_operator.gateway.api import losses
 from vdi_operator.gateway.api.models import ComingStop, ConnectedView, Limits, SessionView, TemplateView
-from vdi_operator.gateway.api.schedules import describe_schedule
 from vdi_operator.gateway.api.wording import explain, explain_lost_programs
 from vdi_operator.gateway.lister import Lister
 from vdi_operator.gateway.services import Services
@@ -20,6 +19,8 @@ from vdi_operator.policy.access import Capability, Grant, Role, grantable
 from vdi_operator.policy.homes import fate_of_pvc, home_fate
 from vdi_operator.policy.problem import Reason
 from vdi_operator.policy.record import awaits_operator
+from vdi_operator.policy.schedule import describe_schedule, next_scheduled_start
+from vdi_operator.policy.stop_request import stop_author
 
 
 def session_view(services: Services, session: Session, grant: Grant, caller: str) -> SessionView:
@@ -48,7 +49,7 @@ def session_view(services: Services, session: Session, grant: Grant, caller: str
         message=status.message,
         explanation=explanation.text,
         technical_detail=explanation.detail,
-        suspended_by=suspended_by(session),
+        suspended_by=stop_author(session) if status.stopped_by == Reason.STOPPED else suspended_by(session),
         settled=not awaits_operator(session)
         and status.reason != Reason.CHECKPOINTING
         and (status.phase is Phase.RUNNING or not status.condition("Reconciling")),
@@ -77,6 +78,8 @@ def session_view(services: Services, session: Session, grant: Grant, caller: str
         limits=_limits(template) if template else None,
         time_zone=spec.time_zone,
         schedule=describe_schedule(spec),
+        schedule_is_off=spec.schedule is not None and spec.state is not State.RUNNING,
+        next_scheduled_start=next_scheduled_start(session, datetime.now(UTC)),
         stops_when_idle=bool(in_force and in_force.spec.lifecycle.idle_timeout),
         keep_awake_until=awake_until if awake_until and awake_until > datetime.now(UTC) else None,
         keep_awake_limit=keep_awake_limit(lister, session),

@@ -5,9 +5,9 @@ import { button, element, icon } from "./dom.js";
 import { describeFiles } from "./files.js";
 import { describeOthers, describeResources, formatSize, joinFacts, moment } from "./format.js";
 import { technicalDetail } from "./modal.js";
-import { STOPPED, WAITS_FOR_A_SEAT, warningOf } from "./stops.js";
+import { STOPPED, WAITS_FOR_A_SEAT, describeNextStart, warningOf } from "./stops.js";
 
-const SELF_EVIDENT = ["Starting", "DesktopReady", "Stopping", "Requested", "Deleting", "Busy"];
+const SELF_EVIDENT = ["Starting", "DesktopReady", "Stopping", "Requested", "Stopped", "Deleting", "Busy"];
 
 // What a person has unfolded, by session UID, so that a redrawn row stays as they left it.
 const openDetails = new Set(), openButtons = new Set();
@@ -21,7 +21,7 @@ export function statusOf(session) {
   if (isStopping(session)) return { label: "Stopping", tone: "busy" };
   if (phase === "Pending" && reason) return { label: "Waiting", tone: "busy" };
   if (phase === "Pending" || phase === "Creating" || !settled) return { label: "Starting", tone: "busy" };
-  return { label: phase, tone: "" };
+  return { label: phase === "Suspended" && reason === "Stopped" ? "Stopped" : phase, tone: "" };
 }
 
 /** Each template has a colour of its own. */
@@ -51,7 +51,7 @@ function remarkOn(session) {
   }
   if (session.reason && !SELF_EVIDENT.includes(session.reason)) return explanationOf(session);
   if (suspendedBy && isStopped(session)) {
-    const verb = session.phase === "Hibernated" ? "Hibernated" : "Suspended";
+    const verb = session.phase === "Hibernated" ? "Hibernated" : session.reason === "Stopped" ? "Stopped" : "Suspended";
     return element("p", {}, `${verb} by ${session.suspendedByMe ? "you" : suspendedBy}.`);
   }
   if (session.lostPrograms) return element("p", {}, session.lostPrograms);
@@ -85,6 +85,9 @@ export function desktopRow(session, actions) {
   ]);
   const act = (text, action, className = "quiet rare") => button(text, () => action(session), className);
   const stopped = isStopped(session), mine = inCharge(session), usable = !isExpired(session);
+  // Suspend and Hibernate turn a schedule off, so a scheduled desktop gets Stop first, which hibernates where it can.
+  const scheduled = Boolean(session.nextScheduledStart), nextStart = stopped && usable && describeNextStart(session);
+  const halt = scheduled ? act("Stop", actions.stop, "quiet") : act("Suspend", actions.suspend, "quiet");
   const others = describeOthers(session), files = describeFiles(session, "comingStop");
   // A temporary home is named among the facts, and the warning of a coming stop has these sentences already.
   const cautions = session.comingStop ? [] : [session.home !== "Temporary" && files.text, session.restoreProblem];
@@ -99,11 +102,13 @@ export function desktopRow(session, actions) {
       when && element("p", { className: "muted" }, when),
       ...cautions.map((text) => text && element("p", { className: "caution" }, text)).filter(Boolean),
       others && element("p", {}, others),
-      remarkOn(session)),
+      remarkOn(session),
+      nextStart && element("p", { className: session.scheduleIsOff ? "caution" : "" }, nextStart)),
     label !== "Deleting" && element("div", { className: "buttons", role: "group", ariaLabel: session.title },
-      mine && usable && (stopped ? act("Start", actions.start, "quiet") : act("Suspend", actions.suspend, "quiet")),
+      mine && usable && (stopped ? act("Start", actions.start, "quiet") : halt),
       mine && moreButton(session.uid),
-      mine && label === "Running" && session.canHibernate && act("Hibernate", actions.hibernate),
+      mine && !stopped && scheduled && act("Suspend", actions.suspend),
+      mine && label === "Running" && !scheduled && session.canHibernate && act("Hibernate", actions.hibernate),
       mine && !stopped && act("Restart", actions.restart),
       mine && act("Settings", actions.settings),
       mine && (session.mayShare.length || session.sharedWith?.length) && act("Share", actions.share),

@@ -1,10 +1,11 @@
-// The questions before a desktop is suspended, restarted or deleted. Each says what happens to its files.
+// The questions before a desktop is stopped, suspended, restarted or deleted. Each says what happens to its files.
 
 import { ApiError, api, pathOf } from "./api.js";
 import { element } from "./dom.js";
 import { describeFiles } from "./files.js";
 import { describeOthers } from "./format.js";
 import { ask } from "./modal.js";
+import { describeNextStart } from "./stops.js";
 
 /** @typedef {import("./models.js").Session} Session */
 /** @typedef {{byTicket: boolean, signIn: boolean}} Account `signIn` says that there is an identity provider. */
@@ -87,6 +88,28 @@ function confirm(session, consequences, question) {
 export function confirmStop(session, verb, submit) {
   const danger = session.home === "Temporary";
   confirm(session, consequencesOfStop, { title: `${verb} ${session.title}?`, confirm: verb, danger, submit });
+}
+
+/** @param {Session} session @param {() => Promise<unknown>} submit */
+export function confirmScheduledStop(session, submit) {
+  const consequences = (/** @type {Session} */ current) => [
+    paragraph(current.canHibernate ? "It hibernates, so its open windows are kept." : PROGRAMS_END),
+    filesParagraph(current, "stop"),
+    paragraph(describeNextStart(current) || "It stays stopped until it is opened."),
+  ];
+  const danger = session.home === "Temporary";
+  confirm(session, consequences, { title: `Stop ${session.title}?`, confirm: "Stop", danger, submit });
+}
+
+/** @param {Session} session @param {() => Promise<unknown>} submit */
+export function confirmSuspend(session, submit) {
+  const scheduleEnds = "Its schedule is off until someone starts it again. To keep the schedule, use Stop instead.";
+  const consequences = (/** @type {Session} */ current) => [
+    ...consequencesOfStop(current),
+    paragraph(current.nextScheduledStart && scheduleEnds, "warning"),
+  ];
+  const danger = session.home === "Temporary";
+  confirm(session, consequences, { title: `Suspend ${session.title}?`, confirm: "Suspend", danger, submit });
 }
 
 /** @param {Session} session @param {() => Promise<unknown>} submit */

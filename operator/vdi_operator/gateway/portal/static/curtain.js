@@ -3,7 +3,7 @@
 import { inCharge, isCheckpointing, isExpired, isStopped, isStopping } from "./api.js";
 import { setText } from "./dom.js";
 import { describeFiles } from "./files.js";
-import { STOPPED } from "./stops.js";
+import { describeNextStart, STOPPED } from "./stops.js";
 
 /**
  * @typedef {object} Session The fields of the API's SessionView that the curtain reads.
@@ -21,6 +21,8 @@ import { STOPPED } from "./stops.js";
  * @property {string} explanation
  * @property {string | null} technicalDetail
  * @property {string | null} suspendedBy
+ * @property {boolean} scheduleIsOff
+ * @property {string | null} nextScheduledStart
  */
 
 /**
@@ -101,18 +103,20 @@ function showStuck(session) {
 function showStopped(session, start) {
   const { reason, suspendedBy, technicalDetail } = session;
   const hibernated = session.phase === "Hibernated";
-  const state = hibernated ? "hibernated" : "suspended";
+  const state = hibernated ? "hibernated" : reason === "Stopped" ? "stopped" : "suspended";
+  const requested = reason === "Requested" || reason === "Stopped";
   const stopped = /** @type {Record<string, string>} */ (STOPPED)[reason ?? ""];
   const headline = `${session.title} ${stopped ?? `is ${state}`}`;
   if (!inCharge(session) && !isExpired(session))
     return show(headline, `It appears here when ${session.user} starts it.`);
 
-  const explained = session.stalled || isExpired(session) || !(stopped || reason === "Requested");
+  const explained = session.stalled || isExpired(session) || !(stopped || requested);
   const sentences = [
-    suspendedBy && reason === "Requested" && `It was ${state} by ${suspendedBy}.`,
+    suspendedBy && requested && `It was ${state} by ${suspendedBy}.`,
     explained && session.explanation,
     inCharge(session) && hibernated && (session.restoreProblem ?? "Its open windows are kept."),
     inCharge(session) && describeFiles(session, "stopped").text,
+    !isExpired(session) && describeNextStart(session),
   ];
   const action = isExpired(session) ? undefined : { label: "Start", run: start };
   show(headline, sentences.filter(Boolean).join(" "), { action, technicalDetail });

@@ -71,6 +71,8 @@
  * @property {Limits | null} limits
  * @property {string | null} timeZone
  * @property {string | null} schedule
+ * @property {boolean} scheduleIsOff
+ * @property {string | null} nextScheduledStart
  * @property {boolean} stopsWhenIdle
  * @property {string | null} keepAwakeUntil
  * @property {string | null} keepAwakeLimit

@@ -3,7 +3,7 @@
 import { ApiError, api, pathOf, signInPath } from "./api.js";
 import { UNASKED, deliberate } from "./arrival.js";
 import { desktopRow, statusOf, templateCard } from "./cards.js";
-import { confirmDelete, confirmReset, confirmStop, offerRestart, reread } from "./confirmations.js";
+import { confirmDelete, confirmReset, confirmScheduledStop, confirmStop, confirmSuspend, offerRestart, reread } from "./confirmations.js";
 import { byId, dismiss, drawList, notify, setText } from "./dom.js";
 import { browserTimeZone } from "./fields.js";
 import { homeRow, startWithHome } from "./homes.js";
@@ -61,7 +61,8 @@ const post = (session, verb) => () => change("POST", `${pathOf(session)}/${verb}
 
 const actions = {
   start: action((session) => post(session, "start")()),
-  suspend: action(async (session) => confirmStop(await reread(session), "Suspend", post(session, "suspend"))),
+  stop: action(async (session) => confirmScheduledStop(await reread(session), post(session, "stop"))),
+  suspend: action(async (session) => confirmSuspend(await reread(session), post(session, "suspend"))),
   hibernate: action((session) => post(session, "hibernate")()),
   restart: action(async (session) => confirmStop(await reread(session), "Restart", post(session, "restart"))),
   remove: action(async (session) => {

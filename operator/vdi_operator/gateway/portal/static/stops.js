@@ -1,6 +1,7 @@
 // The words for why a desktop has stopped, or is about to.
 
 import { describeFiles } from "./files.js";
+import { moment } from "./format.js";
 
 /** By reason. Each follows the desktop's name. */
 export const STOPPED = {
@@ -13,6 +14,12 @@ export const STOPPED = {
 
 export const WAITS_FOR_A_SEAT =
   "Its owner already runs as many desktops as one person may. It starts when one of those is suspended.";
+
+/** What a desktop's schedule does once it has stopped. Empty if there is nothing to say. */
+export function describeNextStart({ scheduleIsOff, nextScheduledStart }) {
+  if (scheduleIsOff) return "Its schedule is off until someone starts it.";
+  return nextScheduledStart ? `It starts by itself on ${moment(nextScheduledStart)}, or sooner if it is opened.` : "";
+}
 
 const WARNINGS = {
   Idle: (when) => `This desktop is not in use, and stops ${when}.`,
