@@ -71,7 +71,8 @@ async def start_outcome(cluster: Cluster, written: Json, wait: bool, max_wait: t
 
 
 async def report_start(cluster: Cluster, written: Json, wait: bool, max_wait: timedelta) -> None:
-    cluster.report(*await start_outcome(cluster, written, wait, max_wait))
+    outcome = await start_outcome(cluster, written, wait, max_wait)
+    cluster.report(outcome.data, outcome.sentence)
 
 
 async def until_observed(client: Client, written: Json, max_wait: timedelta) -> Json:

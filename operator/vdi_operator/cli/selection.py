@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+REQUESTS_AT_ONCE = 16
+"""The `at_once` for a verb that only makes a few requests for each session, and waits for nothing."""
+
 _MAX_SELECTOR_LENGTH = 4096
 _MAX_NAMES_IN_SUMMARY = 10
 # This stands in SESSION's place when -l is given. No real argument can hold a NUL.
@@ -51,6 +54,7 @@ selector_option = click.option(
     "--selector",
     metavar="SELECTOR",
     multiple=True,
+    is_eager=True,
     callback=_join_selectors,
     help="Every session with these labels, such as course=cs101.",
 )
@@ -61,12 +65,36 @@ class _SessionName(ObjectName):
         return None if value == _NO_SESSION else super().convert(value, param, ctx)
 
 
+def _require_one(name: str | None, selector: str | None) -> str | None:
+    if bool(name) == bool(selector):
+        raise click.UsageError("Give either SESSION or -l SELECTOR.")
+    return name
+
+
+def _check_name(ctx: click.Context, _: click.Parameter, name: str | None) -> str | None:
+    """Reports wrong usage before the cluster is contacted. -l is eager, so its value is known by now."""
+    return name if ctx.resilient_parsing else _require_one(name, ctx.params["selector"])
+
+
+def _session_argument(callback: Callable[..., str | None] | None) -> Callable[[F], F]:
+    return click.argument(
+        "name",
+        metavar="[SESSION]",
+        type=_SessionName(),
+        required=False,
+        callback=callback,
+        shell_complete=complete_session,
+    )
+
+
 def session_or_selector(command: F) -> F:
     """Adds SESSION and -l, as `name` and `selector`. A verb with more arguments also needs `SelectingCommand`."""
-    argument = click.argument(
-        "name", metavar="[SESSION]", type=_SessionName(), required=False, shell_complete=complete_session
-    )
-    return argument(selector_option(command))
+    return _session_argument(_check_name)(selector_option(command))
+
+
+def optional_session_or_selector(command: F) -> F:
+    """For a verb that has a third way to choose sessions, and so checks its usage itself."""
+    return _session_argument(None)(selector_option(command))
 
 
 class SelectingCommand(click.Command):
@@ -84,6 +112,8 @@ class Outcome(NamedTuple):
     """What -o prints."""
     sentence: str
     """What is printed without -o. It names the session."""
+    notes: Sequence[str] = ()
+    """Advice that follows the result, on stderr."""
 
 
 Action = Callable[["Session"], Awaitable[Outcome]]
@@ -111,7 +141,10 @@ class Selection:
         from vdi_operator.kube.errors import KubeError
 
         if not self.many:
-            self.cluster.report(*await act(readable(self.sessions[0].body)))
+            result = await act(readable(self.sessions[0].body))
+            self.cluster.report(result.data, result.sentence)
+            for text in result.notes:
+                note(text)
             return
         output, slots = self.cluster.flags.output, asyncio.Semaphore(at_once or len(self.sessions) or 1)
 
@@ -126,6 +159,8 @@ class Selection:
             if outcome.sentence and not output:
                 namespace = f"{session.meta.namespace}: " if self.cluster.flags.all_namespaces else ""
                 say(namespace + outcome.sentence)
+            for text in outcome.notes:
+                note(f"{self.name_of(session)}: {text}")
             return outcome
 
         outcomes = await asyncio.gather(*map(attempt, self.sessions))
@@ -146,11 +181,10 @@ async def select(cluster: "Cluster", name: str | None, selector: str | None) -> 
     """Resolves SESSION or -l to at least one session."""
     from vdi_operator.actions.summaries import SessionSummary
 
-    if name and not selector:
-        return Selection(cluster, [SessionSummary.read(await cluster.find_session_body(name))], many=False)
-    if name or not selector:
-        raise click.UsageError("Give either SESSION or -l SELECTOR.")
-    return Selection(cluster, await matching_sessions(cluster, selector))
+    _require_one(name, selector)
+    if selector:
+        return Selection(cluster, await matching_sessions(cluster, selector))
+    return Selection(cluster, [SessionSummary.read(await cluster.find_session_body(str(name)))], many=False)
 
 
 async def matching_sessions(cluster: "Cluster", selector: str) -> "list[SessionSummary]":

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 import click
 
 from vdi_operator.cli.command import on_cluster, output_option, timeout_option, wait_option
-from vdi_operator.cli.completion import session_argument
 from vdi_operator.cli.parameters import Duration, Time
-from vdi_operator.cli.terminal import Failure, note
+from vdi_operator.cli.selection import Outcome, SelectingCommand, select, session_or_selector
+from vdi_operator.cli.terminal import Failure
 from vdi_operator.policy.formatting import format_time
 
 if TYPE_CHECKING:
-    from vdi_operator.actions.extension import Extension
+    from vdi_operator.actions.extension import Extension, LimitKind
     from vdi_operator.api.meta import Json
     from vdi_operator.api.session import Session
     from vdi_operator.cli.cluster import Cluster
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _ROUNDING = timedelta(seconds=1)
 
 
-class _ExtendCommand(click.Command):
+class _ExtendCommand(SelectingCommand):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # click would read "-2h" as two options, and give a confusing error.
         if negative := next((word for word in args if re.match(r"-[0-9]", word)), None):
@@ -30,7 +30,7 @@ class _ExtendCommand(click.Command):
 
 
 @click.command(cls=_ExtendCommand)
-@session_argument
+@session_or_selector
 @click.argument("more", metavar="[DURATION]", type=Duration(), required=False)
 @click.option("--until", type=Time(), help="In place of DURATION: 18:00, 2027-07-01 or 2027-07-01T18:00Z.")
 @click.option("--run", is_flag=True, help="Move the end of its run.")
@@ -42,7 +42,8 @@ class _ExtendCommand(click.Command):
 @on_cluster
 async def extend(
     cluster: "Cluster",
-    name: str,
+    name: str | None,
+    selector: str | None,
     more: timedelta | None,
     until: datetime | time | None,
     run: bool,
@@ -55,30 +56,46 @@ async def extend(
 
     Without --run, --expiry or --awake, it moves the stop that comes next. It never shortens anything.
     """
-    from vdi_operator.actions import extension, sessions, tickets
-    from vdi_operator.actions.extension import LimitKind, SessionLimits
-    from vdi_operator.api.session import State
-    from vdi_operator.cli.progress import until_observed
-    from vdi_operator.policy.limits import infer_lifecycle
+    from vdi_operator.actions import tickets
+    from vdi_operator.actions.extension import LimitKind
 
     given = more or until
     if given is None or (more and until):
         raise click.UsageError("Give either a duration, such as 2h or 30d, or --until TIME.")
-    session = await cluster.find_session(name)
-    template = await cluster.get_template(session.spec.template)
+    selection = await select(cluster, name, selector)
     now = (await tickets.who_am_i(cluster.client)).now
-    limits = SessionLimits(session, template.spec.lifecycle if template else infer_lifecycle(session), now)
     request = _next_occurrence(given, now) if isinstance(given, time) else given
     chosen = [
         limit
         for limit, flag in ((LimitKind.RUN, run), (LimitKind.EXPIRY, expiry), (LimitKind.IDLE, awake))
         if flag
     ]
+    await selection.run(
+        lambda session: _extend(cluster, session, chosen, request, now, max_wait if wait else None)
+    )
+
+
+async def _extend(
+    cluster: "Cluster",
+    session: "Session",
+    chosen: "list[LimitKind]",
+    request: timedelta | datetime,
+    now: datetime,
+    max_wait: timedelta | None,
+) -> Outcome:
+    from vdi_operator.actions import extension, sessions
+    from vdi_operator.actions.extension import SessionLimits
+    from vdi_operator.api.session import State
+    from vdi_operator.cli.progress import until_observed
+    from vdi_operator.policy.limits import infer_lifecycle
+
+    template = await cluster.get_template(session.spec.template)
+    limits = SessionLimits(session, template.spec.lifecycle if template else infer_lifecycle(session), now)
     extensions = [limits.extend(limit, request) for limit in chosen or [limits.default_limit(request)]]
 
     changes: Json = {str(one.limit): one.value for one in extensions if one.value}
     body = await extension.write(cluster.client, session, changes)
-    if changes and wait:
+    if changes and max_wait:
         body = await until_observed(cluster.client, body, max_wait)
         written = sessions.readable(body)
         # The operator has the last word: the template may be hidden from the caller, or may not be the one that
@@ -87,11 +104,12 @@ async def extend(
             await extension.write(cluster.client, written, extension.fields_of(session, list(changes)))
             raise Failure(f'Session "{session.meta.name}" is left as it was. {reason}')
     summary = " ".join(one.message for one in extensions)
-    cluster.report(body, summary + ("" if changes else " Nothing changed."))
-    for warning in limits.warnings(extensions):
-        note(warning)
+    advice = [*limits.warnings(extensions)]
     if session.spec.state is not State.RUNNING or sessions.readable(body).status.stopped_by:
-        note(f'It stays stopped until it is opened, or until "kubectl vdi resume {session.meta.name}".')
+        advice.append(
+            f'It stays stopped until it is opened, or until "kubectl vdi resume {session.meta.name}".'
+        )
+    return Outcome(body, summary + ("" if changes else " Nothing changed."), advice)
 
 
 def _next_occurrence(time_of_day: time, now: datetime) -> datetime:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from vdi_operator.cli.command import all_namespaces_option, mine_option, on_cluster, output_option
+from vdi_operator.cli.selection import matching_sessions, selector_option
 from vdi_operator.cli.terminal import age, dump, short_duration
 
 if TYPE_CHECKING:
@@ -17,15 +18,16 @@ _SHOW_EXPIRY_WITHIN = timedelta(days=14)
 
 @click.command("list")
 @mine_option
+@selector_option
 @all_namespaces_option
 @output_option
 @on_cluster
-async def list_sessions(cluster: "Cluster", mine: bool) -> None:
+async def list_sessions(cluster: "Cluster", mine: bool, selector: str | None) -> None:
     """List sessions, with what holds one up or will stop it."""
     from vdi_operator.api.session import read_session
     from vdi_operator.api.status import Phase
 
-    sessions = await cluster.list_sessions()
+    sessions = await (matching_sessions(cluster, selector) if selector else cluster.list_sessions())
     if mine:
         sessions = [session for session in sessions if session.user == await cluster.user()]
     if cluster.flags.output:

@@ -6,19 +6,30 @@ from typing import TYPE_CHECKING
 import click
 
 from vdi_operator.cli.command import on_cluster, output_option
-from vdi_operator.cli.completion import session_argument
 from vdi_operator.cli.parameters import Duration
+from vdi_operator.cli.selection import (
+    REQUESTS_AT_ONCE,
+    Outcome,
+    SelectingCommand,
+    Selection,
+    select,
+    session_or_selector,
+)
 from vdi_operator.cli.terminal import Failure, dump, note, table
 from vdi_operator.policy.formatting import format_time
 
 if TYPE_CHECKING:
+    from vdi_operator.api.meta import Json
     from vdi_operator.api.session import Session, Share
     from vdi_operator.api.template import Template
     from vdi_operator.cli.cluster import Cluster
 
 
-@click.command()
-@session_argument
+_HEADINGS = ["KIND", "NAME", "ACCESS", "ENDS"]
+
+
+@click.command(cls=SelectingCommand)
+@session_or_selector
 @click.argument("guest", metavar="[USER]", required=False)
 @click.option("--group", is_flag=True, help="USER is the name of a group.")
 @click.option("--control", is_flag=True, help="Let them type and click, not only watch.")
@@ -28,7 +39,8 @@ if TYPE_CHECKING:
 @on_cluster
 async def share(
     cluster: "Cluster",
-    name: str,
+    name: str | None,
+    selector: str | None,
     guest: str | None,
     group: bool,
     control: bool,
@@ -49,7 +61,8 @@ async def share(
         raise click.UsageError("Name the user or the group.")
     if remove and (control or length):
         raise click.UsageError("--remove takes neither --control nor --for.")
-    session = await cluster.find_session(name)
+    selection = await select(cluster, name, selector)
+    wanted = None
     if guest is not None:
         end = (await tickets.who_am_i(cluster.client)).now + length if length else None
         fields = {"group" if group else "user": guest, "access": Access.CONTROL if control else Access.VIEW}
@@ -58,22 +71,75 @@ async def share(
         except ValidationError as error:
             raise Failure(describe_error(error, "share")) from error
         if remove:
-            _check_share_exists(session, wanted)
-            session = sessions.readable(await sessions.unshare(cluster.client, session, wanted))
-        else:
-            await _check_template_allows(cluster, session, wanted)
-            session = sessions.readable(await sessions.share(cluster.client, session, wanted))
-            if session.status.url:
-                note(f"Guests sign in at {session.status.url}")
-    await _print_shares(cluster, session)
+            _check_share_exists(selection, wanted)
+    if selection.many:
+        await _share_many(selection, wanted, remove)
+        return
+    session = sessions.readable(selection.sessions[0].body)
+    if wanted:
+        session = await _change(cluster, session, wanted, remove)
+        if session.status.url and not remove:
+            note(f"Guests sign in at {session.status.url}")
+    if cluster.flags.output:
+        dump({"items": [entry.to_json() for entry in session.spec.shared_with]}, cluster.flags.output)
+    elif rows := await _rows(cluster, session):
+        table(_HEADINGS, rows)
+    else:
+        note(f'Session "{session.meta.name}" is shared with nobody.')
 
 
-def _check_share_exists(session: "Session", share: "Share") -> None:
+async def _share_many(selection: Selection, wanted: "Share | None", remove: bool) -> None:
+    """Says what changed for each session or, without `wanted`, prints one table of all their shares."""
+    cluster, rows = selection.cluster, []
+
+    async def act(session: "Session") -> Outcome:
+        name, sentence = session.meta.name, ""
+        if wanted and remove:
+            was_shared = any(_has_guest_of(entry.to_json(), wanted) for entry in session.spec.shared_with)
+            session = await _change(cluster, session, wanted, remove)
+            sentence = f'Session "{name}" {"is no longer" if was_shared else "was not"} shared with {_guest(wanted)}.'
+        elif wanted:
+            session = await _change(cluster, session, wanted, remove)
+            until = f" until {format_time(wanted.expires_at)}" if wanted.expires_at else ""
+            sentence = f'Session "{name}" gives {wanted.access} to {_guest(wanted)}{until}.'
+        elif not cluster.flags.output:
+            rows.extend([name, *row] for row in await _rows(cluster, session) or [["<none>", "", "", ""]])
+        shares = [entry.to_json() for entry in session.spec.shared_with]
+        return Outcome(session.meta.key._asdict() | {"sharedWith": shares}, sentence)
+
+    try:
+        await selection.run(act, at_once=REQUESTS_AT_ONCE)
+    finally:
+        if rows:
+            table(["SESSION", *_HEADINGS], sorted(rows))
+
+
+async def _change(cluster: "Cluster", session: "Session", share: "Share", remove: bool) -> "Session":
+    from vdi_operator.actions import sessions
+
+    if remove:
+        return sessions.readable(await sessions.unshare(cluster.client, session, share))
+    await _check_template_allows(cluster, session, share)
+    return sessions.readable(await sessions.share(cluster.client, session, share))
+
+
+def _guest(share: "Share") -> str:
+    return f'user "{share.user}"' if share.user else f'group "{share.group}"'
+
+
+def _has_guest_of(entry: "Json", share: "Share") -> bool:
+    return (entry.get("user"), entry.get("group")) == (share.user, share.group)
+
+
+def _check_share_exists(selection: Selection, share: "Share") -> None:
     """Without this check, removing a misspelt name would look as if access had been taken away."""
-    if not any((entry.user, entry.group) == (share.user, share.group) for entry in session.spec.shared_with):
-        who = f'user "{share.user}"' if share.user else f'group "{share.group}"'
-        name = session.meta.name
-        raise Failure(f'Session "{name}" is not shared with {who}. See "kubectl vdi share {name}".')
+    entries = (entry for one in selection.sessions for entry in one.body["spec"].get("sharedWith", ()))
+    if any(_has_guest_of(entry, share) for entry in entries):
+        return
+    if selection.many:
+        raise Failure(f"No session that matches is shared with {_guest(share)}. Leave out USER to list them.")
+    name = selection.sessions[0].meta.name
+    raise Failure(f'Session "{name}" is not shared with {_guest(share)}. See "kubectl vdi share {name}".')
 
 
 async def _check_template_allows(cluster: "Cluster", session: "Session", share: "Share") -> None:
@@ -84,24 +150,13 @@ async def _check_template_allows(cluster: "Cluster", session: "Session", share: 
         raise Failure(fault)
 
 
-async def _print_shares(cluster: "Cluster", session: "Session") -> None:
-    shares, output = session.spec.shared_with, cluster.flags.output
-    if output:
-        dump({"items": [entry.to_json() for entry in shares]}, output)
-    elif shares:
-        template = await cluster.get_template(session.spec.template)
-        rows = [
-            [
-                "User" if s.user else "Group",
-                s.user or s.group or "",
-                _format_access(s, template),
-                _format_end(s),
-            ]
-            for s in shares
-        ]
-        table(["KIND", "NAME", "ACCESS", "ENDS"], rows)
-    else:
-        note(f'Session "{session.meta.name}" is shared with nobody.')
+async def _rows(cluster: "Cluster", session: "Session") -> list[list[str]]:
+    shares = session.spec.shared_with
+    template = await cluster.get_template(session.spec.template) if shares else None
+    return [
+        ["User" if s.user else "Group", s.user or s.group or "", _format_access(s, template), _format_end(s)]
+        for s in shares
+    ]
 
 
 def _format_access(share: "Share", template: "Template | None") -> str:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from vdi_operator.cli.command import on_cluster, output_option, timeout_option, wait_option
-from vdi_operator.cli.completion import session_argument
+from vdi_operator.cli.selection import Outcome, select, session_or_selector
 
 if TYPE_CHECKING:
     from vdi_operator.api.session import Session
@@ -14,20 +14,26 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@session_argument
+@session_or_selector
 @wait_option
 @timeout_option
 @output_option
 @on_cluster
-async def stop(cluster: "Cluster", name: str, wait: bool, max_wait: timedelta) -> None:
+async def stop(
+    cluster: "Cluster", name: str | None, selector: str | None, wait: bool, max_wait: timedelta
+) -> None:
     """Stop a desktop, and keep its schedule.
 
     It starts again when it is opened, or at its next scheduled start. A desktop that can hibernate does so.
     """
+    await (await select(cluster, name, selector)).run(lambda session: _stop(cluster, session, wait, max_wait))
+
+
+async def _stop(cluster: "Cluster", session: "Session", wait: bool, max_wait: timedelta) -> Outcome:
     from vdi_operator.actions import sessions
     from vdi_operator.cli.progress import until_stopped
 
-    body = await sessions.stop(cluster.client, await cluster.find_session(name))
+    body = await sessions.stop(cluster.client, session)
     if wait:
         body = await until_stopped(cluster.client, body, max_wait)
     session = sessions.readable(body)
@@ -35,7 +41,7 @@ async def stop(cluster: "Cluster", name: str, wait: bool, max_wait: timedelta) -
     home = await cluster.scratch_home_warning(session) or (
         "Its home is kept." if session.spec.persistence.enabled else "Its temporary home is emptied."
     )
-    cluster.report(body, f'Session "{session.meta.name}" {outcome}. {home} {_next_start(session)}'.rstrip())
+    return Outcome(body, f'Session "{session.meta.name}" {outcome}. {home} {_next_start(session)}'.rstrip())
 
 
 def _next_start(session: "Session") -> str:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from vdi_operator.cli.command import on_cluster, output_option, timeout_option, wait_option
-from vdi_operator.cli.completion import session_argument
+from vdi_operator.cli.selection import Outcome, select, session_or_selector
 from vdi_operator.cli.terminal import Failure
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@session_argument
+@session_or_selector
 @click.option(
     "--hibernate", is_flag=True, help="Keep its programs too, if its template allows (experimental)."
 )
@@ -23,25 +23,33 @@ if TYPE_CHECKING:
 @timeout_option
 @output_option
 @on_cluster
-async def suspend(cluster: "Cluster", name: str, hibernate: bool, wait: bool, max_wait: timedelta) -> None:
+async def suspend(
+    cluster: "Cluster",
+    name: str | None,
+    selector: str | None,
+    hibernate: bool,
+    wait: bool,
+    max_wait: timedelta,
+) -> None:
     """Stop a desktop until it is next opened."""
+    act = _hibernate if hibernate else _suspend
+    await (await select(cluster, name, selector)).run(lambda session: act(cluster, session, wait, max_wait))
+
+
+async def _suspend(cluster: "Cluster", session: "Session", wait: bool, max_wait: timedelta) -> Outcome:
     from vdi_operator.actions import sessions
     from vdi_operator.cli.progress import until_suspended
 
-    session = await cluster.find_session(name)
-    if hibernate:
-        await _hibernate(cluster, session, wait, max_wait)
-        return
     body = await sessions.suspend(cluster.client, session)
     if wait:
         body = await until_suspended(cluster.client, body, max_wait)
     home = await cluster.scratch_home_warning(session) or (
         "Its home is kept." if session.spec.persistence.enabled else "Its temporary home is emptied."
     )
-    cluster.report(body, f'Session "{session.meta.name}" {"is suspended" if wait else "is to stop"}. {home}')
+    return Outcome(body, f'Session "{session.meta.name}" {"is suspended" if wait else "is to stop"}. {home}')
 
 
-async def _hibernate(cluster: "Cluster", session: "Session", wait: bool, max_wait: timedelta) -> None:
+async def _hibernate(cluster: "Cluster", session: "Session", wait: bool, max_wait: timedelta) -> Outcome:
     from vdi_operator.actions import sessions
     from vdi_operator.cli.progress import until_hibernated
 
@@ -57,4 +65,4 @@ async def _hibernate(cluster: "Cluster", session: "Session", wait: bool, max_wai
             outcome = f"hibernates, in {checkpoint.size >> 20} MiB"
         else:
             outcome = "is suspended: it had no programs to keep"
-    cluster.report(body, f'Session "{session.meta.name}" {outcome}.')
+    return Outcome(body, f'Session "{session.meta.name}" {outcome}.')
