@@ -71,10 +71,14 @@ def readable(body: Json) -> Session:
 
 async def fetch(client: Client, key: Key, uid: str | None = None) -> Session:
     """Reads a session from the API server. With `uid`, a newer session of the same name counts as not found."""
+    return readable(await fetch_body(client, key, uid))
+
+
+async def fetch_body(client: Client, key: Key, uid: str | None = None) -> Json:
     body = await client.get(SESSIONS, key)
     if body is None or uid not in (None, Meta.read(body).uid):
         raise ApiError(404, "NotFound", f'There is no session "{key.name}" in namespace "{key.namespace}".')
-    return readable(body)
+    return body
 
 
 async def create(client: Client, key: Key, spec: Json) -> Json:

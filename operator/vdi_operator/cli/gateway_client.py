@@ -1,4 +1,4 @@
-"""Calls the gateway's API for one running desktop, as the caller and with no right on Pods.
+"""Calls the gateway's API for one desktop, as the caller and with no right on Pods.
 
 The caller proves who they are as `vdi connect` does: they write a one-time ticket to the session, and the gateway
 trades it for a cookie that reaches only that session.
@@ -126,7 +126,7 @@ class Gateway:
 
     def _url(self, path: str) -> URL:
         namespace, name = self.session.meta.key
-        return URL(f"{self._origin}/api/v1/sessions/{namespace}/{name}/{path}", encoded=True)
+        return URL(f"{self._origin}/api/v1/sessions/{namespace}/{name}{path and '/'}{path}", encoded=True)
 
     @contextlib.contextmanager
     def _explained_failures(self) -> Iterator[None]:
@@ -167,6 +167,17 @@ async def open_gateway(cluster: Cluster, name: str, flags: GatewayFlags) -> Asyn
     """Finds the session that a SESSION argument names, and starts it if it is stopped. Prints only to stderr."""
     found = await cluster.find_session(name)
     session = await ensure_running(cluster, found, flags.max_wait, start=flags.start)
+    async with connect_to_gateway(cluster, session, flags) as gateway:
+        if session is not found:
+            await until_gateway_sees_it_run(gateway)
+        yield gateway
+
+
+@contextlib.asynccontextmanager
+async def connect_to_gateway(
+    cluster: Cluster, session: Session, flags: GatewayFlags
+) -> AsyncIterator[Gateway]:
+    """Leaves the desktop as it is, running or not."""
     async with contextlib.AsyncExitStack() as stack:
         if session.status.url and not flags.port_forward:
             origin = session.status.url.removesuffix(viewer_path(*session.meta.key))
@@ -176,20 +187,17 @@ async def open_gateway(cluster: Cluster, name: str, flags: GatewayFlags) -> Asyn
                 )
         else:
             origin = await stack.enter_async_context(background_tunnel(cluster, flags.system_namespace))
-        gateway = Gateway(cluster, session, origin, await stack.enter_async_context(_http_session(origin)))
-        if session is not found:
-            await _until_gateway_sees_it_run(gateway)
-        yield gateway
+        yield Gateway(cluster, session, origin, await stack.enter_async_context(_http_session(origin)))
 
 
-async def _until_gateway_sees_it_run(gateway: Gateway) -> None:
-    """The gateway's cache of Pods may be behind the session's status."""
+async def until_gateway_sees_it_run(gateway: Gateway) -> None:
+    """The gateway's cache of Pods may be behind the session's status, and on a busy node so may the desktop's agent."""
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(_CACHE_LAG_SECONDS):
             while True:
                 try:
-                    await gateway.json("GET", "features")
-                    return
+                    if not (await gateway.json("GET", "features")).get("agentUnreachable"):
+                        return
                 except GatewayError as error:
                     if error.status != 409:
                         raise

@@ -9,13 +9,14 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from vdi_operator.actions import sessions
+from vdi_operator.actions.temporary_start import is_started_temporarily
 from vdi_operator.api.meta import Json, Meta
 from vdi_operator.api.resources import SESSIONS
 from vdi_operator.api.session import Session, State
 from vdi_operator.api.status import STOPPED_PHASES, Phase, StartType
 from vdi_operator.cli.cluster import Cluster
 from vdi_operator.cli.selection import Outcome
-from vdi_operator.cli.terminal import Failure, note
+from vdi_operator.cli.terminal import Failure, note, note_progress
 from vdi_operator.kube.client import Client
 from vdi_operator.policy.expiry import expiry_comes_from_template, is_reported_expired
 from vdi_operator.policy.formatting import format_time
@@ -36,6 +37,11 @@ def is_running(session: Session) -> bool:
     )
 
 
+def runs_for_good(session: Session) -> bool:
+    """False also while the desktop runs only for someone's `vdi cp -l`, which a wake keeps from stopping it."""
+    return is_running(session) and not is_started_temporarily(session)
+
+
 def fail_if_expired(session: Session) -> None:
     if is_reported_expired(session):
         name, at = session.meta.name, session.status.expires_at
@@ -54,7 +60,7 @@ async def ensure_running(
 ) -> Session:
     """Starts a stopped desktop and waits for it. A session that runs already is returned as it is."""
     fail_if_expired(session)
-    if is_running(session):
+    if runs_for_good(session) or (is_running(session) and not start):
         return session
     if not start:
         name = session.meta.name
@@ -149,7 +155,7 @@ async def _poll(client: Client, body: Json, is_done: Callable[[Session], bool], 
             )
             message = session.status.message if answered and is_progress else None
         if message and message != shown:
-            note(f"{waited:4.0f}s  {message}")
+            note_progress(f"{waited:4.0f}s  {message}")
             shown = message
         if waited >= max_wait.total_seconds():
             cause = session.status.message if answered else _NO_ANSWER

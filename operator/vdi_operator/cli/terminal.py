@@ -11,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 import click
 
 _note_prefix = ContextVar("note_prefix", default="")
+_shows_progress = ContextVar("shows_progress", default=True)
 
 
 class Failure(click.ClickException):
@@ -43,6 +44,21 @@ def notes_about(subject: str) -> Iterator[None]:
         yield
     finally:
         _note_prefix.reset(token)
+
+
+def note_progress(text: str) -> None:
+    if _shows_progress.get():
+        note(text)
+
+
+@contextlib.contextmanager
+def without_progress() -> Iterator[None]:
+    """Silences `note_progress` in the current task."""
+    token = _shows_progress.set(False)
+    try:
+        yield
+    finally:
+        _shows_progress.reset(token)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, err: bool = False) -> None:

@@ -180,3 +180,28 @@ def test_a_checkpoint_outlives_the_rotation_of_its_key_and_a_new_image(
 
     session.suspend()
     eventually(lambda: key not in system.get("Secret", "vdi-checkpoint-keys").get("data", {}))
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("gateway")
+def test_a_copy_to_a_class_hibernates_again_only_the_desktops_that_had_programs(
+    desktops, node, admin, namespace, tmp_path
+):
+    template, labels = desktops.template(hibernation=ENABLED, agent=ENABLED), {"course": "cs101"}
+    used = desktops.running("used", template=template, metadata={"labels": labels})
+    used.edit(state="Hibernated")
+    answer(used, store=STORE)
+    first = used.reaches("Hibernated", "Requested")["checkpoint"]
+    stopped = {"labels": labels, "annotations": {"vdi-operator.dev/stop": "1"}}
+    unused = desktops.create("unused", template=template, metadata=stopped)
+    unused.reaches("Suspended", "Stopped")
+
+    with admin.background("cp", "-n", namespace, "-l", "course=cs101", ":essay", tmp_path) as command:
+        eventually(used.pod, what="the restore")
+        report(used, "start", reason="Restored")
+        answer(used, store=STORE)
+        assert command.wait(90) == 1  # These Pods have no desktop agent.
+
+    assert used.read()["spec"]["state"] == "Hibernated"
+    assert used.reaches("Hibernated", "Requested")["checkpoint"]["podUid"] != first["podUid"]
+    assert unused.reaches("Suspended", "Stopped").get("checkpoint") is None

@@ -1,5 +1,6 @@
 """Overview's thumbnails show a class's screens, and do nothing to its desktops."""
 
+import re
 import socket
 import struct
 
@@ -78,22 +79,25 @@ def test_a_bookmarked_class_shows_the_screens_in_view_and_wakes_nothing(scene):
     page.set_viewport_size({"width": 390, "height": 600})
     page.context.clear_cookies()
 
+    page.clock.install()
     page.goto(ADDRESS)
     page.get_by_role("link", name="Sign in").click()
     log_in(page, scene.user)
     assert live_tile(page, "ada").evaluate(CENTRE) == [*PIXEL[:3], 255]
-    expect(tile(page, "abe")).to_contain_text("Connecting")
+    expect(tile(page, "abe")).to_contain_text(re.compile("Connecting|does not answer"))
     expect(page.locator(".thumbnail")).to_have_count(5)
     expect(tile(page, "ben")).to_contain_text("This desktop is stopped.")
     expect(tile(page, "cy")).to_contain_text("An HTTP desktop")
     [desktop] = first.peers
     *_, encodings = (message for message in desktop.messages if message[0] == rfb.SET_ENCODINGS)
     assert not {H264, CONTINUOUS_UPDATES} & {code for (code,) in struct.iter_unpack("!i", encodings[4:])}
+    frames = desktop.pixel_requests
+    page.clock.run_for(9000)
+    eventually(lambda: desktop.pixel_requests > frames, what="a request for the next frame")
     assert not last.peers
 
     tile(page, "zoe").scroll_into_view_if_needed()
     live_tile(page, "zoe")
-    page.clock.install()
     tile(page, "ada").scroll_into_view_if_needed()
     page.evaluate(HIDE_TAB)
     page.clock.run_for(61_000)

@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 
 from vdi_testkit.clients import rfb
 from vdi_testkit.clients.browser import Pages, log_in
+from vdi_testkit.clients.visitor import api_path
 from vdi_testkit.fakes.link import Relay
 from vdi_testkit.fakes.vnc_server import SIZE, VncServer
 from vdi_testkit.vdi import install
@@ -593,3 +594,16 @@ def test_the_curtain_says_who_suspended_a_desktop_and_where_to_fix_a_stuck_one(p
     expect(page.locator("#curtain")).not_to_contain_text("kubectl")
     press(page, "Find its Settings")
     expect(page.locator("#mine").get_by_role("button", name="Settings")).to_be_visible()
+
+
+def test_opening_a_desktop_that_runs_only_for_a_copy_keeps_it_from_being_stopped_again(scene):
+    session, wake = scene.desktop(), "vdi-operator.dev/wake"
+    session.kube.patch("VDISession", session.name, {"metadata": {"annotations": {wake: "temporary:1"}}})
+    eventually(
+        lambda: scene.client.get(api_path(session)).json(),
+        lambda seen: seen["startedTemporarily"] and seen["settled"],
+    )
+
+    scene.connect(session)
+
+    assert session.read()["metadata"]["annotations"][wake] != "temporary:1"

@@ -83,7 +83,7 @@ def _without_unset(values: "Json") -> "Json":
 async def _create_or_resume(cluster: "Cluster", template: str, stem: str | None, spec: "Json") -> "Json":
     from vdi_operator.actions import sessions
     from vdi_operator.api.meta import Key
-    from vdi_operator.cli.progress import fail_if_expired, is_running
+    from vdi_operator.cli.progress import fail_if_expired, is_running, runs_for_good
     from vdi_operator.kube.errors import ApiError
 
     if (existing := await cluster.get_own_session(stem or template)) is None:
@@ -107,7 +107,7 @@ async def _create_or_resume(cluster: "Cluster", template: str, stem: str | None,
             f'Session "{session.meta.name}" uses template "{session.spec.template}". Pass another --name.'
         )
     fail_if_expired(session)
-    if is_running(session) and not spec:
+    if runs_for_good(session) and not spec:
         return existing.body
     written = await sessions.start(cluster.client, session, spec)
     note(f'{"Changed" if is_running(session) else "Starting"} session "{session.meta.name}".')

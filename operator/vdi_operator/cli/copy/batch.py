@@ -10,13 +10,13 @@ import errno
 import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator
+from typing import NamedTuple
 
 import click
 
 from vdi_operator.cli.gateway_client import Gateway, GatewayError
 from vdi_operator.cli.terminal import Failure, note, say
 
-EXISTS = "It exists already. Pass --replace to replace it."
 LINK_TO_FOLDER = "It is a link to a folder. To copy that folder, name the link as the source."
 
 _PARALLEL_COPIES = 8
@@ -28,14 +28,26 @@ class Skipped(Exception):
     """One file cannot be copied."""
 
 
+class Exists(Exception):
+    """A file on this computer has the name already."""
+
+
+class CopyOptions(NamedTuple):
+    recursive: bool
+    replace: bool
+    skip_existing: bool
+
+
 class Batch:
-    def __init__(self, gateway: Gateway, *, recursive: bool, replace: bool) -> None:
+    exists = "It exists already. Pass --replace to replace it."
+
+    def __init__(self, gateway: Gateway, options: CopyOptions) -> None:
         self.gateway = gateway
-        self.recursive = recursive
-        self.replace = replace
+        self.recursive, self.replace, self._skip_existing = options
+        self.problems: list[str] = []
         self.moved_bytes = 0
         self._jobs: list[tuple[object, Callable[[], Awaitable[None]], int | None]] = []
-        self._files = self._bytes = self._failures = 0
+        self._files = self._bytes = self._existing = 0
         self._line_is_drawn = False
 
     def add(self, subject: object, copy: Callable[[], Awaitable[None]], size: int | None) -> None:
@@ -49,16 +61,32 @@ class Batch:
             yield
         except Skipped as error:
             self._report(subject, str(error))
+        except Exists:
+            self._found_existing(subject)
         except GatewayError as error:
             if error.field is None:
                 raise Failure(f"{subject}: {error.message}") from error
-            self._report(subject, EXISTS if error.field == "replace" else error.message)
+            if error.field == "replace":
+                self._found_existing(subject)
+            else:
+                self._report(subject, error.message)
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise Failure(f"{subject}: This computer's disk is full.") from error
             self._report(subject, f"{error.strerror}.")
 
     async def run(self, destination: object) -> None:
+        await self.copy(show_progress=True)
+        if self._files or not self.problems:
+            say(self.summary(destination))
+        if self.problems:
+            raise Failure(f"{_count(len(self.problems), 'item')} could not be copied.")
+
+    def summary(self, destination: object) -> str:
+        skipped = f", and skipped {_count(self._existing, 'existing file')}" if self._existing else ""
+        return f"Copied {_count(self._files, 'file')} ({_size(self._bytes)}) to {destination}{skipped}"
+
+    async def copy(self, *, show_progress: bool) -> None:
         waiting = iter(self._jobs)
 
         async def work() -> None:
@@ -69,23 +97,25 @@ class Batch:
                         self._files, self._bytes = self._files + 1, self._bytes + size
 
         workers = [asyncio.create_task(work()) for _ in range(_PARALLEL_COPIES)]
-        drawing = asyncio.create_task(self._draw_progress())
+        drawing = [asyncio.create_task(self._draw_progress())] if show_progress else []
         try:
             await asyncio.gather(*workers)
         finally:
-            for task in (*workers, drawing):
+            for task in (*workers, *drawing):
                 task.cancel()
-            await asyncio.gather(*workers, drawing, return_exceptions=True)
+            await asyncio.gather(*workers, *drawing, return_exceptions=True)
             self._clear_line()
-        if self._files or not self._failures:
-            say(f"Copied {_count(self._files, 'file')} ({_size(self._bytes)}) to {destination}")
-        if self._failures:
-            raise Failure(f"{_count(self._failures, 'item')} could not be copied.")
+
+    def _found_existing(self, subject: object) -> None:
+        if self._skip_existing:
+            self._existing += 1
+        else:
+            self._report(subject, self.exists)
 
     def _report(self, subject: object, reason: str) -> None:
-        self._failures += 1
+        self.problems.append(f"{subject}: {reason}")
         self._clear_line()
-        note(f"{subject}: {reason}")
+        note(self.problems[-1])
 
     async def _draw_progress(self) -> None:
         sizes = [size for _, _, size in self._jobs if size is not None]

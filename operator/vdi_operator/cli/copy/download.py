@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote_to_bytes
 
-from vdi_operator.cli.copy.batch import EXISTS, LINK_TO_FOLDER, Batch, Skipped
+from vdi_operator.cli.copy.batch import LINK_TO_FOLDER, Batch, Exists, Skipped
 from vdi_operator.cli.copy.remote_path import RemotePath
 from vdi_operator.cli.gateway_client import GatewayError
 from vdi_operator.cli.terminal import Failure
@@ -175,5 +175,5 @@ def _replaced_mode(batch: Batch, path: Path) -> int | None:
     if not stat.S_ISREG(status.st_mode):
         raise Skipped(f"{path} is in the way, as it is not a regular file.")
     if not batch.replace:
-        raise Skipped(EXISTS)
+        raise Exists
     return status.st_mode & 0o777

@@ -39,13 +39,28 @@ async def add_uploads(batch: Batch, sources: Mapping[str, bool], destination: Re
     """
     names_a_folder = not destination.names or len(sources) > 1
     for source, is_folder in sources.items():
-        name = source.replace(os.sep, "/").rstrip("/").rpartition("/")[2]
+        name = _name_of(source)
         goes_inside = names_a_folder or (destination.ends_in_slash and not is_folder)
         target = destination
-        if name not in ("", ".", "..") and (goes_inside or await _is_folder(batch, destination)):
-            target /= os.fsencode(name)
+        if name and (goes_inside or await _is_folder(batch, destination)):
+            target /= name
         _add_tree(batch, Path(source), target)
     return target if len(sources) == 1 else destination
+
+
+def add_uploads_into(batch: Batch, sources: Mapping[str, bool], destination: RemotePath) -> RemotePath:
+    """Like `add_uploads`, but only a trailing slash makes the destination a folder that the sources go into."""
+    for source in sources:
+        name = _name_of(source)
+        target = destination / name if name and destination.ends_in_slash else destination
+        _add_tree(batch, Path(source), target)
+    return target if len(sources) == 1 else destination
+
+
+def _name_of(source: str) -> bytes | None:
+    """Returns None for a source such as "folder/.", which stands for what the folder holds."""
+    name = source.replace(os.sep, "/").rstrip("/").rpartition("/")[2]
+    return None if name in ("", ".", "..") else os.fsencode(name)
 
 
 def _add_tree(batch: Batch, path: Path, destination: RemotePath) -> None:

@@ -199,6 +199,7 @@ class SessionView(Model):
         description="The user who stopped, suspended or hibernated it, if known."
     )
     settled: bool = Field(description="False while it is on its way to another phase.")
+    started_temporarily: bool = Field(description="It stops after a `vdi cp -l`, unless someone starts it.")
     stalled: bool = Field(description="Someone has to act, and `message` says how.")
     restart_required: bool
     can_hibernate: bool

@@ -21,6 +21,9 @@ from vdi_operator.kube.label_selector import InvalidSelector, LabelSelector
 from vdi_operator.policy.access import Grant
 from vdi_operator.policy.expiry import is_known_to_be_expired
 
+# Overview reads the list every few seconds. Uncompressed, a class's list is more traffic than its thumbnails.
+_COMPRESS_FROM_SESSIONS = 10
+
 
 class Selection(Body):
     all: bool = False
@@ -52,7 +55,10 @@ async def list_sessions(call: Call) -> web.Response:
         if grant and selector.matches(session.meta.labels):
             views.append(session_view(services, session, grant, call.user))
     views.sort(key=lambda view: (view.namespace, view.name))
-    return reply(SessionList(items=views, rosters=sorted(rosters)))
+    response = reply(SessionList(items=views, rosters=sorted(rosters)))
+    if len(views) >= _COMPRESS_FROM_SESSIONS:
+        response.enable_compression()
+    return response
 
 
 def _parse_selector(text: str) -> LabelSelector:

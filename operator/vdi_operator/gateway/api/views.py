@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from vdi_operator.actions.extension import SessionLimits
 from vdi_operator.actions.sessions import title_of
 from vdi_operator.actions.suspension import suspended_by
+from vdi_operator.actions.temporary_start import is_started_temporarily
 from vdi_operator.api.fields import amount, length_of
 from vdi_operator.api.names import viewer_path
 from vdi_operator.api.session import Resources, Session, State
@@ -53,6 +54,7 @@ def session_view(services: Services, session: Session, grant: Grant, caller: str
         settled=not awaits_operator(session)
         and status.reason != Reason.CHECKPOINTING
         and (status.phase is Phase.RUNNING or not status.condition("Reconciling")),
+        started_temporarily=is_started_temporarily(session),
         stalled=status.condition("Stalled") is not None,
         restart_required=status.condition("RestartRequired") is not None,
         can_hibernate=bool(status.can_hibernate) and not restore_problem,

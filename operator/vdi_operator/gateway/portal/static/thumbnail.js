@@ -4,6 +4,9 @@ import { element } from "./dom.js";
 import { openSocket } from "./live.js";
 
 const FRAME_MS = 3000;
+// A screen that changes all over, as in a film, sends large frames. It then gets fewer of them.
+const BYTES_PER_TURN = 100_000;
+const MAX_TURNS = 3;
 const OVERDUE_MS = 10_000;
 const TIMEOUT_MS = 30_000;
 const [MIN_RETRY_MS, MAX_RETRY_MS] = [2000, 60_000];
@@ -36,6 +39,8 @@ export class Thumbnail {
   #session;
   #isWatched = false;
   #retryMs = MIN_RETRY_MS;
+  /** What the frames have taken that the turns since then have not made up for. */
+  #bytes = 0;
   /** @type {any} */
   #rfb = null;
   /** When the frame that has not come yet was asked for. @type {number | null} */
@@ -57,6 +62,7 @@ export class Thumbnail {
     this.#after(KEEP_PAUSED_MS, () => this.close());
     if (!this.#rfb) return;
     this.#rfb.release();
+    this.#bytes = 0;
     paused.add(this);
     if (paused.size > MAX_PAUSED) [...paused][0].close();
   }
@@ -76,6 +82,8 @@ export class Thumbnail {
     this.#after(FRAME_MS, () => this.#advance());
     if (!this.#rfb) return void this.#connect();
     if (this.#askedAt === null) {
+      this.#bytes = Math.max(Math.min(this.#bytes, MAX_TURNS * BYTES_PER_TURN) - BYTES_PER_TURN, 0);
+      if (this.#bytes) return;
       this.#askedAt = performance.now();
       return this.#rfb.requestFrame();
     }
@@ -91,6 +99,9 @@ export class Thumbnail {
     if (!this.#isWatched || this.#rfb) return;
     if (!module) return this.#fail("");
     const socket = openSocket(this.#session, "thumbnail");
+    socket.addEventListener("message", ({ data }) => {
+      this.#bytes += data.byteLength;
+    });
     socket.addEventListener("close", ({ reason }) => {
       if (rfb === this.#rfb) this.#fail(rfb.isTooLarge ? "TooLarge" : reason);
     });

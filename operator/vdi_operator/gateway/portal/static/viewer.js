@@ -212,7 +212,8 @@ async function step() {
   if (vnc && info.viewerProblem) return show("This desktop cannot be shown", info.viewerProblem);
 
   const running = session.phase === "Running";
-  const starts = mayStart && inCharge(session) && !isExpired(session) && (isStopped(session) || (running && !session.settled));
+  const mayStop = session.startedTemporarily || (running && !session.settled);
+  const starts = mayStart && inCharge(session) && !isExpired(session) && (isStopped(session) || mayStop);
   mayStart = false;
   if (starts) return start().then(() => 0);
   // A change may be about to end this run. But if the operator is away, the desktop must still open.

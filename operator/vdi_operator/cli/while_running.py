@@ -1,0 +1,188 @@
+"""Runs a job on a desktop whether it runs or not, and leaves the desktop in the state that it was found in.
+
+A stopped desktop is stopped again after the job, after a failure and after Ctrl-C, unless it has become wanted:
+someone has opened it or has control of it, or its schedule has started it. When in doubt it is left running and
+reported, because a stop could lose somebody's work.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Coroutine
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from vdi_operator.actions import sessions
+from vdi_operator.actions.temporary_start import TemporaryStart
+from vdi_operator.api.meta import Json
+from vdi_operator.api.session import Access, Session, State
+from vdi_operator.api.status import STOPPED_PHASES, Phase
+from vdi_operator.cli.cluster import Cluster
+from vdi_operator.cli.command import GatewayFlags
+from vdi_operator.cli.gateway_client import Gateway, connect_to_gateway, until_gateway_sees_it_run
+from vdi_operator.cli.progress import fail_if_expired, until_observed, until_running, until_stopped
+from vdi_operator.cli.terminal import Failure, note, without_progress
+from vdi_operator.kube.errors import ApiError, KubeError
+from vdi_operator.policy.access import Role
+from vdi_operator.policy.problem import Reason
+
+T = TypeVar("T")
+
+_PRESENCE_SECONDS = 1
+
+
+async def while_running(
+    cluster: Cluster,
+    session: Session,
+    flags: GatewayFlags,
+    job: Callable[[Gateway], Awaitable[T]],
+    check_before_start: Callable[[Session], Awaitable[None]],
+) -> T:
+    """`check_before_start` raises if the job could not succeed on this desktop, which is stopped."""
+    with without_progress():
+        return await _Visit(cluster, session, flags).run(job, check_before_start)
+
+
+class _Visit:
+    def __init__(self, cluster: Cluster, session: Session, flags: GatewayFlags) -> None:
+        self._cluster = cluster
+        self._client = cluster.client
+        self._session = session
+        self._flags = flags
+        self._start: TemporaryStart | None = None
+        self._user_in_control: str | None = None
+
+    async def run(
+        self, job: Callable[[Gateway], Awaitable[T]], check_before_start: Callable[[Session], Awaitable[None]]
+    ) -> T:
+        async with connect_to_gateway(self._cluster, self._session, self._flags) as gateway:
+            try:
+                body = await self._start_if_stopped(gateway, check_before_start)
+                if self._start or sessions.readable(body).status.phase is not Phase.RUNNING:
+                    await until_running(self._client, body, self._flags.max_wait)
+                    await until_gateway_sees_it_run(gateway)
+                watching = asyncio.create_task(self._watch_presence(gateway))
+                try:
+                    result = await job(gateway)
+                finally:
+                    watching.cancel()
+            except BaseException as error:
+                try:
+                    await self._leave_as_found(gateway, wait=isinstance(error, Exception))
+                except Failure as failure:
+                    if isinstance(error, Failure | KubeError):
+                        raise Failure(f"{error} {failure}") from error
+                    note(str(failure))
+                raise
+            await self._leave_as_found(gateway, wait=True)
+            return result
+
+    @sessions.retry_on_conflict
+    async def _start_if_stopped(self, gateway: Gateway, check: Callable[[Session], Awaitable[None]]) -> Json:
+        self._start = None
+        _fail_if_unusable(await self._read())
+        # This signs in. A gateway that cannot be reached then fails the job before anything is started.
+        await gateway.json("GET", "")
+        body = await self._settled()
+        session = sessions.readable(body)
+        if session.status.phase not in STOPPED_PHASES:
+            return body
+        _fail_if_unusable(session)
+        await check(session)
+        self._start = TemporaryStart(session)
+        return await _to_its_end(self._start.begin(self._client))
+
+    async def _settled(self) -> Json:
+        """Reads the session, once a stop that is under way has ended."""
+        body = await sessions.fetch_body(self._client, self._session.meta.key, self._session.meta.uid)
+        body = await until_observed(self._client, body, self._flags.max_wait)
+        status = sessions.readable(body).status
+        if status.reason == Reason.CHECKPOINTING or (status.phase in STOPPED_PHASES and status.pod_name):
+            return await until_stopped(self._client, body, self._flags.max_wait)
+        return body
+
+    async def _read(self) -> Session:
+        return await sessions.fetch(self._client, self._session.meta.key, self._session.meta.uid)
+
+    async def _watch_presence(self, gateway: Gateway) -> None:
+        """Someone may connect during a long job, and leave unsaved work behind before it ends."""
+        while self._start and not self._user_in_control:
+            await asyncio.sleep(_PRESENCE_SECONDS)
+            with contextlib.suppress(Failure, KubeError):
+                await self._read_presence(gateway)
+
+    async def _read_presence(self, gateway: Gateway) -> None:
+        for one in (await gateway.json("GET", ""))["connected"]:
+            # The gateway lists the caller for the job's own requests, unless the caller is the owner.
+            if one["access"] == Access.CONTROL and (one["role"] == Role.OWNER or not one["you"]):
+                self._user_in_control = one["user"]
+
+    async def _leave_as_found(self, gateway: Gateway, *, wait: bool) -> None:
+        if (start := self._start) is None:
+            return
+        verb = {State.RUNNING: "stop", State.SUSPENDED: "suspend", State.HIBERNATED: "suspend --hibernate"}
+        advice = f'"kubectl vdi {verb[start.found.spec.state]} {self._session.meta.name}" stops it.'
+        try:
+            written = await _to_its_end(self._stop_unless_wanted(start, gateway))
+        except (Failure, KubeError) as error:
+            if isinstance(error, ApiError) and error.code == 404:
+                return
+            raise Failure(f"It was started for this, and is left running: {error} {advice}") from error
+        if not (written and wait):
+            return
+        # Waiting keeps the number of desktops that run for the job within its limit.
+        try:
+            await until_stopped(self._client, written, self._flags.max_wait)
+        except Failure as error:
+            live = await self._read()
+            if live.spec.state is not State.RUNNING or live.status.stopped_by:
+                raise Failure(f"It was started for this, and has not stopped again. {error}") from error
+
+    @sessions.retry_on_conflict
+    async def _stop_unless_wanted(self, start: TemporaryStart, gateway: Gateway) -> Json | None:
+        live = await self._read()
+        if not start.is_in_force(live):
+            if live.spec.state is State.RUNNING and live.status.phase not in STOPPED_PHASES:
+                note("It is left running, because someone opened it meanwhile.")
+            return None
+        if start.schedule_has_started_it(live, datetime.now(UTC)):
+            note("It is left running, because its scheduled start has come.")
+            return None
+        if live.status.start_time and not self._user_in_control:
+            await self._read_presence_for_certain(gateway)
+        if self._user_in_control and live.status.phase not in STOPPED_PHASES:
+            note(f"It is left running, because {self._user_in_control} connected meanwhile.")
+            return None
+        return await start.end(self._client, live)
+
+    async def _read_presence_for_certain(self, gateway: Gateway) -> None:
+        try:
+            await self._read_presence(gateway)
+        except Failure:
+            # Ctrl-C also reaches the kubectl that forwards the gateway's port.
+            async with connect_to_gateway(self._cluster, self._session, self._flags) as another:
+                await self._read_presence(another)
+
+
+def _fail_if_unusable(session: Session) -> None:
+    if session.status.reason == Reason.LOCKED:
+        raise Failure(session.status.message or "Its user is locked.")
+    if session.meta.deleting:
+        raise Failure("It is being deleted.")
+    fail_if_expired(session)
+
+
+async def _to_its_end(work: Coroutine[Any, Any, T]) -> T:
+    """Puts a cancellation off until `work` has ended. A second Ctrl-C cancels every task, and so ends it too."""
+    task, cancellation = asyncio.create_task(work), None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancellation = error
+    if task.cancelled():
+        note('It may be left running. See "kubectl vdi list".')
+    elif cancellation:
+        if fault := task.exception():
+            note(f"It may be left running: {fault}")
+        raise cancellation
+    return task.result()
