@@ -94,7 +94,9 @@ def test_the_portal_still_names_whoever_had_stopped_the_desktop():
     ],
 )
 def test_only_programs_that_came_back_are_hibernated_again(found, start, takes_checkpoint):
-    last_start = {"lastStart": {"type": start, "reason": "Any", "message": ""}} if start else {}
+    last_start = (
+        {"lastStart": {"type": start, "reason": "Any", "message": "", "podUid": "new"}} if start else {}
+    )
     live = session(status={"phase": "Running", "podUid": "new"} | last_start)
 
     written = annotations_after(session(state="Hibernated", status=found), live)

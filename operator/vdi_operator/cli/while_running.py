@@ -22,7 +22,6 @@ from vdi_operator.cli.gateway_client import Gateway, connect_to_gateway, until_g
 from vdi_operator.cli.progress import fail_if_expired, until_observed, until_running, until_stopped
 from vdi_operator.cli.terminal import Failure, note, without_progress
 from vdi_operator.kube.errors import ApiError, KubeError
-from vdi_operator.policy.access import Role
 from vdi_operator.policy.problem import Reason
 
 T = TypeVar("T")
@@ -113,7 +112,7 @@ class _Visit:
     async def _read_presence(self, gateway: Gateway) -> None:
         for one in (await gateway.json("GET", ""))["connected"]:
             # The gateway lists the caller for the job's own requests, unless the caller is the owner.
-            if one["access"] == Access.CONTROL and (one["role"] == Role.OWNER or not one["you"]):
+            if one["access"] == Access.CONTROL and (one["role"] == "Owner" or not one["you"]):
                 self._user_in_control = one["user"]
 
     async def _leave_as_found(self, gateway: Gateway, *, wait: bool) -> None:
