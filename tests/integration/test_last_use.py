@@ -11,6 +11,7 @@ pytestmark = pytest.mark.api_only
 
 CLAIM = "PersistentVolumeClaim"
 LAST_USED = "vdi-operator.dev/last-used"
+UNUSED_SINCE = "vdi-operator.dev/unused-since"
 
 
 def recorded(kube, home):
@@ -91,3 +92,21 @@ def test_a_desktop_that_stopped_while_the_operator_was_down_is_recorded(desktops
         eventually(lambda: not session.children("Pod"))
 
     is_recorded_since(kube, home, before)
+
+
+@pytest.mark.slow
+def test_a_home_whose_session_was_deleted_unseen_counts_as_unused_only_from_then(desktops, kube, operator):
+    def annotations():
+        return kube.get(CLAIM, name_of(home))["metadata"]["annotations"]
+
+    session = desktops.running()
+    home = session.claim()
+    kube.patch(CLAIM, name_of(home), {"metadata": {"annotations": {LAST_USED: "2020-01-01T00:00:00Z"}}})
+
+    with operator.stopped():
+        session.delete()
+        deleted = now()
+
+    assert datetime.fromisoformat(eventually(lambda: annotations().get(UNUSED_SINCE))) >= deleted
+    desktops.running()
+    eventually(lambda: UNUSED_SINCE not in annotations())

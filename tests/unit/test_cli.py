@@ -161,7 +161,7 @@ print(os.environ.get("SSL_CERT_FILE"))
             (["extend", "work", f"--until={time}"], 2, "is not a time such as 18:00")
             for time in ("tomorrow", "25:00", "2027-02-30", "9999-01-01", "")
         ),
-        (["purge"], 2, "Missing option '--user'"),
+        (["purge"], 2, "Give --user NAME, --unused-for DURATION, or both"),
         (["purge", "--user="], 2, "is not a user name"),
     ],
 )

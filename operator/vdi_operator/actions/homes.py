@@ -1,6 +1,6 @@
 """Describes homes for `vdi homes`, by matching PVCs with the sessions that they belong to."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -8,6 +8,7 @@ from vdi_operator.api.fields import Model
 from vdi_operator.api.meta import Key
 from vdi_operator.api.names import SESSION_ANNOTATION, USER_ANNOTATION
 from vdi_operator.api.session import Session, UnreadableSession
+from vdi_operator.policy.last_use import is_stopped, last_sign_of_use
 from vdi_operator.workload.child import name_of_children
 from vdi_operator.workload.pvc import Pvc
 
@@ -38,7 +39,7 @@ def owner_of(pvc: Pvc) -> Owner | None:
 
 
 def homes_from_pvcs(pvcs: Iterable[Pvc], sessions: Iterable[Session | UnreadableSession]) -> list[Home]:
-    session_by_pvc = {Key(session.meta.namespace, _pvc_name(session)): session for session in sessions}
+    session_by_pvc = {Key(session.meta.namespace, pvc_name_of(session)): session for session in sessions}
     homes = []
     for pvc in pvcs:
         meta, session = pvc.meta, session_by_pvc.get(pvc.meta.key)
@@ -55,6 +56,41 @@ def homes_from_pvcs(pvcs: Iterable[Pvc], sessions: Iterable[Session | Unreadable
             )
             homes.append(home)
     return homes
+
+
+class HomeUse(NamedTuple):
+    """What shows whether a home is still wanted."""
+
+    pvc: Pvc
+    session: Session | UnreadableSession | None
+    mounted: bool
+
+    @property
+    def in_use(self) -> bool:
+        """True also while its desktop is only waiting to start."""
+        return self.mounted or (self.session is not None and not is_stopped(self.session))
+
+    @property
+    def unused_since(self) -> datetime | None:
+        """None if it is in use, or if it has no session and the operator has not yet noted that."""
+        witnessed = last_sign_of_use(self.session) if self.session else self.pvc.unused_since
+        if self.in_use or witnessed is None:
+            return None
+        return max(witnessed, self.pvc.last_used or witnessed, self.pvc.meta.created)
+
+    def is_unused_since(self, cutoff: datetime) -> bool:
+        return (since := self.unused_since) is not None and since <= cutoff
+
+
+def home_uses(
+    pvcs: Iterable[Pvc], sessions: Iterable[Session | UnreadableSession], mounted: Container[Key]
+) -> dict[Key, HomeUse]:
+    session_by_pvc = {Key(session.meta.namespace, pvc_name_of(session)): session for session in sessions}
+    return {
+        pvc.meta.key: HomeUse(pvc, session_by_pvc.get(pvc.meta.key), pvc.meta.key in mounted)
+        for pvc in pvcs
+        if owner_of(pvc)
+    }
 
 
 def homes_from_sessions(sessions: Iterable[Session]) -> list[Home]:
@@ -74,7 +110,7 @@ def homes_from_sessions(sessions: Iterable[Session]) -> list[Home]:
     ]
 
 
-def _pvc_name(session: Session | UnreadableSession) -> str:
+def pvc_name_of(session: Session | UnreadableSession) -> str:
     """The name of a session's PVC, which is known even before the operator has put it into the status."""
     if isinstance(session, Session) and session.spec.persistence.enabled:
         return name_of_children(session)

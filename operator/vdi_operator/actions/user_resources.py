@@ -1,7 +1,7 @@
-"""Finds and removes a user's resources: their sessions, their homes, and others' shares with them."""
+"""Finds and removes users' resources: their sessions, their homes, and others' shares with them."""
 
-from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, get_args
 
 from vdi_operator.actions.homes import owner_of
 from vdi_operator.actions.sessions import retry_on_conflict
@@ -13,12 +13,15 @@ from vdi_operator.kube.client import Client, path_of
 from vdi_operator.kube.errors import ApiError
 from vdi_operator.workload.pvc import Pvc
 
-Kind = Literal["Share", "Session", "Home"]
+Kind = Literal["Session", "Home", "Share"]
+KINDS = get_args(Kind)
 ResourceId = tuple[Kind, str]
 
 
 class UserResource(NamedTuple):
     kind: Kind
+    user: str
+    """Whose it is. For a share, that is the guest."""
     meta: Meta
     """The object's metadata. A share is not an object, so it has that of the shared session."""
     session: Key
@@ -30,64 +33,89 @@ class UserResource(NamedTuple):
     def id(self) -> ResourceId:
         return self.kind, self.meta.uid
 
+    @property
+    def home_id(self) -> tuple[Key, str]:
+        """What a home has in common with its session, and with anything else that is kept for it."""
+        return self.session, self.user
+
     def __str__(self) -> str:
         return f"{'the share of' if self.kind == 'Share' else self.kind.lower()} {self.meta.key}"
 
 
 class Inventory(NamedTuple):
     resources: list[UserResource]
-    copied_pvcs: list[Meta]
-    """PVCs that are annotated as the user's home, but have a name that the operator never gives."""
+    """Everyone's, in the order of `KINDS`."""
+    copied_pvcs: list[tuple[str, Meta]]
+    """PVCs that are annotated as a user's home, but have a name that the operator never gives, with that user."""
+    session_bodies: Sequence[Json]
+    pvc_bodies: Sequence[Json]
 
 
-def find(user: str, sessions: Iterable[SessionSummary], managed_pvcs: Iterable[Json]) -> Inventory:
-    """Picks out the user's resources from all sessions and from the PVCs that have the product's label."""
+def find(sessions: Sequence[Json], managed_pvcs: Sequence[Json]) -> Inventory:
+    """Says whose each session and share is, and each of the PVCs that have the product's label."""
     resources, copied_pvcs = [], []
-    for session in sessions:
-        meta = session.meta
-        if session.user == user:
-            detail = f"template {session.template}, {session.phase}"
-            resources.append(UserResource("Session", meta, meta.key, detail, finalizers_of(session.body)))
-        elif levels := sorted({share.access for share in session.shares if share.user == user}):
-            detail = f"{' and '.join(levels)}, from {session.user}"
-            resources.append(UserResource("Share", meta, meta.key, detail))
+    for session in map(SessionSummary.read, sessions):
+        meta, detail = session.meta, f"template {session.template}, {session.phase}"
+        resources.append(
+            UserResource("Session", session.user, meta, meta.key, detail, finalizers_of(session.body))
+        )
+        for guest in sorted({share.user for share in session.shares if share.user} - {session.user}):
+            levels = sorted({share.access for share in session.shares if share.user == guest})
+            resources.append(
+                UserResource("Share", guest, meta, meta.key, f"{' and '.join(levels)}, from {session.user}")
+            )
     for body in managed_pvcs:
         pvc = Pvc.read(body)
-        if (owner := owner_of(pvc)) is None or owner.user != user:
+        if (owner := owner_of(pvc)) is None:
             continue
         if pvc.meta.name == child_name(owner.session, owner.user):
             detail = f"{pvc.capacity or pvc.size}, of session {owner.session}"
             session_key = Key(pvc.meta.namespace, owner.session)
-            resources.append(UserResource("Home", pvc.meta, session_key, detail, finalizers_of(body)))
+            resources.append(
+                UserResource("Home", owner.user, pvc.meta, session_key, detail, finalizers_of(body))
+            )
         else:
-            copied_pvcs.append(pvc.meta)
-    resources.sort(key=lambda resource: ("Session", "Home", "Share").index(resource.kind))
-    return Inventory(resources, copied_pvcs)
+            copied_pvcs.append((owner.user, pvc.meta))
+    resources.sort(key=lambda resource: KINDS.index(resource.kind))
+    return Inventory(resources, copied_pvcs, sessions, managed_pvcs)
 
 
-async def remove(client: Client, user: str, resource: UserResource, *, dry_run: bool = False) -> None:
-    """Removes a resource, unless it is gone already. A dry run passes through RBAC and admission only."""
+async def remove(
+    client: Client, resource: UserResource, *, dry_run: bool = False, if_unchanged: bool = False
+) -> bool:
+    """Removes a resource, unless it is gone already. A dry run passes through RBAC and admission only.
+
+    Returns False if `if_unchanged` is set, and the object has changed since it was listed.
+    """
     try:
         if resource.kind == "Share":
-            await _unshare(client, user, resource.meta, dry_run)
+            await _unshare(client, resource.user, resource.meta, dry_run)
         else:
-            await _delete(client, resource, dry_run)
+            return await _delete(client, resource, dry_run, if_unchanged)
     except ApiError as error:
         if error.code != 404:
             raise
+    return True
 
 
-async def _delete(client: Client, resource: UserResource, dry_run: bool) -> None:
-    options: Json = {"preconditions": {"uid": resource.meta.uid}, "dryRun": ["All"] if dry_run else []}
+async def _delete(client: Client, resource: UserResource, dry_run: bool, if_unchanged: bool) -> bool:
+    meta = resource.meta
+    preconditions = {"uid": meta.uid} | ({"resourceVersion": str(meta.version)} if if_unchanged else {})
+    options: Json = {"preconditions": preconditions, "dryRun": ["All"] if dry_run else []}
     if resource.kind == "Session":
         # The session then stays until its Pod is gone, so a second purge still finds it and waits for it.
         options["propagationPolicy"] = "Foreground"
-    path = path_of(SESSIONS if resource.kind == "Session" else PVCS, *resource.meta.key)
     try:
-        await client.call("DELETE", path, options)
+        await client.call(
+            "DELETE", path_of(SESSIONS if resource.kind == "Session" else PVCS, *meta.key), options
+        )
     except ApiError as error:
-        if error.code != 409:  # A conflict means that the object is gone, and a new one has its name.
+        if error.code != 409:
             raise
+        return (
+            not if_unchanged
+        )  # With only the UID as its precondition, a conflict means that the object is gone.
+    return True
 
 
 @retry_on_conflict

@@ -31,6 +31,8 @@ SESSION_ANNOTATION = f"{GROUP}/session"
 USER_ANNOTATION = f"{GROUP}/user"
 # On a PVC: when a desktop that had the home last stopped, in RFC 3339. controller/last_use.py writes it.
 LAST_USED = f"{GROUP}/last-used"
+# On a PVC that has no session: a time since which it has certainly not been used. policy/last_use.py says why.
+UNUSED_SINCE = f"{GROUP}/unused-since"
 
 # On a Pod: a digest of the manifest that it was built from, which shows when the Pod is outdated.
 BUILD_ANNOTATION = f"{GROUP}/build"

@@ -1,20 +1,26 @@
-"""Removes everything that belongs to one user, for `vdi purge`.
+"""Removes what a target picks, for `vdi purge`. `purge_targets.py` has the targets.
 
 A purge works like a controller: each round lists the cluster again and removes what can go next. It keeps no
 state in the cluster, so a second run carries on where the first one ended. It removes only what the caller
 confirmed. A session that appears later is reported and left alone, together with its home.
+
+To purge one more kind of thing, add it to `Kind`, `find` and `remove` in `actions/user_resources.py`, and to
+`_WAITS_FOR` if it must go after another. Holds, near matches and `--unused-for` then cover it too.
 """
 
 import asyncio
 import time
 from datetime import timedelta
+from typing import NamedTuple
 
 from vdi_operator.actions import user_resources
-from vdi_operator.actions.user_resources import Inventory, ResourceId, UserResource
+from vdi_operator.actions.user_resources import Inventory, Kind, ResourceId, UserResource
 from vdi_operator.api.names import MANAGED_SELECTOR, USER_ANNOTATION
-from vdi_operator.api.resources import PVCS, SESSIONS
+from vdi_operator.api.resources import PODS, PVCS, SESSIONS
 from vdi_operator.cli.cluster import Cluster
+from vdi_operator.cli.holds import Holds
 from vdi_operator.cli.kubectl import require_permissions
+from vdi_operator.cli.purge_targets import Person, Target
 from vdi_operator.cli.terminal import Failure, note
 from vdi_operator.kube.errors import ApiError
 from vdi_operator.kube.permissions import Permission
@@ -22,35 +28,47 @@ from vdi_operator.kube.permissions import Permission
 _SHOW_PROGRESS_AFTER_SECONDS = 3
 # Kubernetes removes these finalizers by itself once the Pods are gone.
 _BUILT_IN_FINALIZERS = {"foregroundDeletion", "kubernetes.io/pvc-protection"}
+# A home has to wait until its session is gone, or the operator would create it again.
+_WAITS_FOR: dict[Kind, Kind] = {"Home": "Session"}
+
+
+class Result(NamedTuple):
+    seen: list[UserResource]
+    """Every resource that any round picked."""
+    remaining: dict[ResourceId, str]
+    """Why each one that should be gone is not."""
+    kept: set[ResourceId]
+    """Those that the target no longer picked when their turn came, such as a home that was used meanwhile."""
 
 
 class Purge:
-    def __init__(self, cluster: Cluster, user: str) -> None:
+    def __init__(self, cluster: Cluster, target: Target) -> None:
+        self.holds = Holds(cluster.client)
         self._cluster = cluster
-        self._user = user
+        self._target = target
+        self._namespace = "" if cluster.flags.all_namespaces else cluster.namespace
         self._confirmed: set[ResourceId] = set()
         self._requested: set[ResourceId] = set()
 
     async def check_may_list(self) -> None:
-        namespace = "" if self._cluster.flags.all_namespaces else self._cluster.namespace
-        needed = [Permission("list", resource, namespace) for resource in (SESSIONS, PVCS)]
-        purpose = f"Searching {self._cluster.scope if namespace else 'all namespaces'}"
+        # Only Pods show that a home without a session is in use.
+        resources = (SESSIONS, PVCS) if isinstance(self._target, Person) else (SESSIONS, PVCS, PODS)
+        needed = [Permission("list", resource, self._namespace) for resource in resources]
+        purpose = f"Searching {self._cluster.scope if self._namespace else 'all namespaces'}"
         await require_permissions(self._cluster, needed, purpose, "Nothing was removed.")
 
     async def list_resources(self) -> Inventory:
-        sessions = await self._cluster.list_sessions()
-        pvcs = await self._cluster.list_objects(PVCS, MANAGED_SELECTOR)
-        return user_resources.find(self._user, sessions, pvcs)
+        sessions = await self._cluster.list_objects(SESSIONS)
+        return user_resources.find(sessions, await self._cluster.list_objects(PVCS, MANAGED_SELECTOR))
 
     async def orphaned_pods(self) -> list[str]:
-        """Names the user's desktops that have lost their session. Only the operator can stop those."""
-        pods = await self._cluster.list_pods(
-            "" if self._cluster.flags.all_namespaces else self._cluster.namespace
-        )
+        """Names the person's desktops that have lost their session. Only the operator can stop those."""
+        if not isinstance(self._target, Person):
+            return []
         return [
             str(pod.meta.key)
-            for pod in pods
-            if pod.meta.annotations.get(USER_ANNOTATION) == self._user
+            for pod in await self._cluster.list_pods(self._namespace)
+            if pod.meta.annotations.get(USER_ANNOTATION) == self._target.user
             and SESSIONS.kind not in pod.meta.owners.values()
         ]
 
@@ -59,7 +77,7 @@ class Purge:
         denials: dict[str, str] = {}
         for resource in resources:
             try:
-                await user_resources.remove(self._cluster.client, self._user, resource, dry_run=True)
+                await user_resources.remove(self._cluster.client, resource, dry_run=True)
             except ApiError as error:
                 if error.code not in (400, 403, 422):  # Admission denies a request with any of these codes.
                     raise
@@ -67,49 +85,70 @@ class Purge:
         if denials:
             raise Failure(f"Nothing was removed. {' '.join(denials.values())}")
 
-    async def remove(
-        self, confirmed: list[UserResource], max_wait: timedelta
-    ) -> tuple[list[UserResource], dict[ResourceId, str]]:
-        """Returns every resource that any round saw, and for each one that remains, the reason why."""
+    async def remove(self, confirmed: list[UserResource], max_wait: timedelta) -> Result:
         seen = {resource.id: resource for resource in confirmed}
         self._confirmed = set(seen)
-        purged_sessions = {resource.meta.key for resource in confirmed if resource.kind == "Session"}
+        purged_sessions = {resource.home_id for resource in confirmed if resource.kind == "Session"}
         reported: set[ResourceId] = set()
         began = time.monotonic()
         while True:
-            present = (await self.list_resources()).resources
+            present, kept = await self._list_again()
             seen |= {resource.id: resource for resource in present if resource.id not in seen}
             # The operator may have created a confirmed session's home after the list was shown.
-            self._confirmed |= {r.id for r in present if r.kind == "Home" and r.session in purged_sessions}
-            sessions = {resource.meta.key: resource for resource in present if resource.kind == "Session"}
-            new_sessions = {key for key, session in sessions.items() if session.id not in self._confirmed}
-            pending = [r for r in present if r.id in self._confirmed and r.session not in new_sessions]
-            # A home has to wait until its session is gone, or the operator would create it again.
-            due = [
+            self._confirmed |= {r.id for r in present if r.kind == "Home" and r.home_id in purged_sessions}
+            new_sessions = {r.home_id for r in present if r.kind == "Session" and r.id not in self._confirmed}
+            pending = [
                 r
-                for r in pending
-                if r.id not in self._requested and not (r.kind == "Home" and r.session in sessions)
+                for r in present
+                if r.id in self._confirmed and r.home_id not in new_sessions and not self.holds.on(r.user)
             ]
-            for resource in due:
-                await user_resources.remove(self._cluster.client, self._user, resource)
-                self._requested.add(resource.id)
-            if due:
+            if await self._remove_due(pending, present):
                 continue
             waited = time.monotonic() - began
             # Removing a share takes effect at once. One that is still here was put back, and waiting will not help.
             if all(resource.kind == "Share" for resource in pending) or waited >= max_wait.total_seconds():
-                return list(seen.values()), {r.id: await self._why_it_remains(r) for r in present}
+                return Result(
+                    list(seen.values()), {r.id: await self._why_it_remains(r) for r in present}, kept
+                )
             if waited > _SHOW_PROGRESS_AFTER_SECONDS:
                 for resource in pending:
-                    if resource.id in self._requested - reported:
+                    if resource.id in self._requested and resource.id not in reported:
                         note(f"{waited:4.0f}s  {await self._why_it_remains(resource)}")
                         reported.add(resource.id)
             await asyncio.sleep(min(0.1 + waited / 10, 2))
+
+    async def _list_again(self) -> tuple[list[UserResource], set[ResourceId]]:
+        """Returns what should be gone and is not, and which confirmed resources the target no longer picks."""
+        inventory = await self.list_resources()
+        picked = await self._target.pick(inventory)
+        await self.holds.refresh()
+        if isinstance(self._target, Person):
+            return picked, set()
+        # One more unused home is no news, as a new session of someone who is leaving would be.
+        wanted = {resource.id for resource in picked} & self._confirmed | self._requested
+        present = [resource for resource in inventory.resources if resource.id in wanted]
+        return present, {resource.id for resource in inventory.resources} & self._confirmed - wanted
+
+    async def _remove_due(self, pending: list[UserResource], present: list[UserResource]) -> bool:
+        """Removes what need not wait for something else. Returns True if there was any."""
+        blockers, before = {(resource.kind, resource.home_id) for resource in present}, len(self._requested)
+        for resource in pending:
+            if (
+                resource.id in self._requested
+                or (_WAITS_FOR.get(resource.kind), resource.home_id) in blockers
+            ):
+                continue
+            await self.holds.refresh_if_old()
+            if not self.holds.on(resource.user) and await self._target.remove(resource):
+                self._requested.add(resource.id)
+        return len(self._requested) > before
 
     async def _why_it_remains(self, resource: UserResource) -> str:
         subject, meta, is_home = str(resource).capitalize(), resource.meta, resource.kind == "Home"
         if resource.id not in self._confirmed:
             return f"{subject} appeared meanwhile."
+        if resource.id not in self._requested and (hold := self.holds.on(resource.user)):
+            return f"{subject} is left. {hold}"
         if resource.kind == "Share":
             return f"{subject} was put back, perhaps from Git."
         if resource.id not in self._requested and not meta.deleting:

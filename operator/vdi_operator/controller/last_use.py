@@ -5,23 +5,30 @@ one write, and a start costs none. While a desktop runs, the annotation therefor
 before, and readers must look at the session to see that the home is in use.
 
 A deleted session leaves nothing to reconcile, so the ends of runs are taken from changes of the cache. A standby
-collects them too, and writes after a takeover what the leader did not. Only a session that is deleted while no
-replica is watching goes unrecorded. Closing that gap would take a finalizer, which the operator never sets.
+collects them too, and writes after a takeover what the leader did not. A session that is deleted while no replica
+is watching goes unrecorded, because the operator sets no finalizer.
+
+So that such a home never looks older than it is, each home without a session also gets `unused-since`. That is its
+session's last sign of use if the deletion was seen, and otherwise the time at which the home was found. The
+annotation is removed when a session takes the home back.
 """
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from vdi_operator.api.meta import Key
-from vdi_operator.api.names import LAST_USED
+from vdi_operator.actions.homes import owner_of, pvc_name_of
+from vdi_operator.api.meta import Json, Key
+from vdi_operator.api.names import LAST_USED, UNUSED_SINCE, child_name
 from vdi_operator.api.resources import PVCS
 from vdi_operator.api.session import Session, UnreadableSession
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import ApiError
 from vdi_operator.kube.queue import Result
 from vdi_operator.policy.formatting import format_time
-from vdi_operator.session.caches import Caches
+from vdi_operator.policy.homes import is_garbage
+from vdi_operator.policy.last_use import last_sign_of_use
+from vdi_operator.session.caches import Caches, is_watched
 from vdi_operator.workload.pvc import Pvc
 
 # A recorded time this close is left alone. Replicas see a run end at slightly different times, and a new leader
@@ -60,13 +67,50 @@ class LastUseRecorder:
     def __init__(self, client: Client, caches: Caches, enqueue: Callable[[Key], None]) -> None:
         self._client = client
         self._pvcs = caches.pvcs
+        self._sessions = caches.sessions
         self._enqueue = enqueue
         self._ends: dict[Key, _EndOfRun] = {}
+        self._last_signs: dict[Key, datetime] = {}
         caches.sessions.track(self._note_end_of_run)
+        caches.sessions.track(self._note_change_of_session)
+        caches.pvcs.track(self._note_change_of_pvc)
 
     def enqueue_all(self) -> None:
+        for pvc in self._pvcs:
+            self._note_change_of_pvc(None, pvc)
         for key in self._ends:
             self._enqueue(key)
+
+    def _note_change_of_session(self, old: StoredSession, new: StoredSession) -> None:
+        if old and new and old.meta.uid == new.meta.uid:
+            return
+        if old and (pvc := self._pvcs.get(Key(old.meta.namespace, pvc_name_of(old)))):
+            self._last_signs[pvc.meta.key] = (
+                datetime.now(UTC) if old.status.pod_name else last_sign_of_use(old)
+            )
+            self._enqueue(pvc.meta.key)
+        if new and (pvc := self._pvcs.get(Key(new.meta.namespace, pvc_name_of(new)))):
+            self._last_signs.pop(pvc.meta.key, None)
+            self._note_change_of_pvc(None, pvc)
+
+    def _note_change_of_pvc(self, old: Pvc | None, new: Pvc | None) -> None:
+        if new and self._unused_since_change(new):
+            self._enqueue(new.meta.key)
+        elif old and not new:
+            self._last_signs.pop(old.meta.key, None)
+
+    def _unused_since_change(self, pvc: Pvc) -> Json:
+        """The annotation to merge into the PVC, if it needs a change."""
+        owner, meta = owner_of(pvc), pvc.meta
+        if owner is None or meta.deleting or meta.name != child_name(*owner):
+            return {}
+        session = self._sessions.get(Key(meta.namespace, owner.session))
+        if session and pvc_name_of(session) == meta.name:
+            return {UNUSED_SINCE: None} if UNUSED_SINCE in meta.annotations else {}
+        seen, recorded = self._last_signs.get(meta.key), pvc.unused_since
+        if is_garbage(meta, None) or (recorded and (seen is None or seen.replace(microsecond=0) <= recorded)):
+            return {}
+        return {UNUSED_SINCE: format_time(seen or datetime.now(UTC))}
 
     def _note_end_of_run(self, old: StoredSession, new: StoredSession) -> None:
         if old is None or _started_pod_uid(old) in (None, _started_pod_uid(new)):
@@ -78,10 +122,14 @@ class LastUseRecorder:
 
     async def reconcile(self, key: Key) -> Result:
         end, pvc = self._ends.get(key), self._pvcs.get(key)
+        changes = self._unused_since_change(pvc) if pvc else {}
         if end and pvc and _is_unrecorded(pvc, end):
-            patch = {"metadata": {"annotations": {LAST_USED: format_time(end.time)}}}
+            changes[LAST_USED] = format_time(end.time)
+        if pvc and changes:
             try:
-                await self._client.merge(PVCS, pvc.meta, patch)
+                written = await self._client.merge(PVCS, pvc.meta, {"metadata": {"annotations": changes}})
+                if is_watched(written):
+                    self._pvcs.put(written)
             except ApiError as error:
                 if error.code != 404:
                     raise

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from vdi_operator.api.fields import amount
 from vdi_operator.api.meta import Json, Meta
-from vdi_operator.api.names import LAST_USED, SESSION_ANNOTATION, USER_ANNOTATION
+from vdi_operator.api.names import LAST_USED, SESSION_ANNOTATION, UNUSED_SINCE, USER_ANNOTATION
 from vdi_operator.api.session import Session
 from vdi_operator.api.template import TemplateSpec
 from vdi_operator.policy.allocation import home_size
@@ -54,8 +54,16 @@ class Pvc:
     @property
     def last_used(self) -> datetime | None:
         """When a desktop that had this home last stopped. None if that is not recorded, or not as a time."""
+        return self._time_in(LAST_USED)
+
+    @property
+    def unused_since(self) -> datetime | None:
+        """When the session that last had this home last showed a sign of use, or a later time if that was missed."""
+        return self._time_in(UNUSED_SINCE)
+
+    def _time_in(self, annotation: str) -> datetime | None:
         try:
-            time = datetime.fromisoformat(self.meta.annotations.get(LAST_USED, ""))
+            time = datetime.fromisoformat(self.meta.annotations.get(annotation, ""))
             return time.astimezone(UTC) if time.tzinfo else None
         except (ValueError, OverflowError):
             return None

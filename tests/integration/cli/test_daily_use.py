@@ -205,13 +205,16 @@ def test_doctor_tells_each_person_what_they_can_know(alice, admin, person, deskt
         findings = terminal.json("doctor", "-n", namespace, code=code)["items"]
         return {finding["check"]: finding["result"] for finding in findings}
 
-    session = desktops.create(template="missing")
+    session = desktops.create(template="missing", user=alice.user.upper())
     eventually(lambda: session.status()["url"])
     assert desktops.default_template
 
     hers, admins = results(alice), results(admin)
     assert (hers["rights"], hers["templates"], hers["sessions"]) == ("ok", "ok", "warning")
     assert (hers["operator"], admins["operator"], admins["policy"]) == ("skipped", "ok", "ok")
+    assert (hers["names"], admins["names"]) == ("warning", "ok")
+    asked = admin.vdi("doctor", "-n", namespace, "--user", alice.user).stdout
+    assert f'name "{alice.user.upper()}", which is not "{alice.user}"' in asked
 
     gateway.server.stop()
     assert results(alice, code=1)["gateway"] == "failed"

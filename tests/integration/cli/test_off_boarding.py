@@ -84,7 +84,9 @@ def test_purge_removes_all_that_is_theirs_and_nothing_else(admin, desktops, kube
     assert (work.children(), names(kube, "VDISession")) == ([], {"bob", namesake.name})
     assert bob.read()["spec"]["sharedWith"] == kept_shares
     assert uid(bob.pod()) == uid(pod)
-    assert "Nothing is held" in admin.vdi(*purge).stdout
+    assert f'There are also resources of "{leaver.lower()}"' in done.stderr
+    assert f'but there are resources of "{leaver.lower()}"' in admin.refused(*purge, "--yes")
+    assert admin.json(*purge, "--dry-run", code=1)["nearMatches"] == [leaver.lower()]
 
     everywhere = admin.json("purge", "-A", "--user", leaver, "--yes")
     assert everywhere["allNamespaces"]
@@ -139,20 +141,20 @@ def test_a_session_that_replaces_a_listed_one_keeps_its_home(admin, desktops, ku
 def test_a_missing_right_is_found_before_anything_is_removed(
     alice, allow, desktops, kube, namespace, leaver, purge
 ):
-    def may(*verbs):
-        name = "-".join(verbs)
-        kube.create(
-            "Role", name, rules=[{"apiGroups": [""], "resources": [CLAIM.lower() + "s"], "verbs": verbs}]
-        )
+    def may(verb, resource="persistentvolumeclaims", scope=""):
+        name, role, (plural, _, group) = f"{namespace}-{verb}", f"{scope}Role", resource.partition(".")
+        kube.create(role, name, rules=[{"apiGroups": [group], "resources": [plural], "verbs": [verb]}])
         subjects = [RBAC | {"kind": "User", "name": alice.user}]
-        kube.create("RoleBinding", name, roleRef=RBAC | {"kind": "Role", "name": name}, subjects=subjects)
-        eventually(lambda: alice.run("kubectl", "auth", "can-i", verbs[0], "pvc"))
+        kube.create(f"{role}Binding", name, roleRef=RBAC | {"kind": role, "name": name}, subjects=subjects)
+        eventually(lambda: alice.run("kubectl", "auth", "can-i", verb, resource))
 
     desktops.running("work", user=leaver)
     bob = desktops.running("bob", sharedWith=[{"user": leaver}])
 
     assert f"list persistentvolumeclaims in {namespace}" in alice.refused(*purge, "--yes")
     may("list")
+    assert "Cannot tell whose data is under a hold" in alice.refused(*purge, "--yes")
+    may("list", resource="vdiuserlocks.vdi-operator.dev", scope="Cluster")
     assert 'needs the verb "manage"' in alice.refused(*purge, "--dry-run")
     allow(alice.user, "admin", namespace)
     assert 'cannot delete resource "persistentvolumeclaims"' in alice.refused(*purge, "--yes")

@@ -27,6 +27,7 @@ _CHECKS: dict[str, Check] = {
     "storage": installation.check_default_storage_class,
     "hibernation": hibernation.check_hibernation,
     "sessions": user.check_sessions,
+    "names": user.check_user_names,
     "kubectl": user.check_kubectl,
 }
 
@@ -37,8 +38,8 @@ class Finding(NamedTuple):
     message: str
 
 
-async def run_checks(cluster: Cluster, system_namespace: str | None) -> list[Finding]:
-    target, findings = Target(cluster, system_namespace), []
+async def run_checks(cluster: Cluster, system_namespace: str | None, user_name: str | None) -> list[Finding]:
+    target, findings = Target(cluster, system_namespace, user_name), []
     for name, check in _PREREQUISITES.items():
         findings.append(await _run(name, check, target))
         if findings[-1].result == "failed":

@@ -33,6 +33,8 @@ class Target:
 
     cluster: Cluster
     system_namespace: str | None
+    user: str | None
+    """The user name to look for near matches of, if not the caller's."""
 
     async def now(self) -> datetime:
         """The time by the API server's clock."""

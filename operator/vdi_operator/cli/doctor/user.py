@@ -5,6 +5,7 @@ import shutil
 from vdi_operator.api.resources import SESSIONS, TEMPLATES
 from vdi_operator.cli.doctor.target import Outcome, Target
 from vdi_operator.kube.permissions import Permission, is_allowed, missing_permissions
+from vdi_operator.policy.user_names import UserNames, quote_names
 
 
 async def check_session_permissions(target: Target) -> Outcome:
@@ -45,6 +46,25 @@ async def check_sessions(target: Target) -> Outcome:
         more = f' "kubectl vdi list" shows {len(held_up) - 1} more.' if held_up[1:] else ""
         return "warning", held_up[0] + more
     return "ok", f"{len(sessions)} in {target.cluster.scope}, and none is held up."
+
+
+async def check_user_names(target: Target) -> Outcome:
+    """Finds why someone sees no desktop although one was made for them: it has another spelling of their name."""
+    cluster, sessions = target.cluster, await target.cluster.list_sessions()
+    user = target.user or await cluster.user()
+    names = {name for one in sessions for name in (one.user, *(share.user for share in one.shares)) if name}
+    index, why = UserNames(names), "Kubernetes takes each spelling for a different person."
+    if near := index.near(user):
+        return "warning", (
+            f'Sessions or shares in {cluster.scope} name {quote_names(near)}, which is not "{user}". {why}'
+            " If it is the same one, make them again with the name that they sign in with."
+        )
+    if alike := sorted(name for name in names if index.near(name)):
+        return (
+            "warning",
+            f"Sessions or shares in {cluster.scope} have names that are alike: {quote_names(alike)}. {why}",
+        )
+    return "ok", f'No other spelling of "{user}" has a session or a share in {cluster.scope}.'
 
 
 async def check_kubectl(_: Target) -> Outcome:
