@@ -1543,6 +1543,9 @@ spec:
                 maxLength: 1024
                 type: string
                 description: Plain text that the portal and kubectl show to the person, such as whom to contact.
+                x-kubernetes-validations:
+                - message: must not contain control characters other than line breaks
+                  rule: '!self.matches(r''[^\P{Cc}\n]'')'
               hold:
                 default: false
                 description: If true, the person's sessions, homes and backups cannot be deleted.
@@ -1550,6 +1553,10 @@ spec:
             required:
             - user
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .user
+              message: cannot be changed. Make another lock
+              rule: self.user == oldSelf.user
             description: Who is locked, and how.
         x-kubernetes-validations:
         - rule: self.metadata.name.size() <= 63

@@ -84,6 +84,17 @@ rules:
   - list
   - watch
 - apiGroups:
+  - vdi-operator.dev
+  resources:
+  - vdiuserlocks
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
   - authorization.k8s.io
   resources:
   - subjectaccessreviews
@@ -370,6 +381,14 @@ rules:
   - vditemplates
   verbs:
   - use
+- apiGroups:
+  - vdi-operator.dev
+  resources:
+  - vdiuserlocks
+  verbs:
+  - get
+  - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -390,6 +409,36 @@ rules:
   - list
   - watch
   - observe
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: vdi-operator-locker
+  labels:
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+rules:
+- apiGroups:
+  - vdi-operator.dev
+  resources:
+  - vdiuserlocks
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+- apiGroups:
+  - vdi-operator.dev
+  resources:
+  - vdisessions
+  verbs:
+  - get
+  - list
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -927,6 +976,104 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: vdi-operator-locks
+  labels:
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Ignore
+  paramKind:
+    apiVersion: vdi-operator.dev/v1alpha1
+    kind: VDIUserLock
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - vdi-operator.dev
+      apiVersions:
+      - '*'
+      resources:
+      - '*'
+      - vdipools/scale
+      operations:
+      - CREATE
+      - UPDATE
+      - DELETE
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      resources:
+      - persistentvolumeclaims
+      operations:
+      - UPDATE
+      - DELETE
+  matchConditions:
+  - name: may-concern-this-lock
+    expression: (params.spec.hold && request.operation == 'DELETE') || (size(params.spec.user) == size(request.userInfo.username)
+      && request.userInfo.username.matches(r'(?i)^\Q' + params.spec.user.replace(r'\E', r'\E\\E\Q') + r'\E$'))
+  variables:
+  - name: isController
+    expression: request.userInfo.username.startsWith('system:serviceaccount:kube-system:') || request.userInfo.username
+      in ['system:kube-controller-manager', 'system:serviceaccount:vdi-system:vdi-operator', 'system:serviceaccount:vdi-system:vdi-operator-gateway']
+  - name: owner
+    expression: 'request.resource.resource == ''vdisessions'' ? oldObject.?spec.?user.orValue('''') : request.resource.resource
+      == ''persistentvolumeclaims'' ? oldObject.metadata.?annotations[?''vdi-operator.dev/user''].orValue('''')
+      : '''''
+  validations:
+  - expression: variables.isController || !(size(params.spec.user) == size(request.userInfo.username) && request.userInfo.username.matches(r'(?i)^\Q'
+      + params.spec.user.replace(r'\E', r'\E\\E\Q') + r'\E$'))
+    reason: Forbidden
+    message: You are locked out of your desktops.
+    messageExpression: '''You are locked out of your desktops. '' + params.spec.?message.orValue(''Ask an administrator.'').replace(''\n'',
+      '' '')'
+  - expression: '!(params.spec.hold && request.operation == ''DELETE'' && (size(params.spec.user) == size(variables.owner)
+      && variables.owner.matches(r''(?i)^\Q'' + params.spec.user.replace(r''\E'', r''\E\\E\Q'') + r''\E$''))) ||
+      has(namespaceObject.metadata.deletionTimestamp)'
+    reason: Forbidden
+    message: A VDIUserLock holds this user's data, so it cannot be deleted.
+    messageExpression: '''VDIUserLock "'' + params.metadata.name + ''" holds the data of '' + params.spec.user +
+      '', so it cannot be deleted until the hold is lifted.'''
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: vdi-operator-locking
+  labels:
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - vdi-operator.dev
+      apiVersions:
+      - '*'
+      resources:
+      - vdiuserlocks
+      operations:
+      - CREATE
+      - UPDATE
+  variables:
+  - name: lockedBy
+    expression: object.metadata.?annotations[?'vdi-operator.dev/locked-by'].orValue('')
+  validations:
+  - expression: oldObject != null || !(size(object.spec.user) == size(request.userInfo.username) && request.userInfo.username.matches(r'(?i)^\Q'
+      + object.spec.user.replace(r'\E', r'\E\\E\Q') + r'\E$'))
+    reason: Forbidden
+    message: You cannot lock yourself, because you could not delete the lock again. Ask a colleague.
+  - expression: variables.lockedBy in ['', request.userInfo.username] || request.userInfo.username == 'system:serviceaccount:vdi-system:vdi-operator-gateway'
+      || (oldObject != null && variables.lockedBy == oldObject.metadata.?annotations[?'vdi-operator.dev/locked-by'].orValue(''))
+    reason: Forbidden
+    message: The annotation vdi-operator.dev/locked-by may name only you. Set it to your user name, or remove it.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: vdi-operator-pools
   labels:
     app.kubernetes.io/instance: vdi-operator
@@ -1053,6 +1200,77 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 spec:
   policyName: vdi-operator-gateway
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: vdi-operator-locks
+  labels:
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: vdi-operator-locks
+  validationActions:
+  - Deny
+  paramRef:
+    selector: {}
+    parameterNotFoundAction: Allow
+  matchResources:
+    resourceRules:
+    - apiGroups:
+      - vdi-operator.dev
+      apiVersions:
+      - '*'
+      operations:
+      - '*'
+      resources:
+      - '*/*'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: vdi-operator-locks-homes
+  labels:
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: vdi-operator-locks
+  validationActions:
+  - Deny
+  paramRef:
+    selector: {}
+    parameterNotFoundAction: Allow
+  matchResources:
+    objectSelector:
+      matchLabels:
+        app.kubernetes.io/managed-by: vdi-operator
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      operations:
+      - '*'
+      resources:
+      - '*'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: vdi-operator-locking
+  labels:
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: vdi-operator-locking
   validationActions:
   - Deny
 ---

@@ -1,13 +1,153 @@
-"""What a VDIUserLock does to a person's sessions, and to what they can do with kubectl."""
+"""What a VDIUserLock does to a person's sessions, and to what anyone can do with kubectl."""
 
-from vdi_testkit.vdi.locks import locked
+import pytest
+
+from vdi_testkit.kube import ApiError, name_of
+from vdi_testkit.kubectl import KubectlError
+from vdi_testkit.vdi import install
+from vdi_testkit.vdi.locks import LOCK, all_powerful, await_admission, locked
+from vdi_testkit.vdi.sessions import CLAIM, COLLECTION_TIMEOUT
+from vdi_testkit.waiting import eventually
+
+LENA = "lena@example.com"
+# Her rights come from a group, and no group has more.
+AS_LENA = (f"--as={LENA}", "--as-group=system:masters")
+
+
+def refusal(kubectl, *arguments, **options):
+    with pytest.raises(KubectlError) as refused:
+        kubectl(*arguments, **options)
+    return refused.value.stderr
+
+
+def write_as(kube, user, method, kind, name="", body=None, subresource=""):
+    """Makes a dry run of a write with every permission, and returns the refusal, or "" if there is none."""
+    headers = all_powerful(user)
+    if method == "PATCH":
+        headers["Content-Type"] = "application/merge-patch+json"
+    if method == "POST":
+        body = {"apiVersion": "vdi-operator.dev/v1alpha1", "kind": kind, "metadata": {"name": "new"}} | body
+    try:
+        kube.request(method, kube.path(kind, name, subresource) + "?dryRun=All", body, headers)
+    except ApiError as error:
+        return str(error)
+    return ""
 
 
 def test_a_lock_stops_a_desktop_whatever_the_letter_case_and_unlocking_starts_it(desktops, kube):
-    session = desktops.running("lena")
+    session, other = desktops.running("lena"), desktops.running("otto")
+    home, untouched = session.claim(), other.pod()
 
     with locked(kube, "Lena@Example.com"):
         session.reaches("Suspended", "Locked")
         assert session.children("Pod") == []
+        # A new session on the same home is how an expiry used to be got round.
+        session.delete()
+        session = desktops.create("lena")
+        session.reaches("Suspended", "Locked")
+        assert session.children("Pod") == []
 
     session.reaches("Running")
+    assert session.claim()["metadata"]["uid"] == home["metadata"]["uid"]
+    other.keeps(untouched, duration=0)
+
+
+@pytest.mark.slow
+@pytest.mark.api_only
+def test_a_locked_person_can_write_nothing_of_ours_whatever_their_groups_allow(desktops, kube, kubectl):
+    session, template = desktops.running("lena"), desktops.default_template.name
+    kube.create("VDIPool", "pool", spec={"template": template, "replicas": 0})
+    label, home = {"metadata": {"labels": {"changed": "true"}}}, name_of(session.claim())
+    kube.create(CLAIM, "not-ours", spec=session.claim()["spec"] | {"volumeName": ""})
+
+    with locked(kube, LENA.upper(), message="Call the\nhelpdesk.") as lock:
+        await_admission(kube, LENA)
+        writes = [
+            ("POST", "VDISession", "", {"spec": {"user": LENA, "template": template}}),
+            ("POST", "VDISession", "", {"spec": {"user": "friend", "template": template}}),
+            ("POST", LOCK, "", {"spec": {"user": "the-administrator"}}),
+            ("PATCH", "VDIPool", "pool", {"spec": {"replicas": 1}}, "scale"),
+        ]
+        ours = {"VDISession": "lena", "VDITemplate": template, "VDIPool": "pool", CLAIM: home, LOCK: lock}
+        writes += [("PATCH", kind, name, label) for kind, name in ours.items()]
+        writes += [("DELETE", kind, name) for kind, name in ours.items()] + [("DELETE", "VDISession")]
+        for write in writes:
+            assert "You are locked out of your desktops. Call the helpdesk." in write_as(
+                kube, LENA, *write
+            ), write
+            assert write_as(kube, "otto@example.com", *write) == "", write
+        assert "Call the helpdesk." in refusal(kubectl, "delete", "vdi", "lena", *AS_LENA)
+        assert write_as(kube, LENA, "DELETE", CLAIM, "not-ours") == ""
+
+    eventually(lambda: write_as(kube, LENA, "PATCH", "VDISession", "lena", label) == "")
+
+
+@pytest.mark.slow
+@pytest.mark.api_only
+def test_admission_matches_names_as_the_operator_does_and_never_locks_a_controller(desktops, kube):
+    desktops.create("lena")
+    controllers = [
+        install.USER,
+        f"{install.USER}-gateway",
+        "system:serviceaccount:kube-system:namespace-controller",
+    ]
+    cases = {
+        "Émile": {"éMILE": True, "Emile": False},
+        r"CORP\Eve": {r"corp\eve": True, r"corp\eva": False},
+        "a.c+(\\": {"A.C+(\\": True, "abc+(\\": False},
+        "Weiß": {"weiß": True, "Weiss": False},
+    } | {name: {name: False} for name in controllers}
+    for locked_name, expected in cases.items():
+        # Locks arrive in order, so once the second applies, so does the first.
+        with locked(kube, locked_name), locked(kube, marker := f"after {locked_name}"):
+            await_admission(kube, marker)
+            refused = {
+                user: "locked out" in write_as(kube, user, "DELETE", "VDISession", "lena")
+                for user in expected
+            }
+        assert refused == expected
+
+
+@pytest.mark.slow
+def test_a_hold_keeps_sessions_and_homes_from_everyone_until_it_is_lifted(desktops, kube, kubectl):
+    template = desktops.template(lifecycle={"deleteAfterExpiry": "1s"})
+    session = desktops.running("lena", template=template, persistence={"reclaimPolicy": "Delete"})
+    home, other = name_of(session.claim()), desktops.create("otto")
+
+    with locked(kube, LENA.title(), hold=True) as lock:
+        await_admission(kube, LENA)
+        session.edit(expiresAt="2020-01-01T00:00:00Z")
+        for target in (["vdi", "lena"], ["pvc", home]):
+            assert f'VDIUserLock "{lock}" holds the data' in refusal(kubectl, "delete", *target)
+        other.delete()
+        assert [entry["type"] for entry in session.reaches("Suspended", "Locked")["conditions"]] == ["Ready"]
+
+        kube.patch(LOCK, lock, {"spec": {"hold": False}})
+        eventually(lambda: kube.find(CLAIM, home), lambda left: not left, timeout=COLLECTION_TIMEOUT)
+
+
+@pytest.mark.slow
+@pytest.mark.api_only
+def test_a_hold_does_not_leave_a_deleted_namespace_terminating(desktops, kube):
+    desktops.running("lena")
+
+    with locked(kube, LENA, hold=True):
+        await_admission(kube, LENA)
+        kube.delete("Namespace", kube.namespace)
+        eventually(
+            lambda: write_as(kube, "admin", "DELETE", "VDISession") == "", what="deletes to be admitted"
+        )
+
+
+@pytest.mark.api_only
+def test_a_lock_cannot_name_its_writer_be_blamed_on_another_or_control_a_terminal(installed, kube):
+    def create(spec, by="sam"):
+        metadata = {"name": "new", "annotations": {"vdi-operator.dev/locked-by": by}}
+        return write_as(kube, "sam", "POST", LOCK, body={"metadata": metadata, "spec": spec})
+
+    eventually(lambda: "You cannot lock yourself" in create({"user": "SAM"}))
+    assert "may name only you" in create({"user": LENA}, by="otto")
+    assert "control characters" in create({"user": LENA, "message": "\x1b[2J"})
+    assert create({"user": LENA, "message": "Two\nlines"}) == ""
+    with locked(kube, LENA) as lock:
+        assert "cannot be changed" in write_as(kube, "sam", "PATCH", LOCK, lock, {"spec": {"user": "otto"}})

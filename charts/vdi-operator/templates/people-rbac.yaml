@@ -55,6 +55,7 @@ rules:
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   - {apiGroups: [vdi-operator.dev], resources: [vdipools/scale], verbs: [get, update, patch]}
   - {apiGroups: [vdi-operator.dev], resources: [vditemplates], verbs: [use]}
+  - {apiGroups: [vdi-operator.dev], resources: [vdiuserlocks], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -63,6 +64,19 @@ metadata:
   labels: {{- include "vdi.labels" . | nindent 4 }}
 rules:
   - {apiGroups: [vdi-operator.dev], resources: [vdisessions], verbs: [get, list, watch, observe]}
+---
+{{- /*
+Locks are cluster-scoped, so this role needs a ClusterRoleBinding. It reads sessions so that "vdi lock" can say
+which desktops it stops.
+*/}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-locker
+  labels: {{- include "vdi.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [vdi-operator.dev], resources: [vdiuserlocks], verbs: [get, list, watch, create, update, patch, delete]}
+  - {apiGroups: [vdi-operator.dev], resources: [vdisessions], verbs: [get, list]}
 ---
 {{- /*
 Templates are cluster-scoped, so listing them needs a ClusterRoleBinding. A RoleBinding cannot grant it.

@@ -1,6 +1,12 @@
 """Finds, makes and removes the VDIUserLocks on a person."""
 
-from vdi_operator.api.lock import Lock
+import re
+from collections.abc import Iterable
+
+from vdi_operator.actions.sessions import retry_on_conflict
+from vdi_operator.api.lock import Lock, fold_case
+from vdi_operator.api.meta import Json
+from vdi_operator.api.names import LOCKED_BY_ANNOTATION, digest
 from vdi_operator.api.resources import LOCKS
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import ApiError
@@ -18,4 +24,38 @@ async def list_locks(client: Client) -> list[Lock]:
 
 async def locks_on(client: Client, user: str) -> list[Lock]:
     """The locks that match `user`. No selector ignores letter case, so this lists them all."""
-    return [lock for lock in await list_locks(client) if lock.matches(user)]
+    return [one for one in await list_locks(client) if one.matches(user)]
+
+
+def lock_name(user: str) -> str:
+    """The same for every spelling of a user, so that two people who lock them at once make one lock."""
+    folded = fold_case(user)
+    stem = re.sub("[^a-z0-9]+", "-", folded)[:54].strip("-") or "user"
+    return f"{stem}-{digest(folded, 8)}"
+
+
+@retry_on_conflict
+async def lock(client: Client, user: str, *, by: str, message: str | None, hold: bool | None) -> list[Json]:
+    """Locks `user`, and returns their locks as written.
+
+    If they are locked already, those locks are changed, and a `message` or `hold` of None stays as it is. So
+    locking someone a second time never lifts a hold by accident.
+    """
+    spec: Json = {} if hold is None else {"hold": hold}
+    if message is not None:
+        spec["message"] = message.strip() or None
+    if existing := await locks_on(client, user):
+        return [await client.merge(LOCKS, one.meta, {"spec": spec}) for one in existing]
+    metadata = {"name": lock_name(user), "annotations": {LOCKED_BY_ANNOTATION: by}}
+    return [await client.create(LOCKS, {"metadata": metadata, "spec": {"user": user} | spec})]
+
+
+async def unlock(client: Client, locks: Iterable[Lock]) -> None:
+    """Deletes the locks. Holds go last, so that an interrupted run leaves no locked person's data unprotected."""
+    for one in sorted(locks, key=lambda one: one.spec.hold):
+        try:
+            # The precondition saves a lock that has gained a hold since it was read.
+            await client.delete(LOCKS, one.meta, if_unchanged=True)
+        except ApiError as error:
+            if error.code != 404:
+                raise

@@ -5,12 +5,15 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 
+from vdi_operator.api.meta import Resource
 from vdi_operator.api.resources import LOCKS, POOLS, SESSIONS, TEMPLATES
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import ApiError, KubeError, Unreachable
 from vdi_operator.kube.permissions import Permission, missing_permissions
 
 log = logging.getLogger(__name__)
+
+KINDS = (SESSIONS, TEMPLATES, POOLS, LOCKS)
 
 _MOST_NAMED = 6
 _RECHECK_SECONDS = 30
@@ -71,7 +74,7 @@ def _describe(missing: Sequence[Permission]) -> str:
     return f"it may not {named}{more}. Bind the roles that ship with it to its user."
 
 
-async def check_crds(client: Client) -> None:
+async def check_crds(client: Client, kinds: Iterable[Resource] = KINDS) -> None:
     try:
         served = (await client.call("GET", f"/apis/{SESSIONS.api_version}"))["resources"]
     except ApiError as error:
@@ -82,10 +85,7 @@ async def check_crds(client: Client) -> None:
         if error.code != 404:
             raise
         served = []
-    if missing := sorted(
-        {SESSIONS.plural, TEMPLATES.plural, POOLS.plural, LOCKS.plural}
-        - {resource["name"] for resource in served}
-    ):
+    if missing := sorted({kind.plural for kind in kinds} - {resource["name"] for resource in served}):
         raise KubeError(
             f"The cluster has no CRD for {' and '.join(missing)}."
             ' Install the CRDs with "vdi crds | kubectl apply --server-side -f -".'

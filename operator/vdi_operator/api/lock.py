@@ -1,18 +1,25 @@
 """VDIUserLock: keeps one person from using any desktop, until the lock is deleted."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
-from vdi_operator.api.fields import Model, Subject
+from vdi_operator.api.fields import Model, Subject, checked, rule
 from vdi_operator.api.meta import Meta
 
 MAX_LOCK_MESSAGE = 1024
 
 
 class LockSpec(Model):
+    model_config = ConfigDict(
+        json_schema_extra=checked(
+            rule("self.user == oldSelf.user", "cannot be changed. Make another lock", ".user")
+        )
+    )
+
     user: Subject = Field(
         description="The person's user name, as Kubernetes knows it. It is matched without regard to letter"
         " case."
@@ -20,6 +27,11 @@ class LockSpec(Model):
     message: str | None = Field(
         None,
         max_length=MAX_LOCK_MESSAGE,
+        json_schema_extra=checked(
+            rule(
+                r"!self.matches(r'[^\P{Cc}\n]')", "must not contain control characters other than line breaks"
+            )
+        ),
         description="Plain text that the portal and kubectl show to the person, such as whom to contact.",
     )
     hold: bool = Field(
@@ -60,6 +72,11 @@ def fold_case(user: str) -> str:
 
 def _fold_letter(letter: str) -> str:
     return next(folded for folded in (letter.casefold(), letter.lower(), letter) if len(folded) == 1)
+
+
+def has_control_characters(message: str) -> bool:
+    """The CRD refuses such a message, because kubectl would print it to the locked person's terminal."""
+    return any(unicodedata.category(letter) == "Cc" for letter in message.replace("\n", ""))
 
 
 def strictest(locks: Iterable[Lock]) -> Lock | None:

@@ -26,6 +26,9 @@ RESET_SETTINGS_ANNOTATION = f"{GROUP}/reset-settings"
 # On a session: who suspended it. actions/suspension.py says what it holds.
 SUSPENDED_BY_ANNOTATION = f"{GROUP}/suspended-by"
 
+# On a VDIUserLock: who made it. The admission policy lets nobody name someone else.
+LOCKED_BY_ANNOTATION = f"{GROUP}/locked-by"
+
 # Annotations on a PVC, which record whose home it is. A Pod has the user annotation too.
 SESSION_ANNOTATION = f"{GROUP}/session"
 USER_ANNOTATION = f"{GROUP}/user"

@@ -20,6 +20,7 @@ _REASONS = {
     "AccessChanged": "Your access to this desktop has changed, or its template's rules have.",
     "SignInExpired": "The connection has lasted as long as a sign-in may. Connect again.",
     "SignedOut": "You have signed out.",
+    "Locked": "You are locked out of your desktops. Ask an administrator.",
     "GatewayStopping": "The gateway is restarting. Connect again.",
     "ClusterUnreachable": "The gateway has lost touch with the cluster.",
     "DesktopClosed": "The desktop closed the connection.",

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 import click
 
 from vdi_operator.actions import sessions
-from vdi_operator.actions.preflight import check_crds
+from vdi_operator.actions.preflight import KINDS, check_crds
 from vdi_operator.actions.summaries import PodSummary, SessionSummary, TemplateSummary
 from vdi_operator.api.meta import Json, Key, Resource
 from vdi_operator.api.resources import PODS, SESSIONS, TEMPLATES
@@ -201,7 +201,9 @@ async def _run_with(client: Client, flags: Flags, body: Callable[[Cluster], Awai
         return await body(Cluster(client, flags))
     except ApiError as error:
         if error.code in (401, 403, 404):
-            await check_crds(client)  # It raises a clearer error if the credentials or the CRDs are at fault.
+            # This raises a clearer error if the credentials or the CRDs are at fault. A cluster of an earlier
+            # release lacks some CRDs, and that explains only a 404 without a Status.
+            await check_crds(client, KINDS if error.code == 404 and not error.reason else [SESSIONS])
         raise
     finally:
         await client.close()

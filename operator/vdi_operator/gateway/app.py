@@ -10,7 +10,8 @@ from vdi_operator.api.names import viewer_path
 from vdi_operator.gateway.api.routes import api_routes
 from vdi_operator.gateway.audit import audit
 from vdi_operator.gateway.auth import sign_in
-from vdi_operator.gateway.errors import CODES, HttpError, json_error
+from vdi_operator.gateway.auth.locks import LOCKED_HEADING
+from vdi_operator.gateway.errors import CODES, LOCKED, HttpError, json_error
 from vdi_operator.gateway.portal.pages import security_headers
 from vdi_operator.gateway.services import SERVICES, Services
 from vdi_operator.gateway.sites import SITE
@@ -100,5 +101,6 @@ def _error_response(request: web.Request, services: Services, error: HttpError) 
     asked = {"method": request.method, "host": request.headers.get("Host"), "path": request.path}
     audit(request, "refusal", **asked, code=error.code, message=str(error), detail=error.detail)
     if "text/html" in request.headers.get("Accept", "") and not request.path.startswith("/api/v1/"):
-        return services.files.message_page(request, "This page cannot be opened", str(error), error.status)
+        heading = LOCKED_HEADING if error.code == LOCKED else "This page cannot be opened"
+        return services.files.message_page(request, heading, str(error), error.status)
     return json_error(error)

@@ -15,14 +15,16 @@ class Uncut(str):
 
 def audit(request: web.BaseRequest, event: str, **details: object) -> None:
     """Writes one audit line. Never pass a query string, a cookie or a body, because they hold secrets."""
-    line = {
-        "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
-        "audit": event,
+    sender = {
         "user": request.get(USER),
         "peer": request.remote,
         "forwardedFor": request.headers.get("X-Forwarded-For"),
-        **details,
     }
+    audit_without_request(event, **sender | details)
+
+
+def audit_without_request(event: str, **details: object) -> None:
+    line = {"time": datetime.now(UTC).isoformat(timespec="milliseconds"), "audit": event, **details}
     kept = {
         name: value[:_MAX_VALUE_LENGTH] if isinstance(value, str) and not isinstance(value, Uncut) else value
         for name, value in line.items()

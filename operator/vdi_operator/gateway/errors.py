@@ -21,6 +21,8 @@ CODES = {
     503: "unavailable",
     507: "home_full",
 }
+LOCKED = "locked"
+"""The code of the 403 that a locked person gets."""
 
 
 class HttpError(Exception):
@@ -37,13 +39,14 @@ class HttpError(Exception):
         *,
         suggestion: str | None = None,
         detail: str | None = None,
+        code: str | None = None,
     ) -> None:
         super().__init__(message)
         self.field = field
         self.suggestion = suggestion
         self.detail = detail
         self.status = status
-        self.code = CODES[status]
+        self.code = code or CODES[status]
 
 
 def json_error(error: HttpError) -> web.Response:

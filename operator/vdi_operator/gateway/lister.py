@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator
 
 from vdi_operator.actions.homes import owner_of
 from vdi_operator.api.fields import length_of
+from vdi_operator.api.lock import Lock, fold_case, strictest
 from vdi_operator.api.meta import Json, Key
 from vdi_operator.api.names import ANNOUNCEMENT_CONFIG_MAP, MANAGED_SELECTOR, USER_ANNOTATION, child_name
-from vdi_operator.api.resources import CONFIG_MAPS, PODS, PVCS, SESSIONS, TEMPLATES
+from vdi_operator.api.resources import CONFIG_MAPS, LOCKS, PODS, PVCS, SESSIONS, TEMPLATES
 from vdi_operator.api.session import Session, UnreadableSession, read_session
 from vdi_operator.api.template import Template, read_template
 from vdi_operator.gateway.announcement import Announcement
@@ -31,14 +32,18 @@ class Lister:
     def __init__(self, client: Client, records: Records, system_namespace: str, watch_seconds: int) -> None:
         self.sessions = Cache(SESSIONS, read_session)
         self.templates = Cache(TEMPLATES, read_template)
+        self.locks = Cache(LOCKS, Lock.read)
         self._pods = Cache(PODS, Pod.read, MANAGED_SELECTOR)
         self._pvcs = Cache(PVCS, Pvc.read, MANAGED_SELECTOR)
-        self.manager = Manager(client, [self.templates, self.sessions, self._pods, self._pvcs], watch_seconds)
+        self.manager = Manager(
+            client, [self.templates, self.sessions, self.locks, self._pods, self._pvcs], watch_seconds
+        )
         self._by_namespace = MultiIndex(self.sessions, lambda session: [session.meta.namespace])
         self._by_guest = MultiIndex(self.sessions, _guests)
         # Users are indexed without letter case, so that the same indexes find the spellings of a name.
         self._by_user = Index(self.sessions, _folded_user)
         self._pvcs_by_user = Index(self._pvcs, _folded_user_of_home)
+        self._locks_by_user = Index(self.locks, lambda lock: fold_case(lock.spec.user))
         self._warm_pods = Index(self._pods, _pool_of)
         self._by_uid = Index(self.sessions, lambda session: session.meta.uid)
         self._subscribers: dict[str, set[asyncio.Event]] = {}
@@ -78,6 +83,13 @@ class Lister:
 
     def sessions_of(self, user: str) -> list[Session]:
         return [session for session in _readable(self._by_user[user.casefold()]) if session.spec.user == user]
+
+    def lock_of(self, user: str) -> Lock | None:
+        return strictest(self._locks_by_user[fold_case(user)])
+
+    def sessions_locked_by(self, lock: Lock) -> list[Session]:
+        found = _readable(self._by_user[lock.spec.user.casefold()])
+        return [session for session in found if lock.matches(session.spec.user)]
 
     def sessions_shared_with(self, person: Person) -> list[Session]:
         """Returns each session with a share that names the person or a group of theirs, expired or not."""

@@ -13,6 +13,7 @@ from vdi_operator.api.resources import (
     ACCESS_REVIEWS,
     CONFIG_MAPS,
     LEASES,
+    LOCKS,
     PODS,
     PVCS,
     SECRETS,
@@ -70,7 +71,11 @@ class Gateway:
             async def stop() -> None:
                 self._services.connections.stop()
                 await runner.cleanup()
-                await asyncio.gather(self._services.sign_outs.flush(), self._services.presence.remove())
+                await asyncio.gather(
+                    self._services.sign_outs.flush(),
+                    self._services.locks.flush(),
+                    self._services.presence.remove(),
+                )
                 # If reports were lost, the heartbeat stays and goes stale, which postpones idle stops.
                 if await activity.flush():
                     await heartbeat.remove()
@@ -81,6 +86,7 @@ class Gateway:
                 ),
                 self._services.keys.run(),
                 self._services.sign_outs.run(),
+                self._services.locks.run(),
                 self._services.presence.run(),
                 activity.run(),
                 cpu.run(),
@@ -109,6 +115,7 @@ def _alive() -> None:
 
 def _own_permissions(system_namespace: str) -> Iterator[Permission]:
     yield from (Permission(verb, TEMPLATES) for verb in READ)
+    yield from (Permission(verb, LOCKS) for verb in (*READ, "create", "patch", "delete"))
     yield Permission("create", ACCESS_REVIEWS)
     yield Permission("get", SECRETS, system_namespace, KEY_SECRET)
     yield from (Permission(verb, LEASES, system_namespace) for verb in (*READ, "create", "patch", "delete"))

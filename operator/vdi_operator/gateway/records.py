@@ -1,4 +1,4 @@
-"""The Leases through which gateway replicas tell each other of sign-outs and connections.
+"""The Leases through which gateway replicas tell each other of sign-outs, ended sign-ins and connections.
 
 Each fact is one small Lease in the system namespace, which every replica watches. So a change costs the same however
 many people there are, reaches all replicas at once, and outlasts a restart. The chart's admission policy lets the
@@ -25,6 +25,7 @@ WRITE_TIMEOUT_SECONDS = 3
 
 class Kind(StrEnum):
     SIGN_OUT = "sign-out"
+    LOCK = "lock"
     REPLICA = "replica"
     CONNECTION = "connection"
 

@@ -9,6 +9,7 @@ from vdi_operator.gateway.auth.authenticator import Authenticator
 from vdi_operator.gateway.auth.authorizer import Authorizer
 from vdi_operator.gateway.auth.cookies import Cookies
 from vdi_operator.gateway.auth.keys import KeyCache
+from vdi_operator.gateway.auth.locks import Locks
 from vdi_operator.gateway.auth.oidc import Provider
 from vdi_operator.gateway.auth.sign_outs import SignOuts
 from vdi_operator.gateway.auth.tokens import EncryptedTokens
@@ -35,8 +36,9 @@ class Services:
         self.provider = Provider(settings.oidc) if settings.oidc else None
         records = Records(client, settings.system_namespace)
         self.sign_outs = SignOuts(records, settings.sign_in_seconds)
-        self.authenticator = Authenticator(self.cookies, self.provider, self.sign_outs)
         self.lister = Lister(client, records, settings.system_namespace, settings.watch_seconds)
+        self.locks = Locks(self.lister, records, settings.sign_in_seconds)
+        self.authenticator = Authenticator(self.cookies, self.provider, self.sign_outs, self.locks)
         self.presence = PresenceWriter(records, self.lister.presence, settings.watch_seconds)
         self.activity = ActivityReporter(client, self.lister)
         self.authorizer = Authorizer(client, self.lister)
@@ -47,6 +49,7 @@ class Services:
             self.authorizer,
             self.keys,
             self.sign_outs,
+            self.locks,
             self.presence,
             settings.max_connections_per_user,
         )

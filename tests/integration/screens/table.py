@@ -11,6 +11,7 @@ from vdi_testkit.clients import rfb
 from vdi_testkit.clients.browser import log_in
 from vdi_testkit.clients.visitor import api_path
 from vdi_testkit.fakes.vnc_server import VncServer
+from vdi_testkit.vdi.locks import locked, locker
 
 from . import classroom
 
@@ -18,6 +19,7 @@ SCREENS = {}
 
 MORNINGS = {"start": "45 8 * * 1-5"}
 TEMPORARY = {"enabled": False}
+LOCK_MESSAGE = "Please write to <helpdesk@example.com>, and quote case 4711."
 DENSE_SCREEN_AND_SILENT_AGENT = """
   devicePixelRatio = 2;
   WebSocket = new Proxy(WebSocket, {
@@ -298,6 +300,61 @@ def delete_refused(scene):
     session.delete()
     scene.press("Delete")
     scene.shows_refusal()
+
+
+# Locks
+
+
+def lock(scene, user, **spec):
+    scene.cleanup.enter_context(locked(scene.desktops.kube, user, message=LOCK_MESSAGE, **spec))
+
+
+def overview_of_a_locker(scene):
+    scene.offer()
+    session = scene.desktops.running("review", user=scene.guest, template="xfce")
+    scene.allow(scene.user, "admin", scene.desktops.kube.namespace)
+    scene.cleanup.enter_context(locker(scene.desktops.kube, scene.user))
+    scene.page.goto("/#overview")
+    return session
+
+
+@screen
+def lock_dialog(scene):
+    overview_of_a_locker(scene)
+    scene.press("Lock owner")
+    scene.shows("even with a hold")
+
+
+@screen
+def overview_with_a_lock(scene):
+    session = overview_of_a_locker(scene)
+    lock(scene, scene.guest, hold=True)
+    session.reaches("Suspended", "Locked")
+    scene.page.reload()
+    scene.shows("because its owner is locked out")
+    scene.shows(LOCK_MESSAGE)
+
+
+@screen
+def unlock_dialog(scene):
+    overview_with_a_lock(scene)
+    scene.press("Unlock")
+    scene.shows("They can sign in again")
+
+
+@screen
+def portal_locked_out(scene):
+    assert scene.client
+    lock(scene, scene.user)
+    scene.page.goto("/")
+    scene.shows(LOCK_MESSAGE)
+
+
+@screen
+def viewer_locked_out(scene):
+    scene.connect(scene.desktop())
+    lock(scene, scene.user)
+    scene.shows(LOCK_MESSAGE)
 
 
 # The error pages

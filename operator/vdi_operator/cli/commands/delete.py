@@ -58,8 +58,10 @@ async def _confirm_many(selection: Selection) -> None:
 
 async def _delete(cluster: "Cluster", session: "Session", yes: bool) -> Outcome:
     from vdi_operator.api.resources import SESSIONS
+    from vdi_operator.cli.locking import fail_if_held
     from vdi_operator.policy.homes import HomeFate, home_fate
 
+    await fail_if_held(cluster, session)
     meta, pvc = session.meta, session.status.claim_name
     fate = home_fate(session.spec, orphans=meta.orphans)
     if not yes and (fate is HomeFate.DELETED or (fate is HomeFate.TEMPORARY and session.status.pod_name)):

@@ -9,15 +9,17 @@ from aiohttp import web
 from vdi_operator import __version__
 from vdi_operator.actions import tickets
 from vdi_operator.api.meta import Key
+from vdi_operator.api.resources import LOCKS
 from vdi_operator.gateway.api.call import Call, reply
 from vdi_operator.gateway.api.models import Info, Me, Ticket
-from vdi_operator.gateway.audit import audit
+from vdi_operator.gateway.audit import USER, audit
 from vdi_operator.gateway.auth.authenticator import Principal
 from vdi_operator.gateway.auth.sign_in import remember_sign_out
 from vdi_operator.gateway.errors import HttpError, json_error
 from vdi_operator.gateway.services import Services
 from vdi_operator.gateway.sites import SITE, check_origin
 from vdi_operator.kube.errors import KubeError
+from vdi_operator.kube.permissions import Permission
 from vdi_operator.policy.access import Person
 
 _MAX_TICKETS_PER_COOKIE = 64
@@ -47,8 +49,18 @@ async def me(call: Call) -> web.Response:
             expires_at=datetime.fromtimestamp(int(principal.expires), UTC),
             by_ticket=principal.session_uids is not None,
             oversees=bool(await overseen_namespaces(call.services, principal)),
+            may_lock=await _may_lock(call.services, principal),
         )
     )
+
+
+async def _may_lock(services: Services, principal: Principal) -> bool:
+    if principal.session_uids is not None:
+        return False
+    try:
+        return await services.authorizer.is_allowed(principal.person, Permission("create", LOCKS))
+    except KubeError:
+        return False  # The person's own desktops can still be listed.
 
 
 async def overseen_namespaces(services: Services, principal: Principal) -> dict[str, bool]:
@@ -69,7 +81,7 @@ async def sign_out(call: Call) -> web.Response:
     """End this sign-in, with its connections and every copy of its cookies, on all replicas within 5 s."""
     services = call.services
     try:
-        principal = await call.principal()
+        principal = await services.authenticator.identify(call.request)
     except HttpError as error:
         if error.status != 401 or call.request.headers.get("Origin") != call.request[SITE].portal:
             raise
@@ -100,18 +112,17 @@ async def redeem(call: Call) -> web.Response:
     await services.keys.current()
     earlier = await services.authenticator.read_cookie(request)
 
-    def check_same_user(holder: Person) -> None:
-        """Keeps a link from signing its reader in as someone else, which would affect every tab."""
+    def vet(holder: Person) -> None:
+        if services.locks.is_locked(holder.name):
+            request[USER] = holder.name
+            services.locks.refuse(holder.name)
+        # A link must not sign its reader in as someone else, which would affect every tab.
         if earlier and earlier.person.name != holder.name:
             raise HttpError(
                 409, f"This link is for {holder.name}, and you are signed in as {earlier.person.name}."
             )
 
-    redeemed = (
-        await tickets.redeem(services.client, call.key, ticket, now, check_same_user)
-        if _is_served(call)
-        else None
-    )
+    redeemed = await tickets.redeem(services.client, call.key, ticket, now, vet) if _is_served(call) else None
     if redeemed is None:
         raise HttpError(
             401, "This link has been used, or has expired. Get a new one the way you got this one."

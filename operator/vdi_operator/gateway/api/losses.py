@@ -27,6 +27,11 @@ def home_warning(lister: Lister, session: Session) -> str | None:
 
 
 def deletion_time(lister: Lister, session: Session) -> datetime | None:
+    lock = lister.lock_of(session.spec.user)
+    return None if lock and lock.spec.hold else deletion_time_without_hold(lister, session)
+
+
+def deletion_time_without_hold(lister: Lister, session: Session) -> datetime | None:
     """Goes by the spec's template, which is the one in force once the expiry has ended the Pod."""
     template = lister.template(session.spec.template)
     if template is None or not (delay := template.spec.lifecycle.delete_after_expiry):

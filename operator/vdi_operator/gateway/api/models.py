@@ -8,7 +8,7 @@ from vdi_operator.api.fields import OBJECT_NAME_PATTERN, Model, Time
 from vdi_operator.api.session import Access, ReclaimPolicy, Share
 from vdi_operator.api.status import Phase
 from vdi_operator.api.template import Protocol
-from vdi_operator.gateway.errors import CODES
+from vdi_operator.gateway.errors import CODES, LOCKED
 from vdi_operator.gateway.presence.reader import Connected
 from vdi_operator.policy.access import Role
 
@@ -106,6 +106,7 @@ class Me(Model):
     expires_at: Time
     by_ticket: bool = Field(description="They can reach only the sessions that their tickets were for.")
     oversees: bool = Field(description='They hold "manage" or "observe" where there are sessions.')
+    may_lock: bool = Field(description="They may lock people out.")
 
 
 class Limits(Model):
@@ -201,6 +202,8 @@ class SessionView(Model):
     settled: bool = Field(description="False while it is on its way to another phase.")
     started_temporarily: bool = Field(description="It stops after a `vdi cp -l`, unless someone starts it.")
     stalled: bool = Field(description="Someone has to act, and `message` says how.")
+    locked: bool = Field(description="Its owner is locked out, so it cannot start.")
+    held: bool = Field(description="Its owner's lock has a hold, so it cannot be deleted.")
     restart_required: bool
     can_hibernate: bool
     can_reset_settings: bool = Field(description="Whether you can reset its desktop settings.")
@@ -267,7 +270,7 @@ class Entry(Model):
 
 
 class Fault(Model):
-    code: str = Field(json_schema_extra={"enum": list(CODES.values())})
+    code: str = Field(json_schema_extra={"enum": [*CODES.values(), LOCKED]})
     message: str
     field: str | None = Field(
         None, description="The path in the body that is at fault, such as resources.cpu."

@@ -11,7 +11,7 @@ from vdi_operator.api.fields import Model
 from vdi_operator.api.meta import Json
 from vdi_operator.gateway.api.endpoint import PREFIX, Endpoint
 from vdi_operator.gateway.api.models import Failure
-from vdi_operator.gateway.errors import CODES
+from vdi_operator.gateway.errors import CODES, LOCKED
 
 _SCHEMAS = "#/components/schemas/{model}"
 _CREDENTIALS = {
@@ -56,7 +56,7 @@ def _operation(endpoint: Endpoint) -> Json:
         "responses": {
             str(endpoint.status): {"description": HTTPStatus(endpoint.status).phrase}
             | _content(endpoint.response),
-            "default": {"description": f"An error: {codes}."} | _content(Failure),
+            "default": {"description": f"An error: {codes}, or 403 {LOCKED}."} | _content(Failure),
         },
     }
     if endpoint.body:

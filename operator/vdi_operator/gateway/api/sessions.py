@@ -122,6 +122,8 @@ async def hibernate(call: Call) -> web.Response:
 async def delete(call: Call) -> web.Response:
     """Delete the session. Its `home` says what becomes of its files."""
     session, _ = await writable(call, verb="delete")
+    if (lock := call.services.lister.lock_of(session.spec.user)) and lock.spec.hold:
+        raise HttpError(409, f"{_subject(session)} cannot be deleted, because its owner's data is on hold.")
     response = await call.services.client.delete(SESSIONS, session.meta)
     call.services.lister.record_deletion(session, response)
     audit(call.request, "delete", session=str(call.key))
@@ -171,4 +173,6 @@ async def writable(call: Call, verb: str = "patch", *, starts: bool = False) -> 
     session = await sessions.fetch(services.client, call.key, cached.meta.uid)
     template = session.spec.template if starts else None
     await services.authorizer.require(principal.person, verb, call.key, session.spec.user, starts=template)
+    if starts and services.locks.is_locked(session.spec.user):
+        raise HttpError(409, f"{_subject(session)} cannot start, because its owner is locked out.")
     return session, grant

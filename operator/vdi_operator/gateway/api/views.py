@@ -31,6 +31,7 @@ def session_view(services: Services, session: Session, grant: Grant, caller: str
     own, default = spec.resources or Resources(), template.spec.resources.default if template else Resources()
     explanation, pvc, in_force = explain(session), lister.home_of(session), lister.template_in_force(session)
     awake_until, restore_problem = spec.keep_awake_until, losses.restore_problem(lister, session)
+    lock = lister.lock_of(spec.user)
     return SessionView(
         namespace=meta.namespace,
         name=meta.name,
@@ -56,6 +57,8 @@ def session_view(services: Services, session: Session, grant: Grant, caller: str
         and (status.phase is Phase.RUNNING or not status.condition("Reconciling")),
         started_temporarily=is_started_temporarily(session),
         stalled=status.condition("Stalled") is not None,
+        locked=lock is not None,
+        held=lock is not None and lock.spec.hold,
         restart_required=status.condition("RestartRequired") is not None,
         can_hibernate=bool(status.can_hibernate) and not restore_problem,
         can_reset_settings=can_manage and not cannot_reset_settings(lister, session),

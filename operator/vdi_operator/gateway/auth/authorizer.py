@@ -67,7 +67,12 @@ class Authorizer:
         if principal.session_uids is not None and session.meta.uid not in principal.session_uids:
             return None
         policy, now = self._lister.connection_policy(session), datetime.now(UTC)
-        return grant_for(principal.person, session.spec, policy, now, manages=manages, observes=observes)
+        spec = session.spec
+        if spec.shared_with and self._lister.lock_of(spec.user):
+            spec = spec.model_copy(
+                update={"shared_with": ()}
+            )  # A lock suspends the shares that its user gave.
+        return grant_for(principal.person, spec, policy, now, manages=manages, observes=observes)
 
     async def admin_permissions(self, person: Person, key: Key) -> tuple[bool, bool]:
         """Returns whether the person may manage the session, and whether they may observe it.
@@ -88,17 +93,17 @@ class Authorizer:
         """Raises 403 unless the person may make a write. `starts` names the template that it may start."""
         where = f'in namespace "{key.namespace}"'
         name = "" if verb == "create" else key.name
-        if not await self._review(person, Permission(verb, SESSIONS, key.namespace, name)):
+        if not await self.review(person, Permission(verb, SESSIONS, key.namespace, name)):
             action = "change" if verb == "patch" else verb
             raise HttpError(
                 403,
                 f"You cannot {action} desktops {where}. Ask an administrator for the role vdi-operator-user.",
             )
-        if owner != person.name and not await self._review(person, Permission("manage", SESSIONS, *key)):
+        if owner != person.name and not await self.review(person, Permission("manage", SESSIONS, *key)):
             raise HttpError(
                 403, f'This desktop is someone else\'s, and you lack the permission "manage" {where}.'
             )
-        if starts and not await self._review(person, Permission("use", TEMPLATES, key.namespace, starts)):
+        if starts and not await self.review(person, Permission("use", TEMPLATES, key.namespace, starts)):
             raise HttpError(
                 403,
                 f'You lack the permission "use" for the template "{starts}" {where}.'
@@ -111,13 +116,13 @@ class Authorizer:
         if time.monotonic() - asked_at < CACHE_SECONDS:
             return allowed
         try:
-            return await self._review(person, permission)
+            return await self.review(person, permission)
         except KubeError:
             if time.monotonic() - asked_at < _OUTAGE_CACHE_SECONDS:
                 return allowed
             raise
 
-    async def _review(self, person: Person, permission: Permission) -> bool:
+    async def review(self, person: Person, permission: Permission) -> bool:
         asked_at = time.monotonic()
         try:
             async with asyncio.timeout(_REVIEW_TIMEOUT_SECONDS):

@@ -106,10 +106,10 @@ class Provider:
             given = {name: value for name, value in query.items() if value}
             return str(URL(endpoint).update_query(given)) if endpoint else None
 
-    async def verify(self, id_token: str) -> tuple[Person, float]:
-        """Verifies a script's bearer token, and returns the person that it names and when it expires."""
+    async def verify(self, id_token: str) -> tuple[Person, float, float]:
+        """Verifies a script's bearer token, and returns its person, its time of issue and its expiry."""
         claims = await self._claims({"id_token": id_token, "access_token": ""}, None)
-        return person_of(claims, self._settings), claims["exp"]
+        return person_of(claims, self._settings), claims.get("iat", 0), claims["exp"]
 
     async def _fetch_tokens(self, redirect_uri: str, code: str, verifier: str) -> Json:
         """Tries both ways to send the secret, because a provider may list both and yet fix one per client."""

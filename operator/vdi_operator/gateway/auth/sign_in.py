@@ -8,10 +8,12 @@ from urllib.parse import urlencode
 
 from aiohttp import web
 
+from vdi_operator.api.lock import Lock
 from vdi_operator.api.meta import Json
 from vdi_operator.api.names import digest
-from vdi_operator.gateway.audit import audit
+from vdi_operator.gateway.audit import USER, audit
 from vdi_operator.gateway.auth.authenticator import Principal
+from vdi_operator.gateway.auth.locks import LOCKED_HEADING, locked_out
 from vdi_operator.gateway.auth.oidc import Provider
 from vdi_operator.gateway.errors import HttpError
 from vdi_operator.gateway.portal.pages import SIGN_IN_AGAIN
@@ -69,6 +71,9 @@ async def finish(request: web.Request) -> web.Response:
     person, id_token = await provider.finish(
         f"{services.settings.url}{CALLBACK}", request.query["code"], begun
     )
+    request[USER] = person.name
+    if lock := services.lister.lock_of(person.name):
+        return await _refuse_locked(request, lock)
     response = redirect(begun["page"])
     services.cookies.remove(request, response, _cookie(state))
     if await services.cookies.read(request, _SIGNED_OUT_COOKIE):
@@ -83,6 +88,15 @@ async def finish(request: web.Request) -> web.Response:
             await services.sign_outs.end(earlier.sign_in_id, earlier.expires)
     await services.authenticator.write_cookie(request, response, principal)
     audit(request, "sign-in", method="oidc")
+    return response
+
+
+async def _refuse_locked(request: web.Request, lock: Lock) -> web.Response:
+    """Has the next sign-in ask for credentials, or nobody else could sign in at this browser."""
+    error = locked_out(lock.spec.message)
+    audit(request, "refusal", method=request.method, path=request.path, code=error.code, message=str(error))
+    response = request.app[SERVICES].files.message_page(request, LOCKED_HEADING, str(error), error.status)
+    await remember_sign_out(request, response, None)
     return response
 
 

@@ -60,7 +60,7 @@ class SignOuts:
     async def _delete_expired(self) -> None:
         for record in list(self._records.cache):
             if (
-                record.kind == Kind.SIGN_OUT
+                record.kind in (Kind.SIGN_OUT, Kind.LOCK)
                 and record.meta.created.timestamp() + record.seconds < time.time()
             ):
                 await self._records.delete(record)

@@ -1,7 +1,7 @@
 """Admits connections to desktops, and closes each one as soon as its authorization no longer holds.
 
 A connection can last for hours. While its pumps (the coroutines that copy data, one for each direction) run,
-the sign-in, the Pod and the grant are checked again every second.
+the sign-in, the locks, the Pod and the grant are checked again every second.
 """
 
 import asyncio
@@ -22,6 +22,7 @@ from vdi_operator.gateway.audit import audit
 from vdi_operator.gateway.auth.authenticator import Principal
 from vdi_operator.gateway.auth.authorizer import Authorizer
 from vdi_operator.gateway.auth.keys import KeyCache
+from vdi_operator.gateway.auth.locks import Locks, locked_out
 from vdi_operator.gateway.auth.sign_outs import SignOuts
 from vdi_operator.gateway.errors import HttpError
 from vdi_operator.gateway.lister import Lister
@@ -42,6 +43,7 @@ class CloseReason(StrEnum):
     ACCESS_CHANGED = "AccessChanged"
     SIGN_IN_EXPIRED = "SignInExpired"
     SIGNED_OUT = "SignedOut"
+    LOCKED = "Locked"
     GATEWAY_STOPPING = "GatewayStopping"
     CLUSTER_UNREACHABLE = "ClusterUnreachable"
     PROTOCOL_ERROR = "ProtocolError"
@@ -52,6 +54,7 @@ _CLOSE_CODES = {
     CloseReason.ACCESS_CHANGED: WSCloseCode.POLICY_VIOLATION,
     CloseReason.SIGN_IN_EXPIRED: WSCloseCode.POLICY_VIOLATION,
     CloseReason.SIGNED_OUT: WSCloseCode.POLICY_VIOLATION,
+    CloseReason.LOCKED: WSCloseCode.POLICY_VIOLATION,
     CloseReason.GATEWAY_STOPPING: WSCloseCode.SERVICE_RESTART,
     CloseReason.CLUSTER_UNREACHABLE: WSCloseCode.TRY_AGAIN_LATER,
     CloseReason.PROTOCOL_ERROR: WSCloseCode.PROTOCOL_ERROR,
@@ -82,6 +85,8 @@ _ERRORS = {
 
 def error_for(reason: CloseReason) -> HttpError:
     """Returns the error for an HTTP request that was ended before it had a response."""
+    if reason is CloseReason.LOCKED:
+        return locked_out()
     return HttpError(*_ERRORS.get(reason, (502, "The desktop does not answer.")))
 
 
@@ -117,6 +122,7 @@ class Connections:
         authorizer: Authorizer,
         keys: KeyCache,
         sign_outs: SignOuts,
+        locks: Locks,
         presence: PresenceWriter,
         max_per_user: int,
     ) -> None:
@@ -124,6 +130,7 @@ class Connections:
         self._authorizer = authorizer
         self._keys = keys
         self._sign_outs = sign_outs
+        self._locks = locks
         self._presence = presence
         self._max_per_user = max_per_user
         self._open: Counter[str] = Counter()
@@ -139,6 +146,9 @@ class Connections:
         """Raises unless the desktop is running and this grant may connect to it."""
         if grant.access is None:
             raise HttpError(403, "An HTTP desktop cannot be made view-only, so you cannot open this one.")
+        # The operator may be away, or the Pod's node unreachable, so a locked person's desktop may still run.
+        if self._locks.is_locked(session.spec.user):
+            raise HttpError(409, "The desktop is stopping, because its owner is locked out.")
         pod = self._lister.pod_of(session)
         if not (pod and pod.ready_since and pod.address and not pod.meta.deleting):
             raise HttpError(409, "The desktop is not running.")
@@ -244,6 +254,11 @@ class Connections:
             return CloseReason.CLIENT_LEFT
         if self._sign_outs.has_ended(connection.principal.sign_in_id):
             return CloseReason.SIGNED_OUT
+        user = connection.principal.person.name
+        if self._locks.is_locked(user):
+            return CloseReason.LOCKED
+        if self._locks.has_ended(user, connection.principal.began):
+            return CloseReason.SIGNED_OUT  # The lock came and went between two checks.
         if self._stopping:
             return CloseReason.GATEWAY_STOPPING
         if time.time() >= connection.principal.expires:
@@ -251,6 +266,8 @@ class Connections:
         session = self._lister.session_with_uid(connection.session.meta.uid)
         pod = session and self._lister.pod_of(session)
         if session is None or pod is None or pod.meta.uid != connection.pod_uid:
+            return CloseReason.DESKTOP_CLOSED
+        if self._locks.is_locked(session.spec.user):
             return CloseReason.DESKTOP_CLOSED
         if connection.grant.role is not Role.OWNER and (
             self._lister.is_stale() or self._presence.has_lapsed()

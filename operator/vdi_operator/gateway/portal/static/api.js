@@ -3,12 +3,13 @@
 const TIMEOUT_MS = 20_000;
 
 export class ApiError extends Error {
-  constructor(status, message, field, { suggestion, detail } = {}) {
+  constructor(status, message, field, { suggestion, detail, code } = {}) {
     super(message);
     this.status = status;
     this.field = field;
     this.suggestion = suggestion;
     this.detail = detail;
+    this.code = code;
   }
 
   /** Whether asking again later may help. */

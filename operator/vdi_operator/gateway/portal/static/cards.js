@@ -19,6 +19,7 @@ export function statusOf(session) {
   if (phase === "Running") return { label: "Running", tone: "good" };
   if (session.stalled && !isStopped(session)) return { label: "Stuck", tone: "bad" };
   if (isStopping(session)) return { label: "Stopping", tone: "busy" };
+  if (session.locked) return { label: "Locked", tone: "bad" };
   if (phase === "Pending" && reason) return { label: "Waiting", tone: "busy" };
   if (phase === "Pending" || phase === "Creating" || !settled) return { label: "Starting", tone: "busy" };
   return { label: phase === "Suspended" && reason === "Stopped" ? "Stopped" : phase, tone: "" };
@@ -69,7 +70,7 @@ function moreButton(uid) {
   return more;
 }
 
-/** Besides the API's fields, `session` has `place`, `activeShares` and `suspendedByMe`. */
+/** Besides the API's fields, `session` has `place`, `activeShares`, `mayLock` and `suspendedByMe`. */
 export function desktopRow(session, actions) {
   const { label, tone } = statusOf(session), running = session.phase === "Running";
   const size = session.homeSize && `${formatSize(session.homeSize)} `;
@@ -84,7 +85,7 @@ export function desktopRow(session, actions) {
     session.activeShares && `Shared with ${session.activeShares}`,
   ]);
   const act = (text, action, className = "quiet rare") => button(text, () => action(session), className);
-  const stopped = isStopped(session), mine = inCharge(session), usable = !isExpired(session);
+  const stopped = isStopped(session), mine = inCharge(session), usable = !isExpired(session) && !session.locked;
   // Suspend and Hibernate turn a schedule off, so a scheduled desktop gets Stop first, which hibernates where it can.
   const scheduled = Boolean(session.nextScheduledStart), nextStart = stopped && usable && describeNextStart(session);
   const halt = scheduled ? act("Stop", actions.stop, "quiet") : act("Suspend", actions.suspend, "quiet");
@@ -97,7 +98,8 @@ export function desktopRow(session, actions) {
       element("div", { className: "heading" },
         element("h3", {}, session.title),
         element("span", { className: `badge ${tone}` }, label),
-        session.access === "View" && element("span", { className: "badge" }, "View only")),
+        session.access === "View" && element("span", { className: "badge" }, "View only"),
+        session.held && element("span", { className: "badge" }, "On hold")),
       element("p", { className: "muted" }, joinFacts(what)),
       when && element("p", { className: "muted" }, when),
       ...cautions.map((text) => text && element("p", { className: "caution" }, text)).filter(Boolean),
@@ -106,13 +108,14 @@ export function desktopRow(session, actions) {
       nextStart && element("p", { className: session.scheduleIsOff ? "caution" : "" }, nextStart)),
     label !== "Deleting" && element("div", { className: "buttons", role: "group", ariaLabel: session.title },
       mine && usable && (stopped ? act("Start", actions.start, "quiet") : halt),
+      session.mayLock && (session.locked ? act("Unlock owner", actions.unlock, "quiet") : act("Lock owner", actions.lock, "quiet")),
       mine && moreButton(session.uid),
       mine && !stopped && scheduled && act("Suspend", actions.suspend),
       mine && label === "Running" && !scheduled && session.canHibernate && act("Hibernate", actions.hibernate),
       mine && !stopped && act("Restart", actions.restart),
       mine && act("Settings", actions.settings),
       mine && (session.mayShare.length || session.sharedWith?.length) && act("Share", actions.share),
-      mine && act("Delete", actions.remove),
+      mine && !session.held && act("Delete", actions.remove),
       session.access && usable && (mine || !stopped) && element("a", { className: "button primary", href: session.path }, "Open")));
 }
 

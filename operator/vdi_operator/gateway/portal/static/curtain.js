@@ -14,6 +14,7 @@ import { describeNextStart, STOPPED } from "./stops.js";
  * @property {string | null} reason
  * @property {boolean} settled
  * @property {boolean} stalled
+ * @property {boolean} locked
  * @property {"Kept" | "Deleted" | "Temporary"} home
  * @property {string | null} homeWarning
  * @property {string | null} deletesAt
@@ -107,6 +108,7 @@ function showStopped(session, start) {
   const requested = reason === "Requested" || reason === "Stopped";
   const stopped = /** @type {Record<string, string>} */ (STOPPED)[reason ?? ""];
   const headline = `${session.title} ${stopped ?? `is ${state}`}`;
+  if (session.locked) return show(headline, "It cannot start until they are unlocked.");
   if (!inCharge(session) && !isExpired(session))
     return show(headline, `It appears here when ${session.user} starts it.`);
 

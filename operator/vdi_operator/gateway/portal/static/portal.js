@@ -7,6 +7,7 @@ import { confirmDelete, confirmReset, confirmScheduledStop, confirmStop, confirm
 import { byId, dismiss, drawList, notify, setText } from "./dom.js";
 import { browserTimeZone } from "./fields.js";
 import { homeRow, startWithHome } from "./homes.js";
+import { askToChangeLock, askToLock, askToUnlock, drawLocks, listLocks } from "./locks.js";
 import { askForOptions } from "./options.js";
 import { drawChoice, forgetChoice, listSelected, wantsOverview, wantsThumbnails } from "./overview-choice.js";
 import { clearRefusal, reviewRefusal, showRefusal } from "./refusals.js";
@@ -23,10 +24,12 @@ let wanted = new URLSearchParams(location.search).get("open");
 // A deep link's fragment never reaches the gateway, so this tab keeps it until the viewer enters the desktop.
 if (wanted && location.hash) sessionStorage.setItem(`fragment ${wanted}`, location.hash);
 let info, me, accountReadAt = 0, sessions = [], timer, round = 0, launching = false;
-let homes = [], announcement = null, templatesReadFor;
+let homes = [], locks = [], announcement = null, templatesReadFor;
 
+const hasOverview = () => me.oversees || me.mayLock;
 // A tutor oversees nothing, and still gets thumbnails of the desktops that are shared with them.
-const overviewShown = () => (me.oversees ? wantsOverview() : wantsThumbnails());
+const overviewShown = () => (hasOverview() ? wantsOverview() : wantsThumbnails());
+const locksShown = () => me.mayLock && wantsOverview() && !wantsThumbnails();
 
 async function change(method, path) {
   await api(method, path);
@@ -80,6 +83,9 @@ const actions = {
     await post(session, "reset-settings")();
     notify("reset", SETTINGS_RESET);
   })),
+  lock: action(({ user }) => askToLock(user, refresh)),
+  unlock: action(({ user }) => askToUnlock(user, refresh)),
+  changeLock: action(({ user }) => askToChangeLock(user, refresh)),
   startWithHome: action(async (home) => startWithHome(home, await list("/templates"), create)),
   customise: action(async (template) => {
     askForOptions(...(await Promise.all([rereadTemplate(template), list("/homes")])), create);
@@ -112,6 +118,7 @@ function drawDesktops(id, items) {
     ...session,
     place: id === "all" ? fullName(session) : placeOf(session, items),
     activeShares: session.sharedWith?.filter(({ expiresAt }) => !expiresAt || new Date(expiresAt) > Date.now()).length,
+    mayLock: id === "all" && me.mayLock && session.role !== "Owner",
     suspendedByMe: session.suspendedBy === me.user,
   }));
   drawList(byId(id), rows, (session) => session.uid, (session) => desktopRow(session, actions));
@@ -134,6 +141,7 @@ function drawOverview() {
   const totals = [...counts].sort().map(([label, count]) => `${count} ${label.toLowerCase()}`);
   setText(byId("totals"), [`${sessions.length} in all`, ...totals].join(" · "));
   drawChoice();
+  drawLocks(locks, actions);
   drawDesktops("all", wantsThumbnails() ? [] : sessions.filter(matches));
   drawThumbnails(wantsThumbnails() ? sessions.filter(matches) : []);
 }
@@ -146,9 +154,11 @@ function draw() {
   const shown = {
     "sign-out-problem": false,
     "signed-out": false,
+    "locked-out": false,
+    "locks-section": locksShown(),
     account: true,
-    views: me.oversees || overview,
-    layouts: me.oversees,
+    views: hasOverview() || overview,
+    layouts: hasOverview(),
     home: !overview,
     overview,
     "viewer-problem": info.viewerProblem,
@@ -161,7 +171,7 @@ function draw() {
   };
   for (const [id, visible] of Object.entries(shown)) byId(id).hidden = !visible;
   for (const link of byId("views").children) link.ariaCurrent = Boolean(link.hash) === overview ? "page" : null;
-  byId("views").lastElementChild.hash = me.oversees ? "#overview" : byId("shared-thumbnails").hash;
+  byId("views").lastElementChild.hash = hasOverview() ? "#overview" : byId("shared-thumbnails").hash;
   if (overview) return drawOverview();
   drawThumbnails([]);
   drawDesktops("mine", sessions.filter((session) => session.role === "Owner"));
@@ -172,19 +182,30 @@ function draw() {
 function drawSignedOut() {
   const path = signInPath(wanted ? `/?open=${wanted}` : wantsOverview() ? `/${location.hash}` : "/");
   if (wanted && deliberate && info.signIn) return location.replace(path);
+  clearPage();
+  byId("signed-out").hidden = false;
+  Object.assign(byId("sign-in"), { href: path, hidden: !info.signIn });
+  byId("no-provider").hidden = info.signIn;
+}
+
+function drawLockedOut(message) {
+  clearPage();
+  byId("locked-out").hidden = false;
+  setText(byId("lock-message"), message);
+}
+
+function clearPage() {
   accountReadAt = 0;
   document.querySelector("dialog")?.close();
   // The next person at this browser must find nothing of the last one in the page.
-  [sessions, homes, announcement] = [[], [], null];
-  for (const id of ["mine", "shared", "homes", "templates", "all", "user", "totals", "announcement", "notices"]) {
+  [sessions, homes, announcement, locks] = [[], [], null, []];
+  for (const id of ["mine", "shared", "homes", "templates", "all", "locks", "lock-message", "user", "totals", "announcement", "notices"]) {
     byId(id).replaceChildren();
   }
   drawThumbnails([]);
   forgetChoice();
   for (const id of ["account", "views", "home", "overview", "viewer-problem"]) byId(id).hidden = true;
-  byId("signed-out").hidden = false;
-  Object.assign(byId("sign-in"), { href: path, hidden: !info.signIn });
-  byId("no-provider").hidden = info.signIn;
+  for (const id of ["locks-section", "locked-out", "signed-out"]) byId(id).hidden = true;
 }
 
 /** Also drops the answers that are on their way, which would draw the lists again. */
@@ -243,9 +264,10 @@ async function refresh() {
       // During an upgrade, an older replica has neither route. The desktops matter more.
       list("/homes").catch(() => homes),
       api("GET", "/announcement").then(({ message }) => message, () => announcement),
+      locksShown() ? listLocks().catch(() => locks) : [],
     ]);
     if (thisRound !== round) return;
-    [sessions, homes, announcement] = answers;
+    [sessions, homes, announcement, locks] = answers;
     dismiss("offline");
     reviewRefusal(sessions);
     if (!overviewShown()) readTemplates();
@@ -254,13 +276,15 @@ async function refresh() {
     if (!(error instanceof ApiError)) throw error;
     if (thisRound !== round) return;
     if (error.status === 401) return drawSignedOut();
+    if (error.code === "locked") return drawLockedOut(error.message);
     notify("offline", `${error.message} What you see may be out of date.`);
   }
   const busy = sessions.some((session) => !session.settled);
   if (!document.hidden) timer = setTimeout(refresh, busy ? BUSY_POLL_MS : IDLE_POLL_MS);
 }
 
-byId("sign-out").onclick = async () => {
+byId("lock-someone").onclick = () => askToLock(null, refresh);
+byId("sign-out").onclick = byId("locked-sign-out").onclick = async () => {
   try {
     const problem = await signOut();
     if (!problem) return;

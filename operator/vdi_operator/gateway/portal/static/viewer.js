@@ -70,7 +70,7 @@ async function redeem() {
 const signIn = () => location.replace(signInPath(location.pathname));
 
 /** Leaves nothing of the desktop on the page, for whoever uses this browser next. */
-function showSignedOut() {
+function clearPage() {
   signedOut = true;
   forgetGuestRoles();
   connection?.abort("SignedOut");
@@ -78,6 +78,16 @@ function showSignedOut() {
   byId("overlay").hidden = true;
   byId("clipboard-text").value = "";
   document.title = installation;
+}
+
+function showLockedOut(message) {
+  clearPage();
+  forgetRun();
+  showFinal("Access is locked", message, { action: { label: "Go to the portal", run: () => location.assign("/") } });
+}
+
+function showSignedOut() {
+  clearPage();
   showFinal("You have signed out", null, { action: info?.signIn && { label: "Sign in", run: signIn } });
 }
 
@@ -94,6 +104,7 @@ async function signOutAndRedeem() {
 }
 
 function showRefusal(error) {
+  if (error.code === "locked") return showLockedOut(error.message);
   forgetRun();
   stopUploads("You can no longer open this desktop.");
   const action = info?.signIn && { label: "Sign in", run: signIn };
@@ -179,6 +190,11 @@ async function openVnc(session) {
   };
   const ending = await screen.connect(session, { timeout, signal: attempt.signal, onConnected });
   if (ending === "SignedOut") return showSignedOut();
+  // The next request gets the lock's message, which is too long for a close frame.
+  if (ending === "Locked") {
+    directAttempts = null;
+    return 0;
+  }
   // When the network changes, a request can hang on one of the browser's idle connections. A websocket gets a new one.
   const networkFailed = ending === "Silent" || (connectedAt && !ending);
   directAttempts = networkFailed ? (connectedAt ? 0 : directAttempts ?? 0) : null;

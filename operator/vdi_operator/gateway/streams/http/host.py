@@ -50,6 +50,7 @@ class DesktopHosts:
                 raise HttpError(401, "Open this desktop from the portal.")
             request[USER] = principal.person.name
             _refuse_other_pages(request)
+            services.locks.refuse(principal.person.name)
             session = services.lister.session_with_uid(uid)
             grant = await services.authorizer.grant(principal, session) if session else None
             if session is None or grant is None:
@@ -83,6 +84,8 @@ class DesktopHosts:
         session = self._services.lister.session_with_uid(uid)
         if not principal or session is None:
             raise HttpError(401, "This link has expired. Open the desktop from the portal.")
+        request[USER] = principal.person.name
+        self._services.locks.refuse(principal.person.name)
         response = redirect("/")
         await self._services.authenticator.write_cookie(request, response, principal)
         audit(request, "enter", session=str(session.meta.key))
