@@ -4,7 +4,7 @@ ARG BASE=docker.io/library/debian:trixie-slim
 
 FROM ${BASE} AS python
 RUN apt-get update \
- && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends ca-certificates python3 tini \
+ && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends ca-certificates python3 restic tini \
  && apt-get clean && rm -rf /var/lib/apt/lists/* \
  && useradd --uid 65532 --no-log-init --no-create-home --home-dir /nonexistent --shell /usr/sbin/nologin \
       --key UID_MAX=65532 --key GID_MAX=65532 --user-group vdi

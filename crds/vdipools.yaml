@@ -121,7 +121,7 @@ spec:
                 items:
                   properties:
                     type:
-                      description: 'The type of the condition: Ready, Reconciling, Stalled, RestartRequired or StoppingSoon.'
+                      description: The type of the condition, such as Ready, Reconciling or Stalled.
                       maxLength: 64
                       type: string
                     status:

@@ -307,11 +307,78 @@ spec:
                     maxLength: 253
                     type: string
                     description: The StorageClass of new homes. If unset, the cluster's default class is used.
+                  backup:
+                    properties:
+                      schedule:
+                        default: 0 3 * * *
+                        description: When to back up the homes that have been used since their last backup, as a
+                          cron expression with five fields, in UTC.
+                        maxLength: 128
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be minute, hour, day, month and weekday, such as "45 8 * * 1-5" for 8:45
+                            on workdays
+                          rule: self.matches(r'(?i)^(\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?(,(\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?)*
+                            +(\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?(,(\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?)*
+                            +(\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?(,(\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?)*
+                            +(\*|(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(-(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))?)(/[1-9][0-9]?)?(,(\*|(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(-(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))?)(/[1-9][0-9]?)?)*
+                            +(\*|([0-7]|sun|mon|tue|wed|thu|fri|sat)(-([0-7]|sun|mon|tue|wed|thu|fri|sat))?)(/[1-9][0-9]?)?(,(\*|([0-7]|sun|mon|tue|wed|thu|fri|sat)(-([0-7]|sun|mon|tue|wed|thu|fri|sat))?)(/[1-9][0-9]?)?)*$')
+                      keep:
+                        properties:
+                          hourly:
+                            default: 0
+                            description: For how many hours to keep each hour's last backup.
+                            maximum: 1000
+                            minimum: 0
+                            type: integer
+                          daily:
+                            default: 7
+                            description: For how many days to keep each day's last backup.
+                            maximum: 1000
+                            minimum: 0
+                            type: integer
+                          weekly:
+                            default: 4
+                            description: For how many weeks to keep each week's last backup.
+                            maximum: 1000
+                            minimum: 0
+                            type: integer
+                          monthly:
+                            default: 0
+                            description: For how many months to keep each month's last backup.
+                            maximum: 1000
+                            minimum: 0
+                            type: integer
+                          yearly:
+                            default: 0
+                            description: For how many years to keep each year's last backup.
+                            maximum: 1000
+                            minimum: 0
+                            type: integer
+                        type: object
+                        default:
+                          hourly: 0
+                          daily: 7
+                          weekly: 4
+                          monthly: 0
+                          yearly: 0
+                        description: Which backups to keep. Only periods that have a backup count. The newest backup
+                          and those of the two days before it are always kept.
+                      repositorySecret:
+                        description: The Secret in the operator's namespace that holds RESTIC_REPOSITORY, RESTIC_PASSWORD
+                          and the storage's credentials.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                    required:
+                    - repositorySecret
+                    type: object
+                    description: Scheduled backups of the homes, with restic. If unset, there are none.
                 type: object
                 default:
                   mountPath: /home/user
                   defaultSize: 10Gi
-                description: The mount path, size and StorageClass of the user's home folder.
+                description: The mount path, size, StorageClass and backups of the user's home folder.
               env:
                 items:
                   properties:

@@ -32,6 +32,13 @@ def values_schema() -> Json:
         watchNamespaces=namespaces(),
         operator=server(maxRunningPerUser=count() | {"minimum": 0}),
         gateway=gateway(),
+        backups=closed(
+            {
+                "repositorySecrets": list_of(text(SUBDOMAIN, 253)),
+                "maxJobs": count(1000),
+                "resources": server()["properties"]["resources"],
+            }
+        ),
         hibernation=hibernation(),
         crds=section(enabled=BOOLEAN),
         defaultTemplate=section(enabled=BOOLEAN, name=text(SUBDOMAIN, 63), image=image(), spec=template()),

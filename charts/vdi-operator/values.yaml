@@ -188,6 +188,18 @@ gateway:
     # How many replicas may be unavailable during a drain, as a number or a percentage.
     maxUnavailable: 1
 
+# A template's persistence.backup turns backups on. docs/backups.md explains them.
+backups:
+  # The Secrets in the release's namespace that templates name as their repositorySecret. The operator and the
+  # gateway get the right to read these.
+  repositorySecrets: [home-backups]
+  # How many backups may run at once. As many restores may run beside them.
+  maxJobs: 4
+  # The resource requests and limits of each Job's container. They count towards the quota of the home's namespace.
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {cpu: 1, memory: 1Gi}
+
 hibernation:
   # Experimental. Run a privileged agent on each node to checkpoint desktops. Set the nodes up first, as
   # docs/hibernation.md describes.

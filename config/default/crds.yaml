@@ -315,7 +315,7 @@ spec:
                 items:
                   properties:
                     type:
-                      description: 'The type of the condition: Ready, Reconciling, Stalled, RestartRequired or StoppingSoon.'
+                      description: The type of the condition, such as Ready, Reconciling or Stalled.
                       maxLength: 64
                       type: string
                     status:
@@ -486,6 +486,25 @@ spec:
                 - key
                 type: object
                 description: The checkpoint of the hibernated desktop, which the next start restores.
+              lastBackup:
+                properties:
+                  time:
+                    description: The time at which the backup began.
+                    format: date-time
+                    type: string
+                  size:
+                    description: The size of the backup's files in bytes, before compression.
+                    format: int64
+                    type: integer
+                  warning:
+                    maxLength: 1024
+                    type: string
+                    description: Set if the backup lacks files that could not be read.
+                required:
+                - time
+                - size
+                type: object
+                description: The newest backup of the home.
               lastStart:
                 properties:
                   type:
@@ -862,11 +881,78 @@ spec:
                     maxLength: 253
                     type: string
                     description: The StorageClass of new homes. If unset, the cluster's default class is used.
+                  backup:
+                    properties:
+                      schedule:
+                        default: 0 3 * * *
+                        description: When to back up the homes that have been used since their last backup, as a
+                          cron expression with five fields, in UTC.
+                        maxLength: 128
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be minute, hour, day, month and weekday, such as "45 8 * * 1-5" for 8:45
+                            on workdays
+                          rule: self.matches(r'(?i)^(\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?(,(\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?)*
+                            +(\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?(,(\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?)*
+                            +(\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?(,(\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?)*
+                            +(\*|(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(-(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))?)(/[1-9][0-9]?)?(,(\*|(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(-(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))?)(/[1-9][0-9]?)?)*
+                            +(\*|([0-7]|sun|mon|tue|wed|thu|fri|sat)(-([0-7]|sun|mon|tue|wed|thu|fri|sat))?)(/[1-9][0-9]?)?(,(\*|([0-7]|sun|mon|tue|wed|thu|fri|sat)(-([0-7]|sun|mon|tue|wed|thu|fri|sat))?)(/[1-9][0-9]?)?)*$')
+                      keep:
+                        properties:
+                          hourly:
+                            default: 0
+                            description: For how many hours to keep each hour's last backup.
+                            maximum: 1000
+                            minimum: 0
+                            type: integer
+                          daily:
+                            default: 7
+                            description: For how many days to keep each day's last backup.
+                            maximum: 1000
+                            minimum: 0
+                            type: integer
+                          weekly:
+                            default: 4
+                            description: For how many weeks to keep each week's last backup.
+                            maximum: 1000
+                            minimum: 0
+                            type: integer
+                          monthly:
+                            default: 0
+                            description: For how many months to keep each month's last backup.
+                            maximum: 1000
+                            minimum: 0
+                            type: integer
+                          yearly:
+                            default: 0
+                            description: For how many years to keep each year's last backup.
+                            maximum: 1000
+                            minimum: 0
+                            type: integer
+                        type: object
+                        default:
+                          hourly: 0
+                          daily: 7
+                          weekly: 4
+                          monthly: 0
+                          yearly: 0
+                        description: Which backups to keep. Only periods that have a backup count. The newest backup
+                          and those of the two days before it are always kept.
+                      repositorySecret:
+                        description: The Secret in the operator's namespace that holds RESTIC_REPOSITORY, RESTIC_PASSWORD
+                          and the storage's credentials.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                    required:
+                    - repositorySecret
+                    type: object
+                    description: Scheduled backups of the homes, with restic. If unset, there are none.
                 type: object
                 default:
                   mountPath: /home/user
                   defaultSize: 10Gi
-                description: The mount path, size and StorageClass of the user's home folder.
+                description: The mount path, size, StorageClass and backups of the user's home folder.
               env:
                 items:
                   properties:
@@ -1436,7 +1522,7 @@ spec:
                 items:
                   properties:
                     type:
-                      description: 'The type of the condition: Ready, Reconciling, Stalled, RestartRequired or StoppingSoon.'
+                      description: The type of the condition, such as Ready, Reconciling or Stalled.
                       maxLength: 64
                       type: string
                     status:
@@ -1558,6 +1644,408 @@ spec:
               message: cannot be changed. Make another lock
               rule: self.user == oldSelf.user
             description: Who is locked, and how.
+        x-kubernetes-validations:
+        - rule: self.metadata.name.size() <= 63
+          message: metadata.name may have at most 63 characters
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: vdirestores.vdi-operator.dev
+spec:
+  group: vdi-operator.dev
+  scope: Namespaced
+  names:
+    kind: VDIRestore
+    listKind: VDIRestoreList
+    plural: vdirestores
+    singular: vdirestore
+    shortNames:
+    - vdir
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Session
+      type: string
+      jsonPath: .spec.session
+    - name: Path
+      type: string
+      jsonPath: .spec.path
+    - name: Reason
+      type: string
+      jsonPath: .status.reason
+    - name: Folder
+      type: string
+      jsonPath: .status.folder
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    subresources:
+      status: {}
+    schema:
+      openAPIV3Schema:
+        description: A VDIRestore brings files back from the backups of a session's home. It runs once.
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              session:
+                description: The session whose home gets the files, from that same home's backups.
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                type: string
+              user:
+                maxLength: 254
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: must not contain control characters
+                  rule: '!self.matches(r''\p{Cc}'')'
+                - message: must not start or end with white space
+                  rule: '!self.matches(r''^\p{Z}|\p{Z}$'')'
+                description: If set, the restore fails unless this is the session's user. Without the verb `manage`
+                  on the session, you must set it to your own name.
+              at:
+                format: date-time
+                maxLength: 40
+                pattern: ^2[0-9]{3}-[0-9-]{5}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-](0[0-9]|1[0-4]):[0-5][0-9])$
+                type: string
+                description: The last backup at or before this time is used, such as 2027-01-07T12:00:00Z. If unset,
+                  the newest is.
+              path:
+                maxLength: 4096
+                minLength: 1
+                type: string
+                description: The file or folder to restore, relative to the home. If unset, the whole home is restored.
+                x-kubernetes-validations:
+                - message: must be relative to the home and stay within it, such as "Documents/thesis.odt"
+                  rule: '!self.matches(r''^/|(^|/)\.\.(/|$)|\x00'')'
+              inPlace:
+                default: false
+                description: If false, the files go into a new folder in ~/Restored. If true, they replace those
+                  in the home, which needs a suspended desktop. Files that the backup lacks stay.
+                type: boolean
+            required:
+            - session
+            type: object
+            x-kubernetes-validations:
+            - message: is immutable; create another VDIRestore
+              rule: self == oldSelf
+            description: What to restore. Immutable.
+          status:
+            properties:
+              observedGeneration:
+                default: -1
+                description: The `metadata.generation` that this status describes, or -1 until there is one.
+                type: integer
+              reason:
+                maxLength: 64
+                type: string
+                description: Waiting, Restoring, Restored, or why it failed, as a stable CamelCase word for scripts.
+              message:
+                maxLength: 1024
+                type: string
+                description: The state of the restore, in words for people.
+              conditions:
+                description: Complete or Failed once the restore has ended, and Reconciling until then.
+                items:
+                  properties:
+                    type:
+                      description: The type of the condition, such as Ready, Reconciling or Stalled.
+                      maxLength: 64
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The reason for the condition's status, as a stable CamelCase word for scripts.
+                      maxLength: 64
+                      type: string
+                    message:
+                      description: The reason for the condition's status, in words for people.
+                      maxLength: 1024
+                      type: string
+                    observedGeneration:
+                      description: The `metadata.generation` that this condition describes.
+                      type: integer
+                    lastTransitionTime:
+                      description: The time at which the condition's `status` last changed.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              jobUid:
+                maxLength: 64
+                type: string
+                description: The UID of the Job that is running.
+              backupTime:
+                format: date-time
+                type: string
+                description: The time of the backup that was restored.
+              folder:
+                maxLength: 128
+                type: string
+                description: The folder that holds the restored files, relative to the home. It is unset with `inPlace`.
+              size:
+                type: integer
+                description: The size of the restored files in bytes.
+                format: int64
+            type: object
+            description: The observed state of the restore.
+            default: {}
+        x-kubernetes-validations:
+        - rule: self.metadata.name.size() <= 63
+          message: metadata.name may have at most 63 characters
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: vdihomebackups.vdi-operator.dev
+spec:
+  group: vdi-operator.dev
+  scope: Namespaced
+  names:
+    kind: VDIHomeBackup
+    listKind: VDIHomeBackupList
+    plural: vdihomebackups
+    singular: vdihomebackup
+    shortNames:
+    - vdib
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Session
+      type: string
+      jsonPath: .spec.session
+    - name: User
+      type: string
+      jsonPath: .spec.user
+    - name: Last
+      type: date
+      jsonPath: .status.lastBackup.time
+    - name: Reason
+      type: string
+      jsonPath: .status.reason
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    subresources:
+      status: {}
+    schema:
+      openAPIV3Schema:
+        description: A VDIHomeBackup is the operator's record of one home's backups. It has the name of the home's
+          PVC.
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              session:
+                description: The name of the home's session. Immutable.
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                type: string
+              user:
+                description: The user whose home it is. Immutable.
+                maxLength: 254
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: must not contain control characters
+                  rule: '!self.matches(r''\p{Cc}'')'
+                - message: must not start or end with white space
+                  rule: '!self.matches(r''^\p{Z}|\p{Z}$'')'
+              erase:
+                default: false
+                description: If true, the operator erases every backup of this home, and then deletes this object.
+                  `vdi purge` sets it. Deleting this object erases nothing.
+                type: boolean
+            required:
+            - session
+            - user
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .session
+              message: is immutable
+              rule: self.session == oldSelf.session
+            - fieldPath: .user
+              message: is immutable
+              rule: self.user == oldSelf.user
+            description: Whose home it is.
+          status:
+            properties:
+              observedGeneration:
+                default: -1
+                description: The `metadata.generation` that this status describes, or -1 until there is one.
+                type: integer
+              reason:
+                maxLength: 64
+                type: string
+                description: The state of the backups, as a stable CamelCase word for scripts.
+              message:
+                maxLength: 1024
+                type: string
+                description: The state of the backups, in words for people.
+              conditions:
+                description: BackupFailed and BackupOverdue, each present only while it is true. The session shows
+                  them too.
+                items:
+                  properties:
+                    type:
+                      description: The type of the condition, such as Ready, Reconciling or Stalled.
+                      maxLength: 64
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The reason for the condition's status, as a stable CamelCase word for scripts.
+                      maxLength: 64
+                      type: string
+                    message:
+                      description: The reason for the condition's status, in words for people.
+                      maxLength: 1024
+                      type: string
+                    observedGeneration:
+                      description: The `metadata.generation` that this condition describes.
+                      type: integer
+                    lastTransitionTime:
+                      description: The time at which the condition's `status` last changed.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              lastBackup:
+                properties:
+                  time:
+                    description: The time at which the backup began.
+                    format: date-time
+                    type: string
+                  size:
+                    description: The size of the backup's files in bytes, before compression.
+                    format: int64
+                    type: integer
+                  warning:
+                    maxLength: 1024
+                    type: string
+                    description: Set if the backup lacks files that could not be read.
+                required:
+                - time
+                - size
+                type: object
+                description: The newest backup that the operator has made.
+              lastFailure:
+                properties:
+                  reason:
+                    description: Why it failed, as a stable CamelCase word for scripts.
+                    maxLength: 64
+                    type: string
+                  message:
+                    description: Why it failed, in words for people.
+                    maxLength: 1024
+                    type: string
+                  time:
+                    description: The time at which it failed.
+                    format: date-time
+                    type: string
+                  count:
+                    description: How many attempts in a row have failed.
+                    type: integer
+                required:
+                - reason
+                - message
+                - time
+                - count
+                type: object
+                description: How the last attempt failed. The next success removes it.
+              changedSince:
+                format: date-time
+                type: string
+                description: Since when the home may have changes that no backup holds. It is backed up at the first
+                  scheduled time after this.
+              claimUid:
+                maxLength: 64
+                type: string
+                description: The UID of the home's PersistentVolumeClaim.
+              template:
+                maxLength: 63
+                type: string
+                description: The template that the session last named. A home that outlives its session follows
+                  that one.
+              repositorySecrets:
+                description: The Secrets of the repositories that may hold backups of this home.
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                  type: string
+                maxItems: 32
+                type: array
+              jobUid:
+                maxLength: 64
+                type: string
+                description: The UID of the Job that is running.
+              observedRequest:
+                maxLength: 64
+                type: string
+                description: A digest of the last value of the session's annotation vdi-operator.dev/backup that
+                  the operator has answered.
+            type: object
+            description: The observed state of the home's backups.
+            default: {}
         x-kubernetes-validations:
         - rule: self.metadata.name.size() <= 63
           message: metadata.name may have at most 63 characters

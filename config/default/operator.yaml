@@ -162,6 +162,7 @@ rules:
   - vdi-operator.dev
   resources:
   - vdipools
+  - vdirestores
   verbs:
   - get
   - list
@@ -169,8 +170,20 @@ rules:
 - apiGroups:
   - vdi-operator.dev
   resources:
+  - vdihomebackups
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - delete
+- apiGroups:
+  - vdi-operator.dev
+  resources:
   - vdisessions/status
   - vdipools/status
+  - vdirestores/status
+  - vdihomebackups/status
   verbs:
   - patch
 - apiGroups:
@@ -178,6 +191,25 @@ rules:
   resources:
   - vdisessions/finalizers
   - vdipools/finalizers
+  - vdirestores/finalizers
+  - vdihomebackups/finalizers
+  verbs:
+  - update
+- apiGroups:
+  - batch
+  resources:
+  - jobs
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - batch
+  resources:
+  - jobs/finalizers
   verbs:
   - update
 - apiGroups:
@@ -271,6 +303,24 @@ rules:
 - apiGroups:
   - vdi-operator.dev
   resources:
+  - vdirestores
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - delete
+- apiGroups:
+  - vdi-operator.dev
+  resources:
+  - vdihomebackups
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - vdi-operator.dev
+  resources:
   - vditemplates
   verbs:
   - use
@@ -293,6 +343,15 @@ rules:
   - vditemplates
   - vdipools
   - vdipools/scale
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - vdi-operator.dev
+  resources:
+  - vdirestores
+  - vdihomebackups
   verbs:
   - get
   - list
@@ -321,6 +380,24 @@ rules:
   - update
   - patch
   - delete
+- apiGroups:
+  - vdi-operator.dev
+  resources:
+  - vdirestores
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - delete
+- apiGroups:
+  - vdi-operator.dev
+  resources:
+  - vdihomebackups
+  verbs:
+  - get
+  - list
+  - watch
 - apiGroups:
   - vdi-operator.dev
   resources:
@@ -358,6 +435,7 @@ rules:
   - vdi-operator.dev
   resources:
   - vdipools
+  - vdirestores
   verbs:
   - get
   - list
@@ -375,6 +453,16 @@ rules:
   - get
   - update
   - patch
+- apiGroups:
+  - vdi-operator.dev
+  resources:
+  - vdihomebackups
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+  - delete
 - apiGroups:
   - vdi-operator.dev
   resources:
@@ -643,6 +731,14 @@ rules:
   verbs:
   - get
   - update
+- apiGroups:
+  - ''
+  resources:
+  - secrets
+  resourceNames:
+  - home-backups
+  verbs:
+  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -888,6 +984,9 @@ spec:
         - --helm-release=vdi-operator
         - --log-format=json
         - --log-level=info
+        - --backup-image=localhost/vdi-operator:0.1.0
+        - --max-backup-jobs=4
+        - --backup-resources={"limits":{"cpu":1,"memory":"1Gi"},"requests":{"cpu":"100m","memory":"256Mi"}}
         ports:
         - name: metrics
           containerPort: 8080
@@ -1116,6 +1215,41 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: vdi-operator-restores
+  labels:
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - vdi-operator.dev
+      apiVersions:
+      - '*'
+      resources:
+      - vdirestores
+      operations:
+      - CREATE
+      - UPDATE
+      - DELETE
+  variables:
+  - name: spec
+    expression: 'request.operation == ''CREATE'' ? object.spec : oldObject.spec'
+  validations:
+  - expression: variables.spec.?user.orValue('') == request.userInfo.username || authorizer.group('vdi-operator.dev').resource('vdisessions').namespace(request.namespace)
+      .name(variables.spec.session).check('manage').allowed() || (request.operation != 'CREATE' && authorizer.group('').resource('namespaces')
+      .namespace(request.namespace).name(request.namespace).check('delete').allowed())
+    reason: Forbidden
+    message: spec.user is not your user name, and you lack the verb "manage" on the session.
+    messageExpression: '''A restore of your own home needs spec.user "'' + request.userInfo.username + ''". Any
+      other needs the verb "manage" on session "'' + variables.spec.session + ''".'''
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: vdi-operator
   labels:
     app.kubernetes.io/instance: vdi-operator
@@ -1285,6 +1419,20 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 spec:
   policyName: vdi-operator-pools
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: vdi-operator-restores
+  labels:
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: vdi-operator-restores
   validationActions:
   - Deny
 ---

@@ -6,7 +6,14 @@ from collections.abc import Iterable, Iterator
 from vdi_testkit.kube import Object, name_of, uid
 
 _CAMEL_CASE = re.compile("([A-Z][a-z0-9]*)+")
-_ONLY_WHILE_TRUE = ("Reconciling", "Stalled", "RestartRequired", "StoppingSoon")
+_ONLY_WHILE_TRUE = (
+    "Reconciling",
+    "Stalled",
+    "RestartRequired",
+    "StoppingSoon",
+    "BackupFailed",
+    "BackupOverdue",
+)
 _IMPLIED_BY_PHASE = {"Pending": "Reconciling", "Creating": "Reconciling", "Failed": "Stalled"}
 
 

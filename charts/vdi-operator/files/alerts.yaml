@@ -57,3 +57,17 @@ groups:
         annotations:
           summary: Sessions have been waiting for half an hour ({{ $labels.reason }}).
           description: See "kubectl get vdi -A -o wide".
+      - alert: VDIBackupsFailing
+        expr: sum by (reason) (vdi_backup_conditions{condition="BackupFailed"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Backups of homes keep failing ({{ $labels.reason }}).
+          description: See "kubectl get vdihomebackups -A -o wide".
+      - alert: VDIBackupsOverdue
+        expr: sum(vdi_backup_conditions{condition="BackupOverdue"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Homes have had no backup for 12 hours after one was due.
+          description: See "kubectl get vdihomebackups -A -o wide". If none has failed, raise backups.maxJobs.

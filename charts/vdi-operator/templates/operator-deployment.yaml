@@ -23,6 +23,7 @@ spec:
             - --listen=:8080
             - --helm-release={{ .Release.Name }}
             {{- include "vdi.serverFlags" (list . "operator") | nindent 12 }}
+            {{- include "vdi.backupFlags" . | nindent 12 }}
             {{- with $operator.maxRunningPerUser }}
             - --max-running-per-user={{ int . }}
             {{- end }}

@@ -4,9 +4,16 @@ that.
 */ -}}
 {{- define "vdi.operator.sessionRules" -}}
 - {apiGroups: [vdi-operator.dev], resources: [vdisessions], verbs: [get, list, watch, delete, manage]}
-- {apiGroups: [vdi-operator.dev], resources: [vdipools], verbs: [get, list, watch]}
-- {apiGroups: [vdi-operator.dev], resources: [vdisessions/status, vdipools/status], verbs: [patch]}
-- {apiGroups: [vdi-operator.dev], resources: [vdisessions/finalizers, vdipools/finalizers], verbs: [update]}
+- {apiGroups: [vdi-operator.dev], resources: [vdipools, vdirestores], verbs: [get, list, watch]}
+- {apiGroups: [vdi-operator.dev], resources: [vdihomebackups], verbs: [get, list, watch, create, delete]}
+- apiGroups: [vdi-operator.dev]
+  resources: [vdisessions/status, vdipools/status, vdirestores/status, vdihomebackups/status]
+  verbs: [patch]
+- apiGroups: [vdi-operator.dev]
+  resources: [vdisessions/finalizers, vdipools/finalizers, vdirestores/finalizers, vdihomebackups/finalizers]
+  verbs: [update]
+- {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [batch], resources: [jobs/finalizers], verbs: [update]}
 - {apiGroups: [apps], resources: [daemonsets], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [pods, services], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, create, patch]}
@@ -31,6 +38,7 @@ that.
 - {apiGroups: [""], resources: [secrets, events], verbs: [create]}
 - {apiGroups: [""], resources: [secrets], resourceNames: [vdi-password-key], verbs: [get]}
 - {apiGroups: [""], resources: [secrets], resourceNames: [vdi-checkpoint-keys], verbs: [get, update]}
+{{ include "vdi.repositoryRules" . }}
 {{- end -}}
 
 {{ include "vdi.account" (list . "operator" (include "vdi.name" .)) }}

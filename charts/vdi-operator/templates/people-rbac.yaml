@@ -6,6 +6,8 @@ metadata:
   labels: {{- include "vdi.labels" . | nindent 4 }}
 rules:
   - {apiGroups: [vdi-operator.dev], resources: [vdisessions], verbs: [get, list, watch, create, update, patch, delete]}
+  - {apiGroups: [vdi-operator.dev], resources: [vdirestores], verbs: [get, list, watch, create, delete]}
+  - {apiGroups: [vdi-operator.dev], resources: [vdihomebackups], verbs: [get, list, watch]}
   {{- with .Values.rbac.userTemplates }}
   - apiGroups: [vdi-operator.dev]
     resources: [vditemplates]
@@ -25,6 +27,7 @@ metadata:
     {{- end }}
 rules:
   - {apiGroups: [vdi-operator.dev], resources: [vdisessions, vditemplates, vdipools, vdipools/scale], verbs: [get, list, watch]}
+  - {apiGroups: [vdi-operator.dev], resources: [vdirestores, vdihomebackups], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -36,6 +39,8 @@ metadata:
     {{- end }}
 rules:
   - {apiGroups: [vdi-operator.dev], resources: [vdisessions], verbs: [get, list, watch, create, update, patch, delete]}
+  - {apiGroups: [vdi-operator.dev], resources: [vdirestores], verbs: [get, list, watch, create, delete]}
+  - {apiGroups: [vdi-operator.dev], resources: [vdihomebackups], verbs: [get, list, watch]}
   - {apiGroups: [vdi-operator.dev], resources: [vditemplates], verbs: [use]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -51,9 +56,10 @@ rules:
     resources: [vdisessions]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection, manage, observe]
   - apiGroups: [vdi-operator.dev]
-    resources: [vdipools]
+    resources: [vdipools, vdirestores]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   - {apiGroups: [vdi-operator.dev], resources: [vdipools/scale], verbs: [get, update, patch]}
+  - {apiGroups: [vdi-operator.dev], resources: [vdihomebackups], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [vdi-operator.dev], resources: [vditemplates], verbs: [use]}
   - {apiGroups: [vdi-operator.dev], resources: [vdiuserlocks], verbs: [get, list, watch]}
 ---

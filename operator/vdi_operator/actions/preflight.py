@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 
 from vdi_operator.api.meta import Resource
-from vdi_operator.api.resources import LOCKS, POOLS, SESSIONS, TEMPLATES
+from vdi_operator.api.resources import HOME_BACKUPS, LOCKS, POOLS, RESTORES, SESSIONS, TEMPLATES
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import ApiError, KubeError, Unreachable
 from vdi_operator.kube.permissions import Permission, missing_permissions
 
 log = logging.getLogger(__name__)
 
-KINDS = (SESSIONS, TEMPLATES, POOLS, LOCKS)
+KINDS = (SESSIONS, TEMPLATES, POOLS, LOCKS, RESTORES, HOME_BACKUPS)
 
 _MOST_NAMED = 6
 _RECHECK_SECONDS = 30

@@ -3,10 +3,12 @@
 import yaml
 
 from vdi_operator.api.fields import checked, rule
+from vdi_operator.api.home_backup import HomeBackupSpec, HomeBackupStatus
 from vdi_operator.api.lock import LockSpec
 from vdi_operator.api.meta import Json, Resource
 from vdi_operator.api.pool import PoolSpec, PoolStatus
-from vdi_operator.api.resources import LOCKS, POOLS, SESSIONS, TEMPLATES
+from vdi_operator.api.resources import HOME_BACKUPS, LOCKS, POOLS, RESTORES, SESSIONS, TEMPLATES
+from vdi_operator.api.restore import RestoreSpec, RestoreStatus
 from vdi_operator.api.schema import structural_schema
 from vdi_operator.api.session import SIZE_RULES, SessionSpec
 from vdi_operator.api.status import SessionStatus
@@ -16,7 +18,7 @@ _AGE = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"
 
 
 def definitions() -> list[Json]:
-    return [_session(), _template(), _pool(), _lock()]
+    return [_session(), _template(), _pool(), _lock(), _restore(), _home_backup()]
 
 
 def to_yaml(*documents: Json) -> str:
@@ -105,7 +107,7 @@ def _pool() -> Json:
 
 
 def _lock() -> Json:
-    definition = _definition(
+    return _definition(
         LOCKS,
         "A VDIUserLock ends one person's access and stops their desktops, until it is deleted.",
         short_name="vdilock",
@@ -117,9 +119,49 @@ def _lock() -> Json:
             _column("Message", ".spec.message", wide=True),
         ],
     )
-    # Few people may list locks, so `kubectl get desktops` would report an error to everyone else.
-    del definition["spec"]["names"]["categories"]
-    return definition
+
+
+def _restore() -> Json:
+    return _definition(
+        RESTORES,
+        "A VDIRestore brings files back from the backups of a session's home. It runs once.",
+        short_name="vdir",
+        fields={
+            "spec": structural_schema(RestoreSpec) | {"description": "What to restore. Immutable."},
+            "status": structural_schema(RestoreStatus)
+            | {"description": "The observed state of the restore.", "default": {}},
+        },
+        columns=[
+            _column("Session", ".spec.session"),
+            _column("Path", ".spec.path"),
+            _column("Reason", ".status.reason"),
+            _column("Folder", ".status.folder"),
+            _AGE,
+            _column("Message", ".status.message", wide=True),
+        ],
+        subresources={"status": {}},
+    )
+
+
+def _home_backup() -> Json:
+    return _definition(
+        HOME_BACKUPS,
+        "A VDIHomeBackup is the operator's record of one home's backups. It has the name of the home's PVC.",
+        short_name="vdib",
+        fields={
+            "spec": structural_schema(HomeBackupSpec) | {"description": "Whose home it is."},
+            "status": structural_schema(HomeBackupStatus)
+            | {"description": "The observed state of the home's backups.", "default": {}},
+        },
+        columns=[
+            _column("Session", ".spec.session"),
+            _column("User", ".spec.user"),
+            _column("Last", ".status.lastBackup.time", "date"),
+            _column("Reason", ".status.reason"),
+            _column("Message", ".status.message", wide=True),
+        ],
+        subresources={"status": {}},
+    )
 
 
 def _column(name: str, path: str, kind: str = "string", *, wide: bool = False) -> Json:
@@ -172,7 +214,8 @@ def _definition(
                 "plural": resource.plural,
                 "singular": resource.kind.lower(),
                 "shortNames": [short_name],
-                "categories": ["desktops"],
+                # Roles that predate a kind, or may not list it, would make `kubectl get desktops` fail.
+                **({"categories": ["desktops"]} if resource in (SESSIONS, TEMPLATES, POOLS) else {}),
             },
             "versions": [version],
         },

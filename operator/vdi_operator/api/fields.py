@@ -5,9 +5,10 @@ validator, which keeps a value that was stored under another schema away from th
 """
 
 import re
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from kubernetes.utils.quantity import parse_quantity
 from pydantic import (
@@ -36,6 +37,22 @@ class Model(BaseModel):
 
     def to_json(self) -> Json:
         return self.model_dump(mode="json", exclude_none=True)
+
+
+M = TypeVar("M", bound=Model)
+
+
+def read_leniently(model: type[M], stored: Mapping[str, Any]) -> M:
+    """Reads a status, leaving out only the fields that cannot be read.
+
+    After a rollback, a field can hold a value from a later release. Dropping a session's whole status would forget
+    why its desktop is stopped, and start it.
+    """
+    try:
+        return model.model_validate(stored)
+    except ValidationError as error:
+        unreadable = {detail["loc"][0] for detail in error.errors()}
+        return model.model_validate({name: stored[name] for name in stored.keys() - unreadable})
 
 
 def rule(expression: str, message: str, field_path: str | None = None) -> Json:

@@ -13,6 +13,9 @@ SESSION_UID_LABEL = f"{GROUP}/session-uid"
 TEMPLATE_LABEL = f"{GROUP}/template"
 POOL_LABEL = f"{GROUP}/pool"
 PRE_PULL_LABEL = f"{GROUP}/pre-pull"
+# On a backup Job and its Pod: backup, restore or erase, and the name of the home's PVC.
+TASK_LABEL = f"{GROUP}/backup-task"
+HOME_LABEL = f"{GROUP}/home"
 ROSTER_LABEL = f"{GROUP}/roster"
 
 # Annotations on a session. Clients write them to report activity, wake, stop or restart a desktop, and sign in.
@@ -23,6 +26,8 @@ RESTART_ANNOTATION = f"{GROUP}/restart"
 TICKET_ANNOTATION = f"{GROUP}/ticket"
 # On a session: the time of the latest request to reset the desktop's settings. On a Pod: when it lapses.
 RESET_SETTINGS_ANNOTATION = f"{GROUP}/reset-settings"
+# On a session: a new value asks for a backup now. On a backup Job: a digest of the value that it answers.
+BACKUP_ANNOTATION = f"{GROUP}/backup"
 # On a session: who suspended it. actions/suspension.py says what it holds.
 SUSPENDED_BY_ANNOTATION = f"{GROUP}/suspended-by"
 

@@ -19,6 +19,7 @@ from vdi_operator.api.fields import (
     Subject,
     checked,
     describe_error,
+    read_leniently,
     rule,
 )
 from vdi_operator.api.meta import Meta
@@ -211,21 +212,8 @@ class UnreadableSession:
 
 
 def read_session(body: Mapping[str, Any]) -> Session | UnreadableSession:
-    meta, status = Meta.read(body), _read_status(body.get("status", {}))
+    meta, status = Meta.read(body), read_leniently(SessionStatus, body.get("status", {}))
     try:
         return Session(meta, SessionSpec.model_validate(body.get("spec")), status)
     except ValidationError as error:
         return UnreadableSession(meta, describe_error(error, "spec"), status)
-
-
-def _read_status(stored: Mapping[str, Any]) -> SessionStatus:
-    """Reads a status, leaving out only the fields that cannot be read.
-
-    After a rollback, a field can hold a value from a later release. Dropping the whole status would forget why a
-    desktop is stopped, and start it.
-    """
-    try:
-        return SessionStatus.model_validate(stored)
-    except ValidationError as error:
-        unreadable = {detail["loc"][0] for detail in error.errors()}
-        return SessionStatus.model_validate({name: stored[name] for name in stored.keys() - unreadable})

@@ -27,7 +27,7 @@ STOPPED_PHASES = (Phase.SUSPENDED, Phase.HIBERNATED, Phase.EXPIRED)
 class Condition(Model):
     type: str = Field(
         max_length=64,
-        description="The type of the condition: Ready, Reconciling, Stalled, RestartRequired or StoppingSoon.",
+        description="The type of the condition, such as Ready, Reconciling or Stalled.",
     )
     status: Literal["True", "False", "Unknown"] = Field(description="Whether the condition holds.")
     reason: str = Field(
@@ -98,6 +98,17 @@ class Checkpoint(Model):
         None,
         description="The port of the checkpointed desktop's agent, if it had one. The restored desktop has an"
         " agent exactly if this is set, whatever the template says by then.",
+    )
+
+
+class LastBackup(Model):
+    time: Time = Field(description="The time at which the backup began.")
+    size: int = Field(
+        description="The size of the backup's files in bytes, before compression.",
+        json_schema_extra={"format": "int64"},
+    )
+    warning: str | None = Field(
+        None, max_length=MAX_MESSAGE, description="Set if the backup lacks files that could not be read."
     )
 
 
@@ -209,6 +220,7 @@ class SessionStatus(Model):
     checkpoint: Checkpoint | None = Field(
         None, description="The checkpoint of the hibernated desktop, which the next start restores."
     )
+    last_backup: LastBackup | None = Field(None, description="The newest backup of the home.")
     last_start: Start | None = Field(
         None,
         description="Whether the last start restored a checkpoint. It is set only for desktops that can"

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, ValidationError, WithJsonSchema
 
+from vdi_operator.api.backup_policy import BackupPolicy
 from vdi_operator.api.borrowed import EgressRule, EnvVar
 from vdi_operator.api.fields import (
     Bytes,
@@ -201,6 +202,9 @@ class HomePolicy(Model):
         max_length=253,
         description="The StorageClass of new homes. If unset, the cluster's default class is used.",
     )
+    backup: BackupPolicy | None = Field(
+        None, description="Scheduled backups of the homes, with restic. If unset, there are none."
+    )
 
 
 class Lifecycle(Model):
@@ -356,7 +360,7 @@ class TemplateSpec(Model):
         ResourcePolicy(), description="The default and maximum CPU, memory and GPUs of a desktop."
     )
     persistence: HomePolicy = Field(
-        HomePolicy(), description="The mount path, size and StorageClass of the user's home folder."
+        HomePolicy(), description="The mount path, size, StorageClass and backups of the user's home folder."
     )
     env: tuple[EnvVar, ...] | None = Field(
         None, max_length=128, description="Environment variables to set in the desktop's container."

@@ -1,5 +1,6 @@
 """click parameter types, which reject a bad value with an example of a good one."""
 
+import json
 import re
 from datetime import UTC, datetime, time, timedelta
 
@@ -19,6 +20,21 @@ class ListenAddress(click.ParamType):  # type: ignore[type-arg,unused-ignore]
         if not (colon and port.isdecimal() and 0 < int(port) < 65536):
             self.fail(f"{value!r} is not an address such as :8080 or 127.0.0.1:8080", param, ctx)
         return host.strip("[]"), int(port)
+
+
+class JsonObject(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+    name = "json"
+
+    def convert(
+        self, value: str, param: click.Parameter | None, ctx: click.Context | None
+    ) -> dict[str, object]:
+        try:
+            parsed = json.loads(value)
+        except ValueError:
+            parsed = None
+        if not isinstance(parsed, dict):
+            self.fail(f"{value!r} is not a JSON object", param, ctx)
+        return parsed
 
 
 class NamespaceName(click.ParamType):  # type: ignore[type-arg,unused-ignore]

@@ -6,12 +6,15 @@ from vdi_operator.api.names import CHECKPOINT_KEYS_SECRET, GATEWAY_LEASE, KEY_SE
 from vdi_operator.api.resources import (
     DAEMON_SETS,
     EVENTS,
+    HOME_BACKUPS,
+    JOBS,
     LEASES,
     LOCKS,
     PODS,
     POLICIES,
     POOLS,
     PVCS,
+    RESTORES,
     SECRETS,
     SERVICES,
     SESSIONS,
@@ -22,6 +25,9 @@ from vdi_operator.kube.permissions import READ, Permission
 _IN_WATCHED_NAMESPACES = {
     SESSIONS: (*READ, "delete", "manage"),
     POOLS: READ,
+    RESTORES: READ,
+    HOME_BACKUPS: (*READ, "create", "delete"),
+    JOBS: (*READ, "create", "patch", "delete"),
     DAEMON_SETS: (*READ, "create", "patch", "delete"),
     PODS: (*READ, "create", "patch", "delete"),
     SERVICES: (*READ, "create", "patch", "delete"),
@@ -36,7 +42,8 @@ def permissions_in(namespace: str) -> Iterator[Permission]:
     for resource, verbs in _IN_WATCHED_NAMESPACES.items():
         yield from (Permission(verb, resource, namespace) for verb in verbs)
     yield from (
-        Permission("patch", resource, namespace, subresource="status") for resource in (SESSIONS, POOLS)
+        Permission("patch", resource, namespace, subresource="status")
+        for resource in (SESSIONS, POOLS, RESTORES, HOME_BACKUPS)
     )
 
 

@@ -18,6 +18,7 @@ from vdi_operator.api.meta import Key
 from vdi_operator.api.names import OPERATOR_LEASE
 from vdi_operator.api.resources import GROUP
 from vdi_operator.api.template import Template
+from vdi_operator.controller.backups import Backups
 from vdi_operator.controller.gateway_lease import keep_gateway_lease
 from vdi_operator.controller.heartbeats import HeartbeatMonitor
 from vdi_operator.controller.key_store import KeyStore
@@ -37,6 +38,7 @@ from vdi_operator.session.caches import Caches
 from vdi_operator.session.quota import UserQuota
 from vdi_operator.session.reconciler import SessionReconciler
 from vdi_operator.session.snapshot import GatewayAddress
+from vdi_operator.workload.restic_job import JobSettings
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +57,7 @@ class Operator:
         gateway_url: str | None,
         max_running_per_user: int | None,
         helm_release: str | None,
+        backup_jobs: JobSettings,
     ) -> None:
         self._client = client
         self._system_namespace = system_namespace
@@ -93,9 +96,9 @@ class Operator:
             fenced, caches.templates, caches.pods, caches.policies, lambda: self._keys.ring
         )
         self._pools.on_change(self._pool_queue.add)
-        self._manager = KopfManager(
-            client, [*caches.all, self._pools.pools, self._pools.pre_pulls], watch_seconds, own_group=GROUP
-        )
+        self._backups = Backups(fenced, caches, system_namespace, backup_jobs, lambda: self._elector.leading)
+        watches = [*caches.all, self._pools.pools, self._pools.pre_pulls, *self._backups.caches.own]
+        self._manager = KopfManager(client, watches, watch_seconds, own_group=GROUP)
 
     async def run(self, listen: tuple[str, int] | None) -> None:
         """Returns on SIGTERM or SIGINT. Raises if any task ends, so that the process is restarted."""
@@ -113,6 +116,7 @@ class Operator:
                     )
                 )
                 REGISTRY.register(self._usage)
+                REGISTRY.register(self._backups)
                 await serving.enter_async_context(
                     serve_health(listen, live=self._stuck, ready=self._manager.not_ready)
                 )
@@ -130,6 +134,10 @@ class Operator:
                 self._work_when_ready(self._pool_queue, self._pools.reconcile, "pool"),
                 self._work_when_ready(self._orphan_queue, self._orphans.reconcile, "orphan"),
                 self._work_when_ready(self._home_queue, self._last_use.reconcile, "home"),
+                self._work_when_ready(self._backups.backup_queue, self._backups.backups.reconcile, "backup"),
+                self._work_when_ready(
+                    self._backups.restore_queue, self._backups.restores.reconcile, "restore"
+                ),
             )
             await self._manager.run(served, jobs, after_jobs=self._elector.resign)
 
@@ -147,6 +155,7 @@ class Operator:
         self._usage.count_from_now()
         self._orphans.enqueue_all()
         self._last_use.enqueue_all()
+        self._backups.enqueue_all()
         self._enqueue_all()
 
     def _enqueue_all(self) -> None:

@@ -16,8 +16,8 @@ async def apply_write(client: Client, write: Write) -> Json:
             return await client.create(resource, body)
         case Patch(resource, meta, fields):
             return await client.set_fields(resource, meta, fields)
-        case Delete(resource, meta, if_unchanged):
-            return await client.delete(resource, meta, if_unchanged=if_unchanged)
+        case Delete(resource, meta, if_unchanged, foreground):
+            return await client.delete(resource, meta, if_unchanged=if_unchanged, foreground=foreground)
         case _:
             assert_never(write)
 

@@ -140,9 +140,13 @@ class Client:
             headers={"Content-Type": "application/merge-patch+json"},
         )
 
-    async def delete(self, resource: Resource, meta: Meta, *, if_unchanged: bool = False) -> Json:
+    async def delete(
+        self, resource: Resource, meta: Meta, *, if_unchanged: bool = False, foreground: bool = False
+    ) -> Json:
         """Deletes this very object, never a successor of the same name."""
-        options = {"preconditions": _preconditions(meta, if_unchanged)}
+        options: Json = {"preconditions": _preconditions(meta, if_unchanged)}
+        if foreground:
+            options["propagationPolicy"] = "Foreground"
         return await self.call("DELETE", path_of(resource, *meta.key), options)
 
     async def call(

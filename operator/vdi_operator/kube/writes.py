@@ -36,6 +36,8 @@ class Delete:
     resource: Resource
     meta: Meta
     if_unchanged: bool = False
+    foreground: bool = False
+    """If true, the object stays until its dependents are gone."""
 
     @property
     def key(self) -> Key:

@@ -1,4 +1,4 @@
-"""Builds the conditions of a status, for sessions and pools alike."""
+"""Builds the conditions of a status, for every kind alike."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -39,6 +39,13 @@ def build_conditions(
         condition("Ready", ready_cause, ready),
         *(condition(kind, cause, True) for kind, cause in others.items() if cause),
     )
+
+
+def true_conditions(
+    previous: Sequence[Condition], meta: Meta, now: datetime, causes: Mapping[str, Cause | None]
+) -> tuple[Condition, ...]:
+    """For a kind that has no Ready condition."""
+    return build_conditions(previous, meta, now, ready=False, ready_cause=Cause("", ""), others=causes)[1:]
 
 
 def one_line(message: str) -> str:

@@ -3,10 +3,20 @@
 from collections.abc import Callable
 from typing import Any
 
+from vdi_operator.api.home_backup import HomeBackup
 from vdi_operator.api.lock import Lock, fold_case, strictest
 from vdi_operator.api.meta import Json, Key
 from vdi_operator.api.names import MANAGED_BY_LABEL, MANAGED_SELECTOR, POOL_LABEL, PRODUCT, SESSION_LABEL
-from vdi_operator.api.resources import LOCKS, PODS, POLICIES, PVCS, SERVICES, SESSIONS, TEMPLATES
+from vdi_operator.api.resources import (
+    HOME_BACKUPS,
+    LOCKS,
+    PODS,
+    POLICIES,
+    PVCS,
+    SERVICES,
+    SESSIONS,
+    TEMPLATES,
+)
 from vdi_operator.api.session import Session, UnreadableSession, read_session
 from vdi_operator.api.template import Template, UnreadableTemplate, read_template
 from vdi_operator.kube.cache import Cache, Stored
@@ -27,12 +37,13 @@ class Caches:
         self.sessions = Cache(SESSIONS, read_session)
         self.templates = Cache(TEMPLATES, read_template)
         self.locks = Cache(LOCKS, Lock.read)
+        self.backups = Cache(HOME_BACKUPS, HomeBackup.read)
         self.pvcs = Cache(PVCS, Pvc.read, MANAGED_SELECTOR)
         self.services = Cache(SERVICES, Service.read, MANAGED_SELECTOR)
         self.policies = Cache(POLICIES, NetworkPolicy.read, MANAGED_SELECTOR)
         self.pods = Cache(PODS, Pod.read, MANAGED_SELECTOR)
         self.children: list[Cache[Any]] = [self.pvcs, self.services, self.policies, self.pods]
-        self.all: list[Cache[Any]] = [self.templates, self.sessions, self.locks, *self.children]
+        self.all: list[Cache[Any]] = [self.templates, self.sessions, self.locks, self.backups, *self.children]
         self._warm_pods = Index(
             self.pods, lambda pod: (pod.meta.namespace, pod.template) if pod.is_warm else None
         )
@@ -86,5 +97,5 @@ class Caches:
         self.locks.on_change(enqueue_locked_sessions)
         self.sessions.on_change(lambda session: enqueue(session.meta.key))
         self.templates.on_change(enqueue_sessions_of)
-        for cache in self.children:
+        for cache in (*self.children, self.backups):
             cache.on_change(enqueue_owner)

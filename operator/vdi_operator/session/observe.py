@@ -49,6 +49,7 @@ class Observer:
             warm_pods=[] if pod else self.caches.unreserved_warm_pods(session),
             reserved_pod=in_status if is_reserved else None,
             duplicate_pod=by_name if is_duplicate else None,
+            backups=self.caches.backups.get(child) if session.spec.persistence.enabled else None,
             reports=self.reports(),
             quota_reached=self.quota.limit
             if self.quota and not pod and self.quota.is_used_up(session)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from vdi_operator.api.home_backup import HomeBackup
 from vdi_operator.api.lock import Lock
 from vdi_operator.api.meta import Resource
 from vdi_operator.api.session import Session
@@ -51,6 +52,8 @@ class Snapshot:
     """The warm Pod that the session's status names, until the session has adopted it."""
     duplicate_pod: Pod | None = None
     """A Pod whose creation seemed to fail, and that appeared after the session had adopted a warm one."""
+    backups: HomeBackup | None = None
+    """The record of the home's backups, which the session's status repeats."""
     reports: ActivityReports = field(default_factory=ActivityReports)
     quota_reached: int | None = None
     """The limit on one user's running desktops, if the user's other sessions have used it up."""

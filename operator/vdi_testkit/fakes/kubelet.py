@@ -50,10 +50,10 @@ class StandInKubelet:
         self._thread.join()
         self._watches.close()
 
-    def exit(self, pod: Object, code: int, reason: str | None = None) -> None:
-        """End the main container. It is restarted at once if the Pod's restartPolicy says so."""
+    def exit(self, pod: Object, code: int, reason: str | None = None, message: str = "") -> None:
+        """End the main container, with this termination message. The Pod's restartPolicy may restart it at once."""
         reason = reason or ("Error" if code else "Completed")
-        self._stage(pod, lambda live: pod_status.exited(live, code, reason))
+        self._stage(pod, lambda live: pod_status.exited(live, code, reason, message=message))
 
     def oom_kill(self, pod: Object) -> None:
         self.exit(pod, 137, "OOMKilled")

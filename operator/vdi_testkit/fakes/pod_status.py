@@ -32,14 +32,14 @@ def running(pod: Object, *, ready: bool) -> Object:
     return _status(pod, "Running", {"running": {"startedAt": now()}}, ready=ready, restarts=int(has_run))
 
 
-def exited(pod: Object, code: int, reason: str, *, final: bool = False) -> Object:
+def exited(pod: Object, code: int, reason: str, *, final: bool = False, message: str = "") -> Object:
     """The status after the container exits. The Pod ends too if its restartPolicy says so or `final` is set."""
     policy = pod["spec"]["restartPolicy"]
     final = final or policy == "Never" or (policy == "OnFailure" and code == 0)
     phase = ("Failed" if code else "Succeeded") if final else "Running"
     started = main_container(pod).get("state", {}).get("running", {}).get("startedAt", now())
     state = {"exitCode": code, "reason": reason, "startedAt": started, "finishedAt": now()}
-    return _status(pod, phase, {"terminated": state})
+    return _status(pod, phase, {"terminated": state | ({"message": message} if message else {})})
 
 
 def backing_off(pod: Object) -> Object:

@@ -29,6 +29,8 @@ CRDS = (
     "vditemplates.vdi-operator.dev",
     "vdipools.vdi-operator.dev",
     "vdiuserlocks.vdi-operator.dev",
+    "vdirestores.vdi-operator.dev",
+    "vdihomebackups.vdi-operator.dev",
 )
 
 READY_TEXT = "Reconciling"
@@ -56,7 +58,8 @@ def install(
     if Feature.REAL_PODS not in cluster.features:
         install_chart(cluster, *settings)
         kubeconfig = write_kubeconfig(cluster, NAMESPACE, SERVICE_ACCOUNT, directory / "operator.kubeconfig")
-        return OperatorProcess([VDI, "operator", f"--gateway-url={url}"], kubeconfig, log, READY_TEXT)
+        flags = [f"--gateway-url={url}", f"--backup-image={images.tag('operator')}"]
+        return OperatorProcess([VDI, "operator", *flags], kubeconfig, log, READY_TEXT)
     with ThreadPoolExecutor(1) as loader:
         loading = loader.submit(images.load, cluster, "operator")
         install_chart(cluster, *settings)

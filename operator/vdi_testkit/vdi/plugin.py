@@ -13,13 +13,17 @@ from vdi_testkit.artifacts import Artifacts
 from vdi_testkit.audit import Audit
 from vdi_testkit.clusters.base import Cluster, ClusterError, Feature
 from vdi_testkit.conditions import violations
+from vdi_testkit.fakes.job_runner import JobRunner
+from vdi_testkit.fakes.kubelet import StandInKubelet
 from vdi_testkit.fakes.web_desktop import WebDesktop, serve_desktop
 from vdi_testkit.images import ImageError, ImageSource
 from vdi_testkit.kube import Kube, NotFound, Object
 from vdi_testkit.namespaces import Namespaces
 from vdi_testkit.operators import COVERAGE_VARIABLE, Operator, OperatorProcess
+from vdi_testkit.s3 import S3Server, put_restic_on_path
 from vdi_testkit.selection import fixture_needs
 from vdi_testkit.vdi import install
+from vdi_testkit.vdi.backups import Repository
 from vdi_testkit.vdi.forked import ForkedProcess
 from vdi_testkit.vdi.sessions import Desktops
 from vdi_testkit.watcher import Watcher
@@ -115,7 +119,7 @@ def operator(
 ) -> Iterator[Operator]:
     """The running operator. Every status that it writes during the test is checked afterwards."""
     earlier = len(installed.logs())
-    artifacts.kinds += ["VDISession", "VDITemplate", "VDIPool"]
+    artifacts.kinds += ["VDISession", "VDITemplate", "VDIPool", "VDIRestore", "VDIHomeBackup", "Job"]
     artifacts.logs["operator"] = lambda: installed.logs()[earlier:]
     installed.start()
     history: list[Object] = []
@@ -132,7 +136,7 @@ def operator(
     # The namespace is deleted seconds later, if at all, and its sessions must not slow the next test down.
     for namespace in namespaces.names:
         with contextlib.suppress(NotFound):
-            for kind in ("VDISession", "VDIPool"):
+            for kind in ("VDISession", "VDIPool", "VDIRestore"):
                 cluster_kube.within(namespace).delete_all(kind)
 
 
@@ -193,3 +197,29 @@ def web_desktop(desktops: Desktops, tmp_path: Path) -> Iterator[Callable[..., We
         yield lambda name="alice", **more: cleanup.enter_context(
             serve_desktop(desktops, tmp_path, name, **more)
         )
+
+
+@pytest.fixture(scope="session")
+@fixture_needs(Feature.DISPOSABLE)
+def _s3(cluster: Cluster) -> Iterator[tuple[S3Server, str]]:
+    with S3Server() as server:
+        yield server, cluster.expose(server.port)
+
+
+@pytest.fixture
+def repository(
+    _s3: tuple[S3Server, str],
+    operator: Operator,
+    kube: Kube,
+    _stand_in: StandInKubelet | None,
+    tmp_path: Path,
+) -> Iterator[Repository]:
+    """An empty S3 bucket, named by the Secret `home-backups`. Where Pods are not real, Jobs run as processes."""
+    made = Repository(kube, *_s3)
+    made.write_secret()
+    with contextlib.ExitStack() as cleanup:
+        cleanup.callback(made.delete_secret)
+        if _stand_in:
+            put_restic_on_path()
+            cleanup.enter_context(JobRunner(kube, _stand_in, [install.VDI], tmp_path / "jobs"))
+        yield made

@@ -315,7 +315,7 @@ spec:
                 items:
                   properties:
                     type:
-                      description: 'The type of the condition: Ready, Reconciling, Stalled, RestartRequired or StoppingSoon.'
+                      description: The type of the condition, such as Ready, Reconciling or Stalled.
                       maxLength: 64
                       type: string
                     status:
@@ -486,6 +486,25 @@ spec:
                 - key
                 type: object
                 description: The checkpoint of the hibernated desktop, which the next start restores.
+              lastBackup:
+                properties:
+                  time:
+                    description: The time at which the backup began.
+                    format: date-time
+                    type: string
+                  size:
+                    description: The size of the backup's files in bytes, before compression.
+                    format: int64
+                    type: integer
+                  warning:
+                    maxLength: 1024
+                    type: string
+                    description: Set if the backup lacks files that could not be read.
+                required:
+                - time
+                - size
+                type: object
+                description: The newest backup of the home.
               lastStart:
                 properties:
                   type:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from vdi_operator.cli.parameters import ListenAddress, WebAddress
+from vdi_operator.cli.parameters import JsonObject, ListenAddress, WebAddress
 from vdi_operator.cli.servers import serve, server_options
 
 if TYPE_CHECKING:
@@ -30,6 +30,21 @@ if TYPE_CHECKING:
 @click.option(
     "--helm-release", metavar="NAME", help="The Helm release that may take over the gateway's Lease."
 )
+@click.option(
+    "--backup-image", metavar="IMAGE", help="The image of backup Jobs, which is this program's own."
+)
+@click.option(
+    "--backup-resources",
+    type=JsonObject(),
+    default='{"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"cpu": 1, "memory": "1Gi"}}',
+    help="The resource requests and limits of a backup Job's container.",
+)
+@click.option(
+    "--max-backup-jobs",
+    type=click.IntRange(1),
+    default=4,
+    help="How many backups may run at once. As many restores may run beside them.",
+)
 def operator(
     watch_timeout: int,
     listen: tuple[str, int] | None,
@@ -37,12 +52,16 @@ def operator(
     max_running_per_user: int | None,
     lease_seconds: int,
     helm_release: str | None,
+    backup_image: str | None,
+    backup_resources: dict[str, Any],
+    max_backup_jobs: int,
     **options: Any,
 ) -> None:
     """Run the controller."""
 
     async def run(client: "Client", system_namespace: str, watched: tuple[str, ...]) -> None:
         from vdi_operator.controller.process import Operator
+        from vdi_operator.workload.restic_job import JobSettings
 
         await Operator(
             client,
@@ -53,6 +72,7 @@ def operator(
             gateway_url=gateway_url,
             max_running_per_user=max_running_per_user,
             helm_release=helm_release,
+            backup_jobs=JobSettings(backup_image, backup_resources, max_backup_jobs),
         ).run(listen)
 
     serve(options, run)

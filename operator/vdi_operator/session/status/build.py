@@ -1,10 +1,11 @@
 """Builds the status of a session from its summary and its children."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from vdi_operator.api.meta import Meta
 from vdi_operator.api.names import viewer_path
-from vdi_operator.api.status import Phase, SessionStatus
+from vdi_operator.api.status import Condition, Phase, SessionStatus
 from vdi_operator.policy.conditions import build_conditions, one_line
 from vdi_operator.policy.formatting import format_time
 from vdi_operator.policy.limits import Limit
@@ -24,6 +25,7 @@ _WARNING_ENDINGS = {
 def build_status(inputs: PlanInputs, summary: StatusSummary, *, size_refused: bool) -> SessionStatus:
     snapshot, session, pod = inputs.snapshot, inputs.session, inputs.pod
     previous, service, home = session.status, snapshot.service, snapshot.home
+    backups = snapshot.backups.status if snapshot.backups else None
     # Naming a warm Pod in status is what reserves it.
     named_pod = pod or inputs.warm_pod or snapshot.reserved_pod
     fields = inputs.decision.record.status_fields() | {
@@ -37,6 +39,7 @@ def build_status(inputs: PlanInputs, summary: StatusSummary, *, size_refused: bo
         # A terminating Pod exits because it was told to, which is not worth reporting.
         "last_exit": pod.exit if pod and pod.exit and not pod.meta.deleting else previous.last_exit,
         "checkpoint": inputs.checkpoint,
+        "last_backup": backups.last_backup if backups else None,
         "can_hibernate": True if pod and pod.can_hibernate else None,
         "last_start": describe_start(pod) if pod else previous.last_start,
     }
@@ -47,6 +50,7 @@ def build_status(inputs: PlanInputs, summary: StatusSummary, *, size_refused: bo
         inputs.now,
         restart_required=_restart_required(inputs),
         stopping_soon=_stopping_soon(inputs.decision.warning),
+        of_backups=backups.conditions if backups else (),
     )
 
 
@@ -58,6 +62,7 @@ def with_summary(
     *,
     restart_required: Cause | None = None,
     stopping_soon: Cause | None = None,
+    of_backups: Sequence[Condition] = (),
 ) -> SessionStatus:
     """Sets the phase, reason, message and conditions together, so that they always agree."""
     conditions = build_conditions(
@@ -71,6 +76,7 @@ def with_summary(
             "Reconciling": None if summary.stalled else summary.reconciling,
             "RestartRequired": restart_required,
             "StoppingSoon": stopping_soon,
+            **{condition.type: Cause(condition.reason, condition.message) for condition in of_backups},
         },
     )
     headline = summary.stalled or summary.cause

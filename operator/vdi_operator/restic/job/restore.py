@@ -1,0 +1,118 @@
+"""Restores files into a home.
+
+restic first writes them to a staging folder in the home, and only a complete restore is moved from there, by
+renaming. So a full home, a broken connection or a killed Job leaves no half-written file among a person's own.
+"""
+
+import errno
+import itertools
+import os
+import re
+import shutil
+from datetime import datetime
+from pathlib import Path
+
+from vdi_operator.restic.command import Restic
+from vdi_operator.restic.errors import BackupError, Fault
+from vdi_operator.restic.job.merge import merge_into, remove_tree
+from vdi_operator.restic.job.task import JobResult, RestoreTask
+from vdi_operator.restic.snapshots import Snapshot, last_before, list_snapshots
+
+STAGING = ".vdi-restore"
+RESTORED = "Restored"
+
+_NO_ROOM = re.compile("no space left on device|disk quota exceeded")
+_ADVICE_ON_ROOM = "Nothing was changed. Delete some files, enlarge the home, or restore less."
+
+
+async def restore(restic: Restic, task: RestoreTask, home: Path) -> JobResult:
+    staging, wanted = home / STAGING, _parts_of(task.path)
+    try:
+        remove_tree(staging)  # A Job that was killed may have left it.
+        snapshot = _choose(await list_snapshots(restic), task.at)
+        try:
+            size = await _download(restic, snapshot, wanted, staging, check_room=not task.in_place)
+            if not os.path.lexists(staging.joinpath(*wanted)):
+                message = f'The backup of {_written(snapshot.time)} has no "{"/".join(wanted)}".'
+                raise BackupError(Fault.PATH_NOT_FOUND, message)
+            # Nothing below awaits, so a request to stop cannot cut the renaming short.
+            if task.in_place:
+                merge_into(staging, home, len(wanted))
+            folder = None if task.in_place else _move_to_restored(staging, home, snapshot.time)
+        finally:
+            remove_tree(staging)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise BackupError(Fault.HOME_FULL, f"The home is full. {_ADVICE_ON_ROOM}") from error
+        name = str(error.filename2 or error.filename).removeprefix(f"{home}/")
+        raise BackupError(Fault.HOME_NOT_WRITABLE, f'Cannot write "{name}": {error.strerror}.') from error
+    message = (
+        f"Restored the backup of {_written(snapshot.time)} {f'to ~/{folder}' if folder else 'in place'}."
+    )
+    return JobResult(message=message, time=snapshot.time, size=size, folder=folder)
+
+
+def _parts_of(path: str | None) -> list[str]:
+    parts = [part for part in (path or "").removeprefix("~/").split("/") if part not in ("", ".")]
+    if ".." in parts:  # The CRD refuses this too.
+        raise BackupError(Fault.PATH_NOT_FOUND, "The path must lie within the home.")
+    return parts
+
+
+def _choose(snapshots: list[Snapshot], at: datetime | None) -> Snapshot:
+    if snapshot := last_before(snapshots, at):
+        return snapshot
+    if at and snapshots:
+        message = (
+            f"There is no backup from before {_written(at)}. The oldest is of {_written(snapshots[0].time)}."
+        )
+        raise BackupError(Fault.NO_BACKUP, message)
+    raise BackupError(Fault.NO_BACKUP, "This home has no backups.")
+
+
+async def _download(
+    restic: Restic, snapshot: Snapshot, wanted: list[str], staging: Path, *, check_room: bool
+) -> int:
+    """Returns the size of the files. `check_room` spares a running desktop the moment in which its home is full."""
+    command = ["restore", "--no-lock", "--sparse", f"--target={staging}", snapshot.id]
+    if wanted:
+        # --include takes a pattern, so the characters that have a meaning in one are escaped.
+        command.append("--include=/" + re.sub(r"([\\*?[\]])", r"\\\1", "/".join(wanted)))
+    if check_room:
+        needed, free = (
+            await _restored_size(restic, *command, "--dry-run"),
+            shutil.disk_usage(staging.parent).free,
+        )
+        if needed > free:
+            message = f"This needs {needed / 1e6:,.0f} MB, and the home has {free / 1e6:,.0f} MB free."
+            raise BackupError(Fault.HOME_FULL, f"{message} {_ADVICE_ON_ROOM}")
+    staging.mkdir(mode=0o700)
+    try:
+        return await _restored_size(restic, *command)
+    except BackupError as error:
+        if _NO_ROOM.search(str(error)):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from error
+        raise
+
+
+async def _restored_size(restic: Restic, *command: str) -> int:
+    return sum(
+        one.get("total_bytes", 0) for one in await restic.run(*command) if one["message_type"] == "summary"
+    )
+
+
+def _move_to_restored(staging: Path, home: Path, time: datetime) -> str:
+    parent = home / RESTORED
+    if parent.is_symlink() or (parent.exists() and not parent.is_dir()):
+        raise BackupError(Fault.HOME_NOT_WRITABLE, f"~/{RESTORED} is not a folder. Rename it, and try again.")
+    parent.mkdir(exist_ok=True)
+    stem = f"{time:%Y-%m-%d_%H%M%S}Z"
+    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    name = next(name for name in names if not os.path.lexists(parent / name))
+    shutil.copymode(parent, staging)
+    staging.rename(parent / name)
+    return f"{RESTORED}/{name}"
+
+
+def _written(time: datetime) -> str:
+    return f"{time:%Y-%m-%dT%H:%M:%SZ}"
