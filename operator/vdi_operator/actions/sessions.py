@@ -110,6 +110,12 @@ async def stop(client: Client, session: Session, by: str | None = None) -> Json:
     return await client.merge(SESSIONS, session.meta, {"metadata": {"annotations": annotations}})
 
 
+async def replace_pod(client: Client, session: Session) -> Json:
+    """Restarts a running desktop unless the session has changed since it was read. This is no wake and no activity."""
+    patch = {"metadata": {"annotations": {RESTART_ANNOTATION: session.status.pod_uid}}}
+    return await client.merge(SESSIONS, session.meta, patch, if_unchanged=True)
+
+
 async def suspend(client: Client, session: Session, by: str | None = None) -> Json:
     """`by` is the user to record as having done it. The default is the client's own user."""
     return await _set_state(client, session, State.SUSPENDED, by)

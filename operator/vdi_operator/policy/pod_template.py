@@ -117,6 +117,16 @@ def has_scratch_home(template: TemplateSpec) -> bool:
     return is_moved_by_env and "emptyDir" in _named(spec, "volumes", (holder or {}).get("name", HOME_VOLUME))
 
 
+def pod_has_scratch_home(spec: Json) -> bool:
+    """True if a live Pod's HOME is on an emptyDir. Its template may say something else by now."""
+    desktop = _desktop(spec)
+    variables = {variable.get("name"): variable.get("value") for variable in _entries(desktop, "env")}
+    home = _path(variables.get("HOME"))
+    mounts = {_path(mount.get("mountPath")): mount for mount in _entries(desktop, "volumeMounts")}
+    holder = next((mounts[path] for path in (home, *home.parents) if path in mounts), {})
+    return "emptyDir" in _named(spec, "volumes", holder.get("name", ""))
+
+
 def _home_in_env(template: TemplateSpec) -> str | None:
     return next((variable.value for variable in template.env or () if variable.name == "HOME"), None)
 

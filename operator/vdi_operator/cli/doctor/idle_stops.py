@@ -17,7 +17,7 @@ from vdi_operator.kube.client import Client
 from vdi_operator.policy.formatting import format_time
 from vdi_operator.policy.heartbeats import seconds_until_stale
 
-_CLOCK_SKEW_SECONDS = 30
+CLOCK_SKEW_SECONDS = 30
 _ADVICE = "Check the gateway's Pods and their logs."
 
 
@@ -39,7 +39,7 @@ async def _why_held_off(client: Client, lease: Lease, now: datetime) -> str | No
             f"The last gateway left at {format_time(lease.renewed)}, so desktops that started before then are not"
             f" stopped as idle. {_ADVICE}"
         )
-    if stale := await _stale_heartbeats(client, lease, heartbeats, now):
+    if stale := await stale_heartbeats(client, lease, heartbeats, now):
         names = ", ".join(name.removeprefix(HEARTBEAT_PREFIX) for name in stale)
         return f"No desktop is stopped as idle, because gateway {names} has stopped reporting. {_ADVICE}"
     if count := len({uid for heartbeat in heartbeats.values() for uid in heartbeat.unreported}):
@@ -50,7 +50,7 @@ async def _why_held_off(client: Client, lease: Lease, now: datetime) -> str | No
     return None
 
 
-async def _stale_heartbeats(
+async def stale_heartbeats(
     client: Client, lease: Lease, heartbeats: dict[str, Heartbeat], now: datetime
 ) -> list[str]:
     """Judges by the Lease's renewTime where that is clear, and otherwise takes the time to watch the heartbeats.
@@ -60,7 +60,7 @@ async def _stale_heartbeats(
     if lease.renewed:
         age = (now - lease.renewed).total_seconds()
         longest = max(map(seconds_until_stale, heartbeats.values()))
-        if age > longest + _CLOCK_SKEW_SECONDS:
+        if age > longest + CLOCK_SKEW_SECONDS:
             return sorted(heartbeats)
         if len(heartbeats) == 1 and 0 <= age < longest:
             return []

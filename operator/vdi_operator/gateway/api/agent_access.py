@@ -19,6 +19,7 @@ _ACTIONS = {
     Capability.SPEAK: "a microphone",
     Capability.TUNNEL: "ssh or port forwarding",
 }
+_USED_WITHOUT_A_VIEWER = {Capability.UPLOAD, Capability.DOWNLOAD, Capability.TUNNEL}
 
 
 @contextlib.asynccontextmanager
@@ -38,6 +39,8 @@ async def using_agent(call: Call, capability: Capability) -> AsyncIterator[tuple
         stack.enter_context(connections.counted(principal))
         if grant.role is not Role.OWNER:
             await stack.enter_async_context(connections.shown_to_others(connection, is_window=False))
+        elif capability in _USED_WITHOUT_A_VIEWER:
+            await stack.enter_async_context(connections.recorded(connection))
         yield replace(connection, needs=capability), agent
 
 

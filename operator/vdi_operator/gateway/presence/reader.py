@@ -10,6 +10,8 @@ from vdi_operator.kube.index import Index
 from vdi_operator.policy.access import Role
 
 SESSION_ANNOTATION = f"{GROUP}/session-uid"
+# In place of SESSION_ANNOTATION on an owner's tunnel or transfer. Only `vdi restart --when-idle` reads those.
+CHANNEL_ANNOTATION = f"{GROUP}/channel-to"
 CONNECTION_ANNOTATION = f"{GROUP}/connected"
 
 

@@ -14,6 +14,7 @@ from vdi_operator.api.names import digest
 from vdi_operator.api.resources import LEASES
 from vdi_operator.gateway.errors import HttpError
 from vdi_operator.gateway.presence.reader import (
+    CHANNEL_ANNOTATION,
     CONNECTION_ANNOTATION,
     SESSION_ANNOTATION,
     Connected,
@@ -41,6 +42,7 @@ def cannot_be_shown() -> HttpError:
 class _Entry:
     session_uid: str
     connected: Connected
+    shown: bool
     open: int = 0
     listed_until: float = 0
     recorded: asyncio.Event = field(default_factory=asyncio.Event)
@@ -67,13 +69,20 @@ class PresenceWriter:
 
     @contextlib.asynccontextmanager
     async def connected(
-        self, session_uid: str, user: str, grant: Grant, *, many_requests: bool
+        self, session_uid: str, user: str, grant: Grant, *, many_requests: bool, shown: bool = True
     ) -> AsyncIterator[None]:
-        """Lists a connection while the block runs. With `many_requests`, all of a person's count as one."""
-        key = digest(f"{self._id} {session_uid} {user} {grant}") if many_requests else secrets.token_hex(8)
+        """Lists a connection while the block runs. With `many_requests`, all of a person's count as one.
+
+        Without `shown`, it is recorded, and left out of the list that people see.
+        """
+        key = (
+            digest(f"{self._id} {session_uid} {user} {grant} {shown}")
+            if many_requests
+            else secrets.token_hex(8)
+        )
         if (entry := self._entries.get(key)) is None:
             connected = Connected(id=key, user=user, role=grant.role, access=grant.access)
-            entry = self._entries[key] = _Entry(session_uid, connected)
+            entry = self._entries[key] = _Entry(session_uid, connected, shown)
             self._changed.set()
         entry.open += 1
         try:
@@ -163,7 +172,7 @@ class PresenceWriter:
             "uid": own.meta.uid,
         }
         annotations = {
-            SESSION_ANNOTATION: entry.session_uid,
+            SESSION_ANNOTATION if entry.shown else CHANNEL_ANNOTATION: entry.session_uid,
             CONNECTION_ANNOTATION: entry.connected.model_dump_json(),
         }
         await self._records.create(

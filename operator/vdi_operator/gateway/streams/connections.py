@@ -198,6 +198,11 @@ class Connections:
             many_requests=not is_window,
         )
 
+    def recorded(self, connection: Connection) -> AbstractAsyncContextManager[None]:
+        """Records that the desktop is in use while the block runs, without listing the person."""
+        uid, user = connection.session.meta.uid, connection.principal.person.name
+        return self._presence.connected(uid, user, connection.grant, many_requests=True, shown=False)
+
     async def supervise(
         self, connection: Connection, *pumps: Coroutine[Any, Any, CloseReason]
     ) -> CloseReason:
