@@ -46,9 +46,14 @@ def test_every_query_on_the_dashboard_is_valid(tmp_path):
     assert f"{len(queries)} rules found" in promtool("check", "rules", tmp_path / "rules.yaml")
 
 
+def label_in(title):
+    return title.split(" by ")[1].replace(" ", "_")
+
+
 def test_the_cost_panels_give_hours_across_a_change_of_leader(tmp_path):
     def counters(metric, namespace, template, state, each_minute):
-        labels = f'namespace="{namespace}", template="{template}", state="{state}"'
+        kind = "storage_class" if "storage" in metric else "template"
+        labels = f'namespace="{namespace}", {kind}="{template}", state="{state}"'
         rising, still = f"0+{each_minute}x60", "0+0x59"
         yield {"series": f'{metric}{{pod="a", {labels}}}', "values": f"{rising} {60 * each_minute}+0x59"}
         yield {"series": f'{metric}{{pod="b", {labels}}}', "values": f"{still} {rising}"}
@@ -59,19 +64,28 @@ def test_the_cost_panels_give_hours_across_a_change_of_leader(tmp_path):
         *counters("vdi_desktop_seconds_total", "lab", "cuda", "session", 60),
         *counters("vdi_gpu_seconds_total", "class", "xfce", "session", 0),
         *counters("vdi_gpu_seconds_total", "lab", "cuda", "session", 4 * 60),
+        *counters("vdi_cpu_core_seconds_total", "lab", "cuda", "session", 30),
+        *counters("vdi_memory_byte_seconds_total", "lab", "cuda", "session", 3 * 2**30 * 60),
+        *counters("vdi_storage_byte_seconds_total", "lab", "fast", "retained", 10 * 2**30 * 60),
     ]
     hours = {
         "Desktop-hours by template": {("xfce", "session"): 6, ("xfce", "warm"): 2, ("cuda", "session"): 2},
         "Desktop-hours by namespace": {("class", "session"): 6, ("class", "warm"): 2, ("lab", "session"): 2},
         "GPU-hours by template": {("cuda", "session"): 8},
         "GPU-hours by namespace": {("lab", "session"): 8},
+        "CPU core-hours by template": {("cuda", "session"): 1},
+        "CPU core-hours by namespace": {("lab", "session"): 1},
+        "Memory GiB-hours by template": {("cuda", "session"): 6},
+        "Memory GiB-hours by namespace": {("lab", "session"): 6},
+        "Storage GiB-hours by storage class": {("fast", "retained"): 20},
+        "Storage GiB-hours by namespace": {("lab", "retained"): 20},
     }
     checks = [
         {
             "expr": f"round({queries_by_panel()[title][0]})",
             "eval_time": "2h",
             "exp_samples": [
-                {"labels": f'{{{title.split()[-1]}="{name}", state="{state}"}}', "value": value}
+                {"labels": f'{{{label_in(title)}="{name}", state="{state}"}}', "value": value}
                 for (name, state), value in expected.items()
             ],
         }

@@ -74,7 +74,7 @@ class Operator:
             client, system_namespace, self._any_idle_timeout, on_change=self._enqueue_running
         )
         caches, cap = self._caches, max_running_per_user
-        self._usage = Usage(caches.pods, lambda: self._elector.leading)
+        self._usage = Usage(caches.pods, caches.pvcs, lambda: self._elector.leading)
         quota = UserQuota(client, caches, cap, self._queue.add) if cap else None
         self._sessions = SessionReconciler(
             fenced,

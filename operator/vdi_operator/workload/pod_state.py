@@ -32,6 +32,7 @@ from vdi_operator.workload.container_state import (
     last_termination,
     waiting_reason_of,
 )
+from vdi_operator.workload.pod_requests import requested
 
 LOGGED_OUT = "LoggedOut"
 EVICTED = "Evicted"
@@ -85,6 +86,9 @@ class Pod:
     """True if the Pod uses the runtime class that can take checkpoints."""
     image: str | None
     """The desktop's image, with its digest if the node has reported one. Read only if the Pod can hibernate."""
+    millicores: int
+    """The CPU that the whole Pod requests."""
+    memory_bytes: int
 
     @classmethod
     def read(cls, body: Mapping[str, Any]) -> Self:
@@ -143,6 +147,8 @@ class Pod:
             eviction_message=detail,
             can_hibernate=can_hibernate,
             image=image_with_digest(desktop_spec, desktop) if can_hibernate else None,
+            millicores=requested(spec, "cpu"),
+            memory_bytes=requested(spec, "memory") // 1000,
         )
 
     @property
