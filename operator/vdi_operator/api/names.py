@@ -34,6 +34,9 @@ SUSPENDED_BY_ANNOTATION = f"{GROUP}/suspended-by"
 # On a VDIUserLock: who made it. The admission policy lets nobody name someone else.
 LOCKED_BY_ANNOTATION = f"{GROUP}/locked-by"
 
+# On a session: a JSON list of the fields and shares that its roster has set.
+ROSTER_FIELDS_ANNOTATION = f"{GROUP}/roster-fields"
+
 # Annotations on a PVC, which record whose home it is. A Pod has the user annotation too.
 SESSION_ANNOTATION = f"{GROUP}/session"
 USER_ANNOTATION = f"{GROUP}/user"

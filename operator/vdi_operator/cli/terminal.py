@@ -92,9 +92,14 @@ def confirm(warning: str) -> None:
     """Asks whether to go ahead, and ends the verb unless the answer is yes."""
     if not sys.stdin.isatty():
         raise Failure(f"{warning} Pass --yes to go ahead.")
+    if not ask(f"{warning} Go ahead?"):
+        raise click.Abort
+
+
+def ask(question: str, *, default: bool = False) -> bool:
     # asyncio's handler would put Ctrl-C off until the question is answered.
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        click.confirm(plain(f"{warning} Go ahead?"), abort=True, err=True)
+        return click.confirm(plain(question), default, err=True)
     finally:
         signal.signal(signal.SIGINT, handler)
