@@ -94,6 +94,7 @@ rules:
   - create
   - patch
   - delete
+  - manage
 - apiGroups:
   - authorization.k8s.io
   resources:
@@ -1165,7 +1166,7 @@ spec:
       + object.spec.user.replace(r'\E', r'\E\\E\Q') + r'\E$'))
     reason: Forbidden
     message: You cannot lock yourself, because you could not delete the lock again. Ask a colleague.
-  - expression: variables.lockedBy in ['', request.userInfo.username] || request.userInfo.username == 'system:serviceaccount:vdi-system:vdi-operator-gateway'
+  - expression: variables.lockedBy in ['', request.userInfo.username] || authorizer.group('vdi-operator.dev').resource('vdiuserlocks').check('manage').allowed()
       || (oldObject != null && variables.lockedBy == oldObject.metadata.?annotations[?'vdi-operator.dev/locked-by'].orValue(''))
     reason: Forbidden
     message: The annotation vdi-operator.dev/locked-by may name only you. Set it to your user name, or remove it.

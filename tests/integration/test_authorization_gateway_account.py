@@ -57,6 +57,7 @@ def test_the_gateway_holds_only_the_permissions_that_it_uses(account, cluster, k
             for resource in ("pods", "persistentvolumeclaims", "vdisessions")
         ),
         *((verb, "vdisessions") for verb in ("create", "patch", "delete", "manage")),
+        *((verb, "vdiuserlocks") for verb in (*READ, "create", "patch", "delete", "manage")),
         ("use", "vditemplates"),
         ("create", "subjectaccessreviews"),
     }

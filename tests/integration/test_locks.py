@@ -5,11 +5,12 @@ import pytest
 from vdi_testkit.kube import ApiError, name_of
 from vdi_testkit.kubectl import KubectlError
 from vdi_testkit.vdi import install
-from vdi_testkit.vdi.locks import LOCK, all_powerful, await_admission, locked
+from vdi_testkit.vdi.locks import LOCK, all_powerful, await_admission, locked, locker
 from vdi_testkit.vdi.sessions import CLAIM, COLLECTION_TIMEOUT
 from vdi_testkit.waiting import eventually
 
 LENA = "lena@example.com"
+LOCKED_BY = "vdi-operator.dev/locked-by"
 # Her rights come from a group, and no group has more.
 AS_LENA = (f"--as={LENA}", "--as-group=system:masters")
 
@@ -141,12 +142,14 @@ def test_a_hold_does_not_leave_a_deleted_namespace_terminating(desktops, kube):
 
 @pytest.mark.api_only
 def test_a_lock_cannot_name_its_writer_be_blamed_on_another_or_control_a_terminal(installed, kube):
-    def create(spec, by="sam"):
-        metadata = {"name": "new", "annotations": {"vdi-operator.dev/locked-by": by}}
-        return write_as(kube, "sam", "POST", LOCK, body={"metadata": metadata, "spec": spec})
+    def create(spec):
+        return write_as(kube, "sam", "POST", LOCK, body={"spec": spec})
 
     eventually(lambda: "You cannot lock yourself" in create({"user": "SAM"}))
-    assert "may name only you" in create({"user": LENA}, by="otto")
+    forged = {"metadata": {"name": "new", "annotations": {LOCKED_BY: "otto"}}, "spec": {"user": LENA}}
+    body = {"apiVersion": "vdi-operator.dev/v1alpha1", "kind": LOCK} | forged
+    with locker(kube, "sam"), pytest.raises(ApiError, match="may name only you"):
+        kube.request("POST", kube.path(LOCK) + "?dryRun=All", body, {"Impersonate-User": "sam"})
     assert "control characters" in create({"user": LENA, "message": "\x1b[2J"})
     assert create({"user": LENA, "message": "Two\nlines"}) == ""
     with locked(kube, LENA) as lock:

@@ -4,6 +4,7 @@ import pytest
 
 from vdi_testkit.kube import ApiError, condition
 from vdi_testkit.vdi.install import CRDS, apply_manifests
+from vdi_testkit.vdi.locks import locked
 from vdi_testkit.waiting import eventually
 
 pytestmark = pytest.mark.api_only
@@ -53,6 +54,9 @@ def test_unreadable_objects_fail_alone_stop_no_desktop_and_recover(lax_schemas, 
     operator.restart()
     desktops.running("bystander")
     running.keeps(pod)
+
+    with locked(desktops.kube, "running@example.com"):
+        eventually(lambda: not running.children("Pod"), what="a lock to stop even this desktop")
 
     garbled_template.edit(display=None)
     garbled.edit(resources=None)

@@ -100,9 +100,10 @@ spec:
         oldObject != null || !{{ include "vdi.sameUser" (list "object.spec.user" "request.userInfo.username") }}
       reason: Forbidden
       message: You cannot lock yourself, because you could not delete the lock again. Ask a colleague.
-    # The audit log quotes this annotation. The gateway writes the name of the person whom it acts for.
+    # The audit log quotes this annotation. A gateway, of any release, has "manage" and names the person it acts for.
     - expression: >-
-        variables.lockedBy in ['', request.userInfo.username] || request.userInfo.username == '{{ $gateway }}'
+        variables.lockedBy in ['', request.userInfo.username]
+        || authorizer.group('vdi-operator.dev').resource('vdiuserlocks').check('manage').allowed()
         || (oldObject != null
         && variables.lockedBy == oldObject.metadata.?annotations[?'vdi-operator.dev/locked-by'].orValue(''))
       reason: Forbidden

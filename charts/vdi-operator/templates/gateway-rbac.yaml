@@ -10,7 +10,7 @@ allows those writes only if the gateway has the verbs manage and use.
 
 {{- define "vdi.gateway.clusterRules" -}}
 - {apiGroups: [vdi-operator.dev], resources: [vditemplates], verbs: [get, list, watch]}
-- {apiGroups: [vdi-operator.dev], resources: [vdiuserlocks], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [vdi-operator.dev], resources: [vdiuserlocks], verbs: [get, list, watch, create, patch, delete, manage]}
 - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
 {{- end -}}
 

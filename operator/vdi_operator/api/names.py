@@ -31,7 +31,7 @@ BACKUP_ANNOTATION = f"{GROUP}/backup"
 # On a session: who suspended it. actions/suspension.py says what it holds.
 SUSPENDED_BY_ANNOTATION = f"{GROUP}/suspended-by"
 
-# On a VDIUserLock: who made it. The admission policy lets nobody name someone else.
+# On a VDIUserLock: who made it. Naming someone else takes the verb "manage" on locks.
 LOCKED_BY_ANNOTATION = f"{GROUP}/locked-by"
 
 # On a session: a JSON list of the fields and shares that its roster has set.

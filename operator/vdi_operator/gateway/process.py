@@ -115,7 +115,7 @@ def _alive() -> None:
 
 def _own_permissions(system_namespace: str) -> Iterator[Permission]:
     yield from (Permission(verb, TEMPLATES) for verb in READ)
-    yield from (Permission(verb, LOCKS) for verb in (*READ, "create", "patch", "delete"))
+    yield from (Permission(verb, LOCKS) for verb in (*READ, "create", "patch", "delete", "manage"))
     yield Permission("create", ACCESS_REVIEWS)
     yield Permission("get", SECRETS, system_namespace, KEY_SECRET)
     yield from (Permission(verb, LEASES, system_namespace) for verb in (*READ, "create", "patch", "delete"))

@@ -26,6 +26,9 @@ from vdi_operator.workload.pod_state import Pod
 from vdi_operator.workload.pvc import Pvc
 from vdi_operator.workload.service import Service
 
+_UNKNOWN_USER = ""
+"""What an unreadable session is indexed under. Only its Pod says whose it is."""
+
 
 def is_watched(child: Json) -> bool:
     """True if the child has the label that the watches select by, so that it belongs in a cache."""
@@ -50,7 +53,7 @@ class Caches:
         self._sessions_by_pod_uid = Index(self.sessions, lambda session: session.status.pod_uid)
         self._locks_by_user = Index(self.locks, lambda lock: fold_case(lock.spec.user))
         self._sessions_by_user = Index(
-            self.sessions, lambda one: fold_case(one.spec.user) if isinstance(one, Session) else None
+            self.sessions, lambda one: fold_case(one.spec.user) if isinstance(one, Session) else _UNKNOWN_USER
         )
 
     def lock_of(self, user: str) -> Lock | None:
@@ -91,8 +94,9 @@ class Caches:
                     enqueue_owner(pod)
 
         def enqueue_locked_sessions(lock: Lock) -> None:
-            for session in self._sessions_by_user[fold_case(lock.spec.user)]:
-                enqueue(session.meta.key)
+            for user in (fold_case(lock.spec.user), _UNKNOWN_USER):
+                for session in self._sessions_by_user[user]:
+                    enqueue(session.meta.key)
 
         self.locks.on_change(enqueue_locked_sessions)
         self.sessions.on_change(lambda session: enqueue(session.meta.key))

@@ -137,13 +137,16 @@ def plan(snapshot: Snapshot, now: datetime) -> Plan:
     )
 
 
-def plan_unmanaged(session: Session | UnreadableSession, pod: Pod | None, now: datetime) -> Plan:
+def plan_unmanaged(
+    session: Session | UnreadableSession, pod: Pod | None, now: datetime, *, locked: bool = False
+) -> Plan:
     """Plans for a session that is being deleted or cannot be read. Its children are left as they are.
 
     The exception is the Pod of a deleted session. The garbage collector waits for the session's finalizers, so
-    adding a finalizer would otherwise keep a desktop running under no time limit.
+    adding a finalizer would otherwise keep a desktop running under no time limit. The Pod of a `locked` user goes too.
     """
     meta = session.meta
-    if meta.deleting and not meta.orphans and pod and meta.uid in pod.meta.owners and not pod.meta.deleting:
+    must_stop = locked or (meta.deleting and not meta.orphans)
+    if must_stop and pod and meta.uid in pod.meta.owners and not pod.meta.deleting:
         return Plan((Delete(PODS, pod.meta, if_unchanged=True),))
     return Plan(status=with_summary(session.status, meta, summarize_unmanaged(session, pod), now))

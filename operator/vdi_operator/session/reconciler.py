@@ -99,7 +99,10 @@ class SessionReconciler:
         if children.errors:
             # Deleting the Pod was refused. Status is written now, and the delete is retried later.
             return replace(plan_unmanaged(session, None, now), retry=True)
-        return plan_unmanaged(session, self._caches.pod_in_status(session), now)
+        pod = self._caches.pod_in_status(session)
+        return plan_unmanaged(
+            session, pod, now, locked=bool(pod and pod.user and self._caches.lock_of(pod.user))
+        )
 
     def _within_quota(
         self, session: Session | UnreadableSession, planned: Plan

@@ -89,6 +89,15 @@ def test_a_lock_ends_everything_of_theirs_on_every_replica_without_the_operator(
     assert gateway.sign_in(LENA).at(replica).get(api_path(hers)).status == 200
 
 
+@pytest.mark.slow
+def test_a_lock_that_is_lifted_at_once_still_ends_open_connections(gateway, desktops, kube):
+    session = desktops.running("otto", sharedWith=[{"user": LENA}])
+    with VncServer.of(session), rfb.connect(gateway.sign_in(LENA), session) as viewer:
+        with locked(kube, LENA):
+            pass
+        assert viewer.ending() in (LOCKED, (1008, "SignedOut"))
+
+
 def test_locking_takes_a_right_of_its_own_and_is_audited(gateway, desktops, allow, issue_ticket, kube):
     template = desktops.template(lifecycle={"deleteAfterExpiry": "1s"})
     session, own = desktops.running("lena", template=template), desktops.create("sam")

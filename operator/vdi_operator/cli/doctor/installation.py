@@ -4,10 +4,10 @@ import re
 from datetime import timedelta
 from typing import NamedTuple, Self
 
-from vdi_operator.actions.preflight import check_crds
+from vdi_operator.actions.preflight import KINDS, check_crds
 from vdi_operator.api.meta import Json, Meta, Resource
 from vdi_operator.api.names import OPERATOR_LEASE
-from vdi_operator.api.resources import POOLS, SESSIONS, TEMPLATES
+from vdi_operator.api.resources import SESSIONS
 from vdi_operator.cli.cluster import unless_forbidden
 from vdi_operator.cli.doctor.target import Outcome, Target
 from vdi_operator.kube.lease import LEASE_SECONDS
@@ -45,7 +45,7 @@ async def check_kubernetes_version(target: Target) -> Outcome:
 
 async def check_crds_are_served(target: Target) -> Outcome:
     await check_crds(target.cluster.client)
-    return "ok", f"{SESSIONS.api_version} serves {SESSIONS.kind}, {TEMPLATES.kind} and {POOLS.kind}."
+    return "ok", f"{SESSIONS.api_version} serves {', '.join(kind.kind for kind in KINDS)}."
 
 
 async def check_operator(target: Target) -> Outcome:

@@ -83,7 +83,7 @@ function clearPage() {
 function showLockedOut(message) {
   clearPage();
   forgetRun();
-  showFinal("Access is locked", message, { action: { label: "Go to the portal", run: () => location.assign("/") } });
+  showFinal("Access is locked", message);
 }
 
 function showSignedOut() {
