@@ -168,6 +168,15 @@ def test_dialogs_fit_the_screen_and_windows_stay_on_it_when_it_shrinks(open_xfce
     xfce.page.keyboard.press("Control+o")
     xfce.assert_fits(xfce.focused("Open File"))
 
+    # xfwm4 overlooks a panel that is still off the screen, whether or not its width changes too.
+    xfce.run(f"wmctrl -i -r {editor} -b add,maximized_vert,maximized_horz")
+    eventually(lambda: xfce.edges(editor)[2] == 1024, what="a maximised window")
+    for size in ((1024, 550), (800, 500)):
+        xfce.run("pkill -STOP -x xfce4-panel")
+        xfce.resize(*size)
+        xfce.run("pkill -CONT -x xfce4-panel")
+        xfce.assert_fits(editor)
+
 
 def test_a_tablet_gets_its_keyboard_only_on_request_and_a_released_key_looks_released(open_xfce):
     page = open_xfce(has_touch=True, is_mobile=True).page
