@@ -13,6 +13,7 @@ tests:
       - {series: vdi_idle_stops_held, values: 0+0x5 1+0x28 0+0x25} # for less than half an hour
       - {series: 'vdi_session_conditions{condition="Reconciling", reason="UserLimitReached"}', values: 1+0x60}
       - {series: 'vdi_session_conditions{condition="Reconciling", reason="Starting"}', values: 5+0x60}
+      - {series: 'vdi_backup_conditions{condition="BackupFailed", reason="Interrupted"}', values: 1+0x3 stale}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 45m, exp_samples: []}
       - {expr: 'ALERTS{alertstate="firing"}', eval_time: 34m, exp_samples: []}
@@ -29,6 +30,8 @@ tests:
       - {series: 'vdi_session_conditions{condition="RestartRequired", reason="PasswordKeyLost"}', values: 1+0x60}
       - {series: 'vdi_session_conditions{condition="Stalled", reason="CrashLoop"}', values: 1+0x60}
       - {series: 'vdi_session_conditions{condition="Reconciling", reason="Unschedulable"}', values: 1+0x60}
+      - {series: 'vdi_backup_conditions{condition="BackupFailed", reason="RepositoryFull"}', values: 1+0x60}
+      - {series: 'vdi_backup_conditions{condition="BackupOverdue", reason="Overdue"}', values: 1+0x60}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 45m
@@ -41,3 +44,5 @@ tests:
           - {labels: '{alertname="VDIIdleStopsHeld"}', value: 1}
           - {labels: '{alertname="VDISessionsStalled"}', value: 1}
           - {labels: '{alertname="VDISessionsWaiting"}', value: 1}
+          - {labels: '{alertname="VDIBackupsFailing"}', value: 1}
+          - {labels: '{alertname="VDIBackupsOverdue"}', value: 1}

@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 from markdown_it import MarkdownIt
 
 from vdi_operator.policy.problem import Reason
+from vdi_operator.restic.errors import Fault
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
@@ -52,6 +53,11 @@ def test_every_reason_is_explained():
     page = (ROOT / "docs/troubleshooting.md").read_text()
     missing = [reason for reason in Reason if f"`{reason}`" not in page]
     assert missing == [], "Add a row for each of these to docs/troubleshooting.md."
+
+
+def test_every_failure_of_a_backup_is_explained():
+    page = (ROOT / "docs/backups.md").read_text()
+    assert [fault for fault in Fault if f"`{fault}`" not in page] == []
 
 
 def test_every_relative_link_and_anchor_resolves():
