@@ -19,8 +19,9 @@ from vdi_operator.restic.repository import Repository
 _SOME_FILES_UNREADABLE, _NO_REPOSITORY, _LOCKED, _WRONG_PASSWORD = 3, 10, 11, 12
 
 # restic retries each request for 15 minutes, with growing pauses, and has no flag to shorten that. It is stopped
-# at its first retry if it has not reached the repository at all, and otherwise once a pause is this long.
+# at once if its first read or its first write fails, and otherwise once a pause is this long.
 _LONGEST_PAUSE_SECONDS = 30
+_FIRST_REQUESTS = ("Stat(<config/", "Load(<config/", "Save(<lock/")
 _RETRY = re.compile(r"(?P<request>.*) returned error, retrying after (?P<pause>\S+): (?P<cause>.*)")
 
 _FAULTS_BY_TEXT = {
@@ -36,7 +37,7 @@ _FAULTS_BY_TEXT = {
     ),
 }
 _OPENINGS = {
-    Fault.REPOSITORY_FULL: "The repository is full",
+    Fault.REPOSITORY_FULL: "The storage takes no more data, and may be full",
     Fault.ACCESS_DENIED: "The storage refuses the credentials",
     Fault.REPOSITORY_UNREACHABLE: "The repository cannot be reached",
     Fault.RESTIC_FAILED: "restic failed",
@@ -99,7 +100,7 @@ class Restic:
         found = (
             fault for fault, text in _FAULTS_BY_TEXT.items() if text.search(cause) and not errors.of_files
         )
-        fault = next(found, Fault.REPOSITORY_UNREACHABLE if errors.gave_up_on else Fault.RESTIC_FAILED)
+        fault = next(found, errors.likely_fault)
         return BackupError(fault, f"{_OPENINGS[fault]}: {cause[-_LONGEST_CAUSE:].rstrip('.')}.")
 
 
@@ -110,12 +111,13 @@ class _Errors:
         self._process = process
         self._last_lines: deque[str] = deque(maxlen=3)
         self._fatal: str | None = None
-        self.gave_up_on: str | None = None
+        self._gave_up_on: str | None = None
+        self.likely_fault = Fault.RESTIC_FAILED
         self.of_files: deque[dict[str, Any]] = deque(maxlen=100_000)
 
     def cause(self) -> str:
         of_file = self.of_files[0]["error"]["message"] if self.of_files else None
-        return self.gave_up_on or of_file or self._fatal or " ".join(self._last_lines)
+        return self._gave_up_on or of_file or self._fatal or " ".join(self._last_lines)
 
     async def read(self) -> None:
         assert self._process.stderr
@@ -125,8 +127,11 @@ class _Errors:
                 self.of_files.append(json.loads(line))
             elif line.startswith('{"message_type":"exit_error"'):
                 self._fatal = json.loads(line)["message"].partition("\nIs there a repository")[0]
-            elif (retry := _RETRY.fullmatch(line)) and _is_hopeless(retry) and not self.gave_up_on:
-                self.gave_up_on = retry["cause"]
+            elif (retry := _RETRY.fullmatch(line)) and _is_hopeless(retry) and not self._gave_up_on:
+                self._gave_up_on = retry["cause"]
+                # Some servers answer a write over their quota with no more than "internal error".
+                is_write = retry["request"].startswith("Save(")
+                self.likely_fault = Fault.REPOSITORY_FULL if is_write else Fault.REPOSITORY_UNREACHABLE
                 with contextlib.suppress(ProcessLookupError):
                     self._process.kill()  # Asked politely, it would first try to remove its lock.
             else:
@@ -137,7 +142,7 @@ def _is_hopeless(retry: re.Match[str]) -> bool:
     seconds = re.fullmatch(r"(\d+m)?([\d.]+)s", retry["pause"])
     is_long = seconds is not None and (bool(seconds[1]) or float(seconds[2]) >= _LONGEST_PAUSE_SECONDS)
     is_full = _FAULTS_BY_TEXT[Fault.REPOSITORY_FULL].search(retry["cause"]) is not None
-    return is_long or is_full or "<config/" in retry["request"]
+    return is_long or is_full or retry["request"].startswith(_FIRST_REQUESTS)
 
 
 async def _stop(process: asyncio.subprocess.Process) -> None:
