@@ -1,8 +1,11 @@
 """A real S3 server on loopback, and restic, for tests of backups. The server is SeaweedFS."""
 
+import contextlib
 import json
 import os
 import secrets
+import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
@@ -82,6 +85,25 @@ class S3Server:
         name = f"bucket-{secrets.token_hex(4)}"
         assert urllib3.request("POST", f"http://127.0.0.1:{self._filer}/buckets/{name}/").status == 201
         return name
+
+    @contextlib.contextmanager
+    def full(self, bucket: str) -> Iterator[None]:
+        """Puts the bucket over its quota."""
+        self._shell(f"fs.configure -locationPrefix=/buckets/{bucket}/ -readOnly -apply")
+        try:
+            yield
+        finally:
+            self._shell(f"fs.configure -locationPrefix=/buckets/{bucket}/ -delete -apply")
+
+    def _shell(self, command: str) -> None:
+        master = f"-master=127.0.0.1:{self._master}.{self._others[0]}"
+        subprocess.run(
+            [_SEAWEEDFS.program("weed"), "shell", master],
+            input=command,
+            text=True,
+            check=True,
+            capture_output=True,
+        )
 
     def stored_bytes(self, bucket: str, folder: str = "") -> int:
         """The size of the objects under a folder of a bucket."""

@@ -6,6 +6,9 @@ this machine, and the paths in the program's arguments are rewritten to match.
 
 import base64
 import contextlib
+import json
+import os
+import signal
 import subprocess
 import threading
 from collections.abc import Sequence
@@ -13,10 +16,16 @@ from pathlib import Path
 from typing import Self
 
 from vdi_testkit.fakes.kubelet import StandInKubelet
+from vdi_testkit.fakes.pod_status import now
 from vdi_testkit.kube import Kube, Object, uid
 from vdi_testkit.watcher import Watcher
 
+TASK_LABEL = "vdi-operator.dev/backup-task"
 _TERMINATION_LOG = "/dev/termination-log"
+
+
+def is_job_pod(pod: Object) -> bool:
+    return TASK_LABEL in pod["metadata"].get("labels", {})
 
 
 def folder_of_claim(kube: Kube, claim: str) -> Path:
@@ -51,8 +60,14 @@ class JobRunner:
         for thread in self._threads:
             thread.join()
 
+    def kill(self) -> None:
+        """Kills the running Jobs with their restic, as the loss of a node would."""
+        for process in list(self.processes.values()):
+            if process.returncode is None:
+                os.killpg(process.pid, signal.SIGKILL)
+
     def _on_change(self, pod: Object) -> None:
-        if "batch.kubernetes.io/job-name" not in pod["metadata"].get("labels", {}):
+        if not is_job_pod(pod):
             return
         process = self.processes.get(uid(pod))
         if "deletionTimestamp" in pod["metadata"]:
@@ -95,3 +110,32 @@ def _rewritten(argument: str, paths: dict[str, Path]) -> str:
     flag, _, value = argument.partition("=")
     inside = next((path for path in paths if f"{value}/".startswith(f"{path}/")), None)
     return f"{flag}={paths[inside]}{value.removeprefix(inside)}" if inside else argument
+
+
+class InstantJobs:
+    """Reports success for every backup Job in the cluster at once, and runs nothing. For tests of the operator."""
+
+    def __init__(self, kube: Kube, kubelet: StandInKubelet) -> None:
+        self._kubelet = kubelet
+        self._watcher = Watcher(kube.within(None), "Pod", self._on_change)
+        self.ran: dict[str, Object] = {}
+        """The Pods that have run, by their UID."""
+
+    def __enter__(self) -> Self:
+        self._watcher.__enter__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._watcher.__exit__()
+
+    def _on_change(self, pod: Object) -> None:
+        if is_job_pod(pod) and pod["status"]["phase"] == "Running" and uid(pod) not in self.ran:
+            self.ran[uid(pod)] = pod
+            with contextlib.suppress(LookupError):  # The Pod has been deleted.
+                succeed(self._kubelet, pod)
+
+
+def succeed(kubelet: StandInKubelet, pod: Object) -> None:
+    """Ends a Job's Pod with the termination message of a task that went well."""
+    made = {} if pod["metadata"]["labels"][TASK_LABEL] == "erase" else {"time": now(), "size": 1}
+    kubelet.exit(pod, 0, message=json.dumps({"message": "Done.", **made}))

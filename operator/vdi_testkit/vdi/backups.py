@@ -1,14 +1,17 @@
 """A backup repository, and backups and restores, as a test handles them: through the API and stock restic."""
 
+import contextlib
 import hmac
 import json
 import os
 import secrets
 import subprocess
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from vdi_testkit.fakes.job_runner import JobRunner
 from vdi_testkit.kube import Kube, Object, condition
 from vdi_testkit.s3 import S3Server, restic_program
 from vdi_testkit.vdi import install
@@ -23,6 +26,18 @@ POLICY = {"backup": {"schedule": "0 3 29 2 *", "repositorySecret": SECRET}}
 JOB_TIMEOUT = 120
 
 
+@contextlib.contextmanager
+def unused_repository(kube: Kube) -> Iterator[None]:
+    """A valid Secret, for tests whose Jobs run nothing."""
+    system = kube.within(install.NAMESPACE)
+    entries = {"RESTIC_REPOSITORY": "s3:http://127.0.0.1:1/unused", "RESTIC_PASSWORD": secrets.token_hex(16)}
+    system.request("POST", system.path("Secret"), {"metadata": {"name": SECRET}, "stringData": entries})
+    try:
+        yield
+    finally:
+        system.delete("Secret", SECRET)
+
+
 @dataclass
 class Repository:
     """A new bucket, and the Secret that names it. `address` is where the cluster's Pods reach the server."""
@@ -31,6 +46,8 @@ class Repository:
     server: S3Server
     address: str
     password: str = field(default_factory=lambda: secrets.token_hex(16))
+    jobs: JobRunner | None = None
+    """What runs the Jobs where Pods are not real."""
 
     def __post_init__(self) -> None:
         self.kube = self.kube.within(install.NAMESPACE)

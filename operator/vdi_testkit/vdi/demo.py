@@ -9,7 +9,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FrameType
 
@@ -18,14 +18,16 @@ import yaml
 
 from vdi_testkit.binaries import BinaryError
 from vdi_testkit.clusters import CLUSTERS, Cluster, ClusterError, Feature, KindCluster
+from vdi_testkit.fakes.job_runner import JobRunner
 from vdi_testkit.fakes.kubelet import StandInKubelet
 from vdi_testkit.helm import helm_program
 from vdi_testkit.images import ImageError, ImageSource, build_blocker
 from vdi_testkit.kube import ApiError, Kube
 from vdi_testkit.kubectl import Kubectl
 from vdi_testkit.operators import Operator, OperatorProcess
+from vdi_testkit.s3 import S3Server, put_restic_on_path
 from vdi_testkit.system_packages import SystemPackageError
-from vdi_testkit.vdi import install
+from vdi_testkit.vdi import backups, install
 from vdi_testkit.vdi.gateway import deployed_gateway, local_gateway
 
 NAMESPACE = "default"
@@ -44,6 +46,8 @@ In another terminal{as_root}:
   kubectl vdi list
   kubectl vdi cp README.md {session}:Desktop/
   kubectl vdi ssh {session}
+  kubectl vdi backup {session}
+  kubectl vdi restore {session} --path Desktop/README.md
   kubectl vdi suspend {session}
   kubectl vdi connect {session}
 """
@@ -77,16 +81,17 @@ def run(cluster: Cluster, images: ImageSource) -> None:
         _say(f"Starting the {cluster.name} cluster")
         stack.enter_context(cluster)
         kube = Kube(cluster.kubeconfig).within(NAMESPACE)
+        stand_in = None if real else stack.enter_context(StandInKubelet(kube))
         if real:
             _say(f"Loading {images.tag('full')}")
             images.load(cluster, "full")
-        else:
-            stack.enter_context(StandInKubelet(kube))
 
         _say(f"helm install {install.RELEASE} charts/vdi-operator --namespace {install.NAMESPACE}")
         template = install.image_settings("defaultTemplate.image", images.tag("full"))
+        template.append(f"--set=defaultTemplate.spec.persistence.backup.repositorySecret={backups.SECRET}")
         directory, url = cluster.kubeconfig.parent, install.gateway_url(cluster)
         operator = install.install(cluster, directory, images, template)
+        stack.enter_context(_local_repository(cluster, kube, stand_in))
         operator.start()
         if isinstance(operator, OperatorProcess):  # A Pod goes with its cluster.
             stack.callback(operator.stop)
@@ -111,7 +116,7 @@ def run(cluster: Cluster, images: ImageSource) -> None:
         if not real:
             _say(_SIMULATION_NOTICE)
         _say(where_it_logs)
-        _say("Ctrl-C removes the cluster, and the desktop's home with it.")
+        _say("Ctrl-C removes the cluster, and the desktop's home and its backups with it.")
         _print_link(kubeconfig)
         keyboard = [sys.stdin] if sys.stdin else []
         while True:
@@ -121,6 +126,23 @@ def run(cluster: Cluster, images: ImageSource) -> None:
                     _print_link(kubeconfig)
                 else:
                     keyboard.clear()
+
+
+@contextlib.contextmanager
+def _local_repository(cluster: Cluster, kube: Kube, stand_in: StandInKubelet | None) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        try:
+            server = stack.enter_context(S3Server())
+            backups.Repository(kube, server, cluster.expose(server.port)).write_secret()
+        except (BinaryError, ClusterError) as error:
+            # Docker Desktop's nodes cannot reach this machine's loopback. The desktop is worth showing anyway.
+            _say(f"Backups will fail, because there is no repository. {error}")
+        else:
+            _say(f"Backups go to an S3 server on 127.0.0.1:{server.port}")
+        if stand_in:
+            put_restic_on_path()
+            stack.enter_context(JobRunner(kube, stand_in, [install.VDI], cluster.kubeconfig.parent / "jobs"))
+        yield
 
 
 def _read_input() -> bytes:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Self
 
 from vdi_testkit import conditions
+from vdi_testkit.fakes.job_runner import is_job_pod
 from vdi_testkit.kube import Kube, Object, name_of, uid
 from vdi_testkit.proxy import Call
 from vdi_testkit.vdi.sessions import CLAIM, SESSION_LABEL
@@ -47,7 +48,8 @@ class History:
         return sorted(set(found))
 
     def _on_pod(self, pod: Object) -> None:
-        self._pods.append(pod)
+        if not is_job_pod(pod):
+            self._pods.append(pod)
         counts = Counter(used for other in self._live_pods.objects for used in _session_and_home(other))
         self._with_two_pods |= {used for used, count in counts.items() if count > 1}
 
@@ -88,12 +90,12 @@ def _session_and_home(pod: Object) -> Iterator[str]:
         yield f"session {session}"
     for volume in pod["spec"].get("volumes", []):
         if claim := volume.get("persistentVolumeClaim"):
-            yield f"home {claim['claimName']}"
+            yield f"{'the Jobs of ' if is_job_pod(pod) else ''}home {claim['claimName']}"
 
 
 def _forbidden(writes: Iterable[Call]) -> Iterator[str]:
     for call in writes:
-        if call.resource == "vdisessions" and call.method != "DELETE":
-            yield "5: the operator wrote a session"
+        if call.resource in ("vdisessions", "vdirestores") and call.method != "DELETE":
+            yield "5: the operator wrote a session or a restore"
         if call.method == "DELETE" and not json.loads(call.body or "{}").get("preconditions", {}).get("uid"):
             yield f"8: a delete of {call.resource} named no UID"

@@ -25,7 +25,7 @@ from vdi_testkit.selection import fixture_needs
 from vdi_testkit.vdi import install
 from vdi_testkit.vdi.backups import Repository
 from vdi_testkit.vdi.forked import ForkedProcess
-from vdi_testkit.vdi.sessions import Desktops
+from vdi_testkit.vdi.sessions import Desktops, clear_namespace
 from vdi_testkit.watcher import Watcher
 from vdi_testkit.workers import end_the_run
 
@@ -136,8 +136,7 @@ def operator(
     # The namespace is deleted seconds later, if at all, and its sessions must not slow the next test down.
     for namespace in namespaces.names:
         with contextlib.suppress(NotFound):
-            for kind in ("VDISession", "VDIPool", "VDIRestore"):
-                cluster_kube.within(namespace).delete_all(kind)
+            clear_namespace(cluster_kube.within(namespace))
 
 
 @pytest.fixture(scope="session")
@@ -221,5 +220,5 @@ def repository(
         cleanup.callback(made.delete_secret)
         if _stand_in:
             put_restic_on_path()
-            cleanup.enter_context(JobRunner(kube, _stand_in, [install.VDI], tmp_path / "jobs"))
+            made.jobs = cleanup.enter_context(JobRunner(kube, _stand_in, [install.VDI], tmp_path / "jobs"))
         yield made

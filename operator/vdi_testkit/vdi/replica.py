@@ -16,7 +16,8 @@ class Replica(OperatorProcess):
 
     def __init__(self, kubeconfig: Path, log: Path, *flags: str) -> None:
         self._address = f"127.0.0.1:{free_ports(1)[0]}"
-        command: list[str | Path] = [install.VDI, "operator", "--listen", self._address, *flags]
+        command: list[str | Path] = [install.VDI, "operator", "--listen", self._address]
+        command += ["--backup-image=stand-in.invalid/operator", *flags]
         super().__init__(command, kubeconfig, log, ready_text="waiting for the Lease")
 
     def get(self, path: str) -> tuple[int, str]:

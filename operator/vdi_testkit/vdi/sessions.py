@@ -1,5 +1,6 @@
 """VDISessions and VDITemplates, as a test handles them: through the API alone."""
 
+import contextlib
 import secrets
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,7 @@ from vdi_testkit.waiting import TIMEOUT, consistently, eventually
 
 SESSION_LABEL = "vdi-operator.dev/session"
 WAKE_ANNOTATION = "vdi-operator.dev/wake"
+STOP_ANNOTATION = "vdi-operator.dev/stop"
 RESTART_ANNOTATION = "vdi-operator.dev/restart"
 CLAIM = "PersistentVolumeClaim"
 CHILD_KINDS = (CLAIM, "Service", "Secret", "NetworkPolicy", "Pod")
@@ -111,6 +113,11 @@ class Session:
         annotations = {WAKE_ANNOTATION: secrets.token_hex(4)}
         self.kube.patch("VDISession", self.name, {"metadata": {"annotations": annotations}})
 
+    def stop(self) -> None:
+        """Write the stop annotation, as `vdi stop` does, without waiting."""
+        annotations = {STOP_ANNOTATION: secrets.token_hex(4), WAKE_ANNOTATION: None}
+        self.kube.patch("VDISession", self.name, {"metadata": {"annotations": annotations}})
+
     def restart(self) -> None:
         """Ask the operator to replace the current Pod, without waiting."""
         annotations = {RESTART_ANNOTATION: self.status().get("podUid")}
@@ -188,6 +195,19 @@ class Desktops:
         session = self.create(name, **spec)
         session.reaches("Running", "DesktopReady")
         return session
+
+
+def clear_namespace(kube: Kube) -> None:
+    """Deletes what would keep the operator busy after a test."""
+    for kind in ("VDISession", "VDIPool"):
+        kube.delete_all(kind)
+    # A record of backups outlives its session. Its PVC goes too, or a Job might still be started for that.
+    if records := kube.list("VDIHomeBackup"):
+        for kind in ("VDIRestore", "VDIHomeBackup"):
+            kube.delete_all(kind)
+        for record in records:
+            with contextlib.suppress(LookupError):
+                kube.delete(CLAIM, name_of(record))
 
 
 def desktop_container(pod: Object) -> Object:

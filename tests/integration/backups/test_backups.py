@@ -6,7 +6,7 @@ from vdi_testkit.clusters.base import Feature
 from vdi_testkit.clusters.local import free_ports
 from vdi_testkit.fakes.job_runner import folder_of_claim
 from vdi_testkit.kube import condition, name_of, uid
-from vdi_testkit.vdi.backups import POLICY, back_up, record_of, restore
+from vdi_testkit.vdi.backups import POLICY, back_up, record_of, request_backup, restore
 from vdi_testkit.vdi.locks import locked
 from vdi_testkit.waiting import eventually
 
@@ -71,6 +71,36 @@ def test_each_fault_of_the_repository_shows_in_status_until_it_is_corrected(sess
     session.loses("BackupFailed")
     repository.stock_restic(session)("check", "--read-data")
     assert sorted(path.name for path in home.iterdir()) == ["Documents"]
+
+
+@pytest.mark.slow
+def test_a_job_that_is_killed_half_way_damages_nothing_and_its_lock_stops_no_later_one(
+    session, home, repository, kube
+):
+    back_up(session)
+    restic = repository.stock_restic(session)
+    with (home / "endless").open("wb") as file:
+        file.truncate(10**12)
+    request_backup(session)
+    eventually(lambda: restic("list", "locks", "--no-lock"), what="the Job's lock", timeout=120)
+
+    repository.jobs.kill()
+
+    assert session.gains("BackupFailed")["reason"] == "Interrupted"
+    (home / "endless").unlink()
+    assert "lastFailure" not in back_up(session)
+    restic("check", "--read-data")
+    assert len(restic.snapshots()) == 2
+
+
+@pytest.mark.slow
+def test_a_full_repository_shows_in_status_and_still_gives_files_back(session, home, repository):
+    made = back_up(session)["lastBackup"]
+
+    with repository.server.full(repository.bucket):
+        status = back_up(session)
+        assert (status["lastFailure"]["reason"], status["lastBackup"]) == ("RepositoryFull", made)
+        assert condition(restore(session), "Complete")
 
 
 @pytest.mark.slow

@@ -11,12 +11,14 @@ import pytest
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.login import Login
 from vdi_testkit.clusters import Feature
+from vdi_testkit.fakes.job_runner import InstantJobs
 from vdi_testkit.kube import NotFound
 from vdi_testkit.operators import COVERAGE_VARIABLE, write_kubeconfig
 from vdi_testkit.proxy import FaultProxy
 from vdi_testkit.vdi import install
+from vdi_testkit.vdi.backups import unused_repository
 from vdi_testkit.vdi.replica import ForkedReplica, Replica
-from vdi_testkit.vdi.sessions import Desktops
+from vdi_testkit.vdi.sessions import Desktops, clear_namespace
 from vdi_testkit.waiting import eventually
 
 
@@ -53,8 +55,14 @@ def start_replica(no_operator, kubeconfig, artifacts, tmp_path):
 @pytest.fixture
 def desktops(installed, kube, minimal_desktop_image):
     yield Desktops(kube, minimal_desktop_image)
-    kube.delete_all("VDISession")
-    kube.delete_all("VDIPool")
+    clear_namespace(kube)
+
+
+@pytest.fixture
+def jobs(installed, kube, kubelet):
+    """Backup Jobs succeed at once."""
+    with unused_repository(kube), InstantJobs(kube, kubelet) as instant:
+        yield instant
 
 
 @pytest.fixture

@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 import pytest
 
+from vdi_testkit.fakes.job_runner import TASK_LABEL
 from vdi_testkit.kube import condition
+from vdi_testkit.vdi.backups import POLICY, back_up, record_of, request_backup
 from vdi_testkit.vdi.outcome import outcome
 from vdi_testkit.vdi.pools import Pool
-from vdi_testkit.vdi.sessions import Desktops, Session
+from vdi_testkit.vdi.sessions import CLAIM, Desktops, Session, clear_namespace
 from vdi_testkit.waiting import consistently, eventually
 
 
@@ -70,10 +72,46 @@ def pool_is_full(place):
     )
 
 
+def run_with_backups(place):
+    place.template.edit(persistence=POLICY)
+    place.run()
+    eventually(lambda: record_of(place.session)["status"]["reason"] == "Scheduled")
+
+
+def has_no_job(place):
+    return not any(place.kube.list(kind, TASK_LABEL) for kind in ("Job", "Pod", "Secret"))
+
+
+def is_restored(place):
+    return condition(place.kube.get("VDIRestore", "thesis")["status"], "Complete") and has_no_job(place)
+
+
+def is_backed_up(place):
+    return "lastBackup" in place.session.status() and has_no_job(place)
+
+
+def leave_only_backups(place):
+    run_with_backups(place)
+    back_up(place.session)
+    place.claim = place.session.status()["claimName"]
+    place.session.delete()
+    place.kube.delete(CLAIM, place.claim)
+    eventually(lambda: place.kube.get("VDIHomeBackup", place.claim)["status"]["reason"] == "HomeMissing")
+    eventually(lambda: has_no_job(place) and not place.kube.list(CLAIM))
+
+
+def run_as_own_user(place):
+    """A lock is cluster-scoped, so each place needs a user of its own."""
+    place.create(user=place.kube.namespace)
+    place.session.reaches("Running")
+
+
 class Scenario(NamedTuple):
     prepare: object
     act: object
     is_done: object
+    has_jobs: bool = False
+    """A crash may then cost one more suspended Job, so the Pods that ran are compared in place of the creates."""
 
 
 SCENARIOS = {
@@ -99,6 +137,29 @@ SCENARIOS = {
         lambda place: (place.template.edit(lifecycle={"deleteAfterExpiry": "2s"}), place.run()),
         lambda place: place.session.edit(expiresAt="2020-01-01T00:00:00Z"),
         lambda place: [obj["kind"] for obj in outcome(place.kube)] == ["PersistentVolumeClaim"],
+    ),
+    "stop": Scenario(Place.run, lambda place: place.session.stop(), lambda place: place.shows("Stopped")),
+    "lock": Scenario(
+        run_as_own_user,
+        lambda place: place.kube.create(
+            "VDIUserLock", place.kube.namespace, spec={"user": place.kube.namespace}
+        ),
+        lambda place: place.shows("Locked"),
+    ),
+    "backup": Scenario(
+        run_with_backups, lambda place: request_backup(place.session), is_backed_up, has_jobs=True
+    ),
+    "restore": Scenario(
+        run_with_backups,
+        lambda place: place.kube.create("VDIRestore", "thesis", spec={"session": "alice"}),
+        is_restored,
+        has_jobs=True,
+    ),
+    "erase": Scenario(
+        leave_only_backups,
+        lambda place: place.kube.patch("VDIHomeBackup", place.claim, {"spec": {"erase": True}}),
+        lambda place: not place.kube.list("VDIHomeBackup") and has_no_job(place),
+        has_jobs=True,
     ),
     "pool adoption": Scenario(
         lambda place: Pool.create(place.kube, place.template).reaches("PoolReady"),
@@ -127,19 +188,24 @@ def new_place(kube, namespaces, minimal_desktop_image):
 
     yield new_place
     for place in places:
-        for kind in ("VDISession", "VDIPool"):
-            place.kube.delete_all(kind)
+        clear_namespace(place.kube)
 
 
 # These have the most writes, and each write costs a namespace with a running desktop.
 SLOW = {"template change", "delete and recreate", "expiry", "pool adoption"}
+SLOW |= {"stop", "lock", "backup", "restore", "erase"}
 
 
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[pytest.mark.slow] if name in SLOW else []) for name in SCENARIOS]
 )
-def test_a_crash_after_each_write_in_turn_changes_nothing(proxy, start_replica, revive, new_place, name):
-    scenario, replica = SCENARIOS[name], start_replica(kubeconfig=proxy.kubeconfig)
+def test_a_crash_after_each_write_in_turn_changes_nothing(
+    request, proxy, start_replica, revive, new_place, name
+):
+    scenario = SCENARIOS[name]
+    jobs = request.getfixturevalue("jobs") if scenario.has_jobs else None
+    # Jobs in the namespaces that have crashed would otherwise keep the others from reaching their last write.
+    replica = start_replica("--max-backup-jobs=100", kubeconfig=proxy.kubeconfig)
     first_write = {}
 
     def prepared(count):
@@ -154,6 +220,11 @@ def test_a_crash_after_each_write_in_turn_changes_nothing(proxy, start_replica, 
         return [call for call in since if call.namespace == namespace and call.resource != "events"]
 
     def result_of(place):
+        if jobs:
+            ran = [
+                pod for pod in list(jobs.ran.values()) if pod["metadata"]["namespace"] == place.kube.namespace
+            ]
+            return outcome(place.kube, "VDIRestore", "VDIHomeBackup", "Job"), len(ran)
         return outcome(place.kube), creates_and_deletes(writes_in(place.kube.namespace))
 
     [clean] = prepared(1)

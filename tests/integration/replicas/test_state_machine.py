@@ -10,10 +10,12 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
+from vdi_testkit.fakes.job_runner import TASK_LABEL
 from vdi_testkit.kube import NotFound, name_of, uid
+from vdi_testkit.vdi.backups import POLICY, create_restore, request_backup
 from vdi_testkit.vdi.invariants import History
 from vdi_testkit.vdi.pools import Pool
-from vdi_testkit.vdi.sessions import CLAIM, SESSION_LABEL, Desktops, Session
+from vdi_testkit.vdi.sessions import CLAIM, SESSION_LABEL, Desktops, Session, clear_namespace
 from vdi_testkit.waiting import consistently, eventually
 
 EXAMPLES, SEED = int(os.environ.get("SOAK_EXAMPLES", 6)), int(os.environ.get("SOAK_SEED", 1))
@@ -22,7 +24,16 @@ CROWDED_OUT = "c"
 
 names = st.sampled_from(["a", "b"])
 watched = st.sampled_from(
-    ["pods", "vdisessions", "vditemplates", "persistentvolumeclaims", "networkpolicies"]
+    [
+        "pods",
+        "vdisessions",
+        "vditemplates",
+        "persistentvolumeclaims",
+        "networkpolicies",
+        "jobs",
+        "vdihomebackups",
+        "vdirestores",
+    ]
 )
 users = st.sampled_from(["ann", "ben"])
 homes = st.sampled_from([{}, {"reclaimPolicy": "Delete"}, {"enabled": False}])
@@ -33,11 +44,13 @@ class Asked:
     """What the test has done to a session, and so may expect of it."""
 
     session: Session
+    user: str
     state: str = "Running"
     size: int = 10
     has_home: bool = True
     template_exists: bool = True
     may_be_logged_out: bool = False
+    """A stop request has the same effect as a logout."""
     is_logged_out: bool = False
     """Status has shown the logout, so the next wake must start it."""
     pod: str | None = None
@@ -69,7 +82,8 @@ class Namespace(RuleBasedStateMachine):
             kubelet,
             crash,
         )
-        self.asked = {}
+        self.asked, self.locked = {}, set()
+        desktops.default_template.edit(persistence=POLICY)
         self.history = History(self.kube).__enter__()
         Pool.create(self.kube, desktops.default_template)
         self.squatters = squat(self.kube, squatted_name)
@@ -86,7 +100,7 @@ class Namespace(RuleBasedStateMachine):
         if name in self.asked:
             self.kube.delete("VDISession", name)
         self.asked[name] = Asked(
-            self.desktops.create(name, user=user, persistence=home), has_home=home.get("enabled", True)
+            self.desktops.create(name, user=user, persistence=home), user, has_home=home.get("enabled", True)
         )
         self.let_it_act()
 
@@ -101,7 +115,9 @@ class Namespace(RuleBasedStateMachine):
 
     @rule(
         name=names,
-        action=st.sampled_from(["suspend or resume", "wake", "restart", "grow", "resize", "retarget"]),
+        action=st.sampled_from(
+            ["suspend or resume", "wake", "stop", "restart", "grow", "resize", "retarget"]
+        ),
     )
     def act(self, name, action):
         asked = self.asked[name]
@@ -113,6 +129,9 @@ class Namespace(RuleBasedStateMachine):
             session.wake()
             if asked.is_logged_out:
                 asked.is_logged_out = asked.may_be_logged_out = False
+        elif action == "stop":
+            asked.pod, asked.may_be_logged_out, asked.is_logged_out = None, True, False
+            session.stop()
         elif action == "restart":
             asked.pod = None
             session.restart()
@@ -124,6 +143,27 @@ class Namespace(RuleBasedStateMachine):
         else:
             asked.template_exists = not asked.template_exists
             session.edit(template=self.desktops.default_template.name if asked.template_exists else "missing")
+        self.let_it_act()
+
+    @rule(user=users)
+    def lock_or_unlock(self, user):
+        if user in self.locked:
+            self.kube.delete("VDIUserLock", user)
+        else:
+            self.kube.create("VDIUserLock", user, spec={"user": user.upper()})
+        self.locked ^= {user}
+        for asked in self.asked.values():
+            asked.pod = None if asked.user == user else asked.pod
+        self.let_it_act()
+
+    @rule(name=names, action=st.sampled_from(["back up", "restore", "restore in place", "delete the Jobs"]))
+    def use_backups(self, name, action):
+        if action == "back up":
+            request_backup(self.asked[name].session)
+        elif action == "delete the Jobs":
+            self.kube.request("DELETE", self.kube.path("Job"), {"propagationPolicy": "Foreground"})
+        else:
+            create_restore(self.kube, name, inPlace=action == "restore in place")
         self.let_it_act()
 
     @rule()
@@ -169,7 +209,7 @@ class Namespace(RuleBasedStateMachine):
                 asked.session.read, lambda found, asked=asked: self.is_as_asked(found, asked), timeout=60
             )["status"]
             assert asked.pod in (None, status.get("podUid")), "4: a desktop was stopped without a reason"
-            asked.is_logged_out = status.get("stoppedBy") == "LoggedOut"
+            asked.is_logged_out = status.get("stoppedBy") in ("LoggedOut", "Stopped")
 
     def is_as_asked(self, session, asked):
         status = session["status"]
@@ -179,6 +219,10 @@ class Namespace(RuleBasedStateMachine):
         ]
         if status["observedGeneration"] != session["metadata"]["generation"]:
             return False
+        if (asked.user in self.locked) != (status["reason"] == "Locked") and asked.template_exists:
+            return False
+        if asked.user in self.locked:
+            return not pods
         if status["phase"] == "Running":
             restarting = (
                 session["metadata"].get("annotations", {}).get("vdi-operator.dev/restart") == status["podUid"]
@@ -200,6 +244,12 @@ class Namespace(RuleBasedStateMachine):
     def teardown(self):
         try:
             self.settle()
+            eventually(
+                self.unfinished_backups,
+                lambda left: not left,
+                what="every backup and restore to end",
+                timeout=60,
+            )
             self.crowded_out.reaches("Failed", "NameConflict")
             self.kube.delete("VDISession", CROWDED_OUT)
             self.crash()  # A stalled watch or a back-off may still owe a write.
@@ -217,8 +267,18 @@ class Namespace(RuleBasedStateMachine):
         finally:
             self.history.__exit__()
             with contextlib.suppress(NotFound):
-                for kind in ("VDISession", "VDIPool"):
-                    self.kube.delete_all(kind)
+                clear_namespace(self.kube)
+            for user in self.locked:
+                self.kube.delete("VDIUserLock", user)
+
+    def unfinished_backups(self):
+        restores = [
+            one
+            for one in self.kube.list("VDIRestore")
+            if one["status"].get("reason", "Waiting") in ("Waiting", "Restoring")
+        ]
+        records = [one for one in self.kube.list("VDIHomeBackup") if "jobUid" in one["status"]]
+        return [*restores, *records, *self.kube.list("Job"), *self.kube.list("Secret", TASK_LABEL)]
 
     def writes_once_quiet(self):
         written = self.own_writes()
@@ -229,7 +289,7 @@ class Namespace(RuleBasedStateMachine):
 
 
 def test_the_invariants_hold_in_any_order_of_events(
-    proxy, start_replica, revive, kube, kubelet, namespaces, minimal_desktop_image
+    proxy, start_replica, revive, kube, kubelet, namespaces, minimal_desktop_image, jobs
 ):
     replica = start_replica("--watch-timeout=2", kubeconfig=proxy.kubeconfig)
     sample = Desktops(kube, minimal_desktop_image).running(CROWDED_OUT)
@@ -259,5 +319,6 @@ def test_the_invariants_hold_in_any_order_of_events(
         ),
     )
     assert "Traceback" not in replica.logs()
+    assert jobs.ran
     assert proxy.refused
     assert proxy.unanswered
