@@ -116,6 +116,15 @@ rules:
 - apiGroups:
   - vdi-operator.dev
   resources:
+  - vdirestores
+  verbs:
+  - list
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - vdi-operator.dev
+  resources:
   - vditemplates
   verbs:
   - use
@@ -645,6 +654,14 @@ rules:
   - create
   - patch
   - delete
+- apiGroups:
+  - ''
+  resources:
+  - secrets
+  resourceNames:
+  - home-backups
+  verbs:
+  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -926,6 +943,14 @@ spec:
             drop:
             - ALL
           readOnlyRootFilesystem: true
+        volumeMounts:
+        - name: tmp
+          mountPath: /tmp
+      volumes:
+      - name: tmp
+        emptyDir:
+          medium: Memory
+          sizeLimit: 16Mi
 ---
 apiVersion: apps/v1
 kind: Deployment

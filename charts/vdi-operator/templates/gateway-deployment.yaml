@@ -84,8 +84,8 @@ spec:
           */}}
           lifecycle: {preStop: {sleep: {seconds: 5}}}
           {{- end }}
-      {{- if or $oidc.caConfigMap.name $logo.name }}
           volumeMounts:
+            - {name: tmp, mountPath: /tmp}
             {{- if $oidc.caConfigMap.name }}
             - {name: oidc-ca, mountPath: /etc/vdi/oidc, readOnly: true}
             {{- end }}
@@ -93,6 +93,8 @@ spec:
             - {name: logo, mountPath: /etc/vdi/logo, readOnly: true}
             {{- end }}
       volumes:
+        {{- /* restic reads some of the backup storage's credentials from files, which stay off the node's disk. */}}
+        - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
         {{- if $logo.name }}
         - name: logo
           configMap:
@@ -105,5 +107,4 @@ spec:
             name: {{ $oidc.caConfigMap.name | quote }}
             items: [{key: {{ $oidc.caConfigMap.key | quote }}, path: ca.crt}]
         {{- end }}
-      {{- end }}
 {{- end }}

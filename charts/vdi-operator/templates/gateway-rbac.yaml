@@ -4,6 +4,7 @@ allows those writes only if the gateway has the verbs manage and use.
 */ -}}
 {{- define "vdi.gateway.sessionRules" -}}
 - {apiGroups: [vdi-operator.dev], resources: [vdisessions], verbs: [get, list, watch, create, patch, delete, manage]}
+- {apiGroups: [vdi-operator.dev], resources: [vdirestores], verbs: [list, create, patch, delete]}
 - {apiGroups: [vdi-operator.dev], resources: [vditemplates], verbs: [use]}
 - {apiGroups: [""], resources: [pods, persistentvolumeclaims], verbs: [get, list, watch]}
 {{- end -}}
@@ -18,6 +19,7 @@ allows those writes only if the gateway has the verbs manage and use.
 - {apiGroups: [""], resources: [secrets], resourceNames: [vdi-password-key, vdi-checkpoint-keys], verbs: [get]}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [vdi-announcement], verbs: [get, list, watch]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, patch, delete]}
+{{ include "vdi.repositoryRules" . }}
 {{- end -}}
 
 {{- /*

@@ -13,6 +13,7 @@ from vdi_operator.gateway.auth.locks import Locks
 from vdi_operator.gateway.auth.oidc import Provider
 from vdi_operator.gateway.auth.sign_outs import SignOuts
 from vdi_operator.gateway.auth.tokens import EncryptedTokens
+from vdi_operator.gateway.backup_reader import BackupReader
 from vdi_operator.gateway.lister import Lister
 from vdi_operator.gateway.portal.pages import StaticFiles
 from vdi_operator.gateway.presence.writer import PresenceWriter
@@ -43,6 +44,7 @@ class Services:
         self.activity = ActivityReporter(client, self.lister)
         self.authorizer = Authorizer(client, self.lister)
         self.agents = Agents(agent_http, self.lister, self.keys)
+        self.backups = BackupReader(client, settings.system_namespace)
         self.cpu = CpuMonitor(client, self.lister, self.agents)
         self.connections = Connections(
             self.lister,

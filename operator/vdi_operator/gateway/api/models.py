@@ -130,6 +130,7 @@ class TemplateView(Model):
     home_warning: str | None = Field(
         description="Which files go at every stop, if it keeps HOME off the PVC."
     )
+    backed_up: bool = Field(description="Whether it backs up homes that are not temporary.")
     limits: Limits
     max_lifetime_seconds: float | None = Field(description="A session expires this long after its creation.")
     delete_after_expiry_seconds: float | None = Field(
@@ -175,6 +176,14 @@ class ConnectedView(Connected):
     """One open window on a VNC desktop, or one person on an HTTP desktop."""
 
     you: bool = Field(description="Whether this is the caller's own user.")
+
+
+class BackupSummary(Model):
+    last_time: Time | None = Field(description="When the last backup that this cluster knows of began.")
+    problem: str | None = Field(description="Set if backups fail, are overdue, left files out or have ended.")
+    technical_detail: str | None = Field(description="The cluster's own words behind `problem`.")
+    can_restore: bool = Field(description="False if its template makes no backups now. Earlier ones stay.")
+    can_browse: bool = Field(description="Whether its template lets the files in a backup be listed.")
 
 
 class SessionView(Model):
@@ -223,6 +232,9 @@ class SessionView(Model):
     )
     home_reusable: bool = Field(
         description="Whether this API could give its home, once kept, to a new session."
+    )
+    backups: BackupSummary | None = Field(
+        description="Null if its home has none and gets none. Only the owner and managers see it."
     )
     irreplaceable: list[str] = Field(
         description="Sentences on the settings that a delete loses, and that this API cannot set again."

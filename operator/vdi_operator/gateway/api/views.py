@@ -12,6 +12,7 @@ from vdi_operator.api.session import Resources, Session, State
 from vdi_operator.api.status import Phase
 from vdi_operator.api.template import Protocol, Template
 from vdi_operator.gateway.api import losses
+from vdi_operator.gateway.api.backup_wording import backup_summary
 from vdi_operator.gateway.api.models import ComingStop, ConnectedView, Limits, SessionView, TemplateView
 from vdi_operator.gateway.api.wording import explain, explain_lost_programs
 from vdi_operator.gateway.lister import Lister
@@ -74,6 +75,7 @@ def session_view(services: Services, session: Session, grant: Grant, caller: str
         home_warning=losses.home_warning(lister, session),
         home_reusable=meta.namespace in services.settings.session_namespaces
         and not (pvc and pvc.meta.owners.keys() - {meta.uid}),
+        backups=backup_summary(lister, session, grant),
         irreplaceable=losses.irreplaceable_settings(spec),
         cpu=own.cpu or default.cpu,
         memory=own.memory or default.memory,
@@ -156,6 +158,7 @@ def template_view(
         gpu=spec.resources.default.gpu,
         home_size=spec.persistence.default_size,
         home_warning=losses.scratch_home_warning(template),
+        backed_up=spec.persistence.backup is not None,
         limits=_limits(template),
         max_lifetime_seconds=_seconds(spec.lifecycle.max_lifetime),
         delete_after_expiry_seconds=_seconds(spec.lifecycle.delete_after_expiry),
