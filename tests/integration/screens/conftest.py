@@ -8,6 +8,7 @@ import pytest
 from vdi_testkit.clients.browser import Pages, chromium
 from vdi_testkit.clusters.base import Feature
 from vdi_testkit.npm import install_project
+from vdi_testkit.s3 import put_restic_on_path
 from vdi_testkit.vdi.gateway import clear_lease, deployed_gateway, local_gateway
 
 from .scene import Scene
@@ -26,6 +27,7 @@ def _shared_gateway(cluster, cluster_kube, _gateway_url, provider, node_modules,
         if Feature.REAL_PODS in cluster.features:
             shared = cleanup.enter_context(deployed_gateway(cluster, directory, _gateway_url, provider))
         else:
+            put_restic_on_path()
             flags = [f"--novnc={node_modules}/@novnc/novnc", "--support-url=mailto:help@example.com"]
             shared = local_gateway(cluster, directory, _gateway_url, *flags, provider=provider)
         cleanup.callback(clear_lease, cluster_kube)

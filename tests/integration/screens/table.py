@@ -10,7 +10,9 @@ from playwright.sync_api import expect
 from vdi_testkit.clients import rfb
 from vdi_testkit.clients.browser import log_in
 from vdi_testkit.clients.visitor import api_path
+from vdi_testkit.fakes.job_runner import folder_of_claim
 from vdi_testkit.fakes.vnc_server import VncServer
+from vdi_testkit.vdi.backups import JOB_TIMEOUT, POLICY, back_up
 from vdi_testkit.vdi.locks import locked, locker
 
 from . import classroom
@@ -300,6 +302,81 @@ def delete_refused(scene):
     session.delete()
     scene.press("Delete")
     scene.shows_refusal()
+
+
+# Backups
+
+
+def backed_up_desktop(scene, **template):
+    scene.fixture("repository")
+    scene.offer(persistence=POLICY, **template)
+    session = scene.desktops.running(
+        "thesis", user=scene.user, template="xfce", persistence={"reclaimPolicy": "Delete"}
+    )
+    documents = folder_of_claim(session.kube, session.status()["claimName"]) / "Documents"
+    (documents / "Figures").mkdir(parents=True)
+    sizes = {".notes": 9, "chapter-1.odt": 48_200, f"Interviews, {'second round, ' * 6}final.wav": 3_400_000}
+    for name, size in sizes.items():
+        (documents / name).write_bytes(bytes(size))
+    assert "lastFailure" not in back_up(session)
+    return session
+
+
+def restore_ends(scene, text):
+    expect(scene.page.get_by_role("dialog")).to_contain_text(text, timeout=JOB_TIMEOUT * 1000)
+
+
+@screen
+def restore_files(scene):
+    backed_up_desktop(scene)
+    scene.open_dialog("Restore files")
+    scene.press("Documents")
+    scene.page.get_by_role("button", name="chapter-1.odt").click()
+    scene.press("Restore")
+    restore_ends(scene, "Z/Documents/chapter-1.odt")
+
+
+@screen
+def restore_without_a_listing_failed(scene):
+    backed_up_desktop(scene, clipboard="None")
+    scene.open_dialog("Restore files")
+    scene.shows("its files are not listed")
+    scene.fill("File or folder", "documents/chapter-1.odt")
+    scene.press("Restore")
+    restore_ends(scene, "That backup has no such file or folder")
+
+
+@screen
+def restore_from_the_viewer_without_storage(scene):
+    furnished_home(scene, persistence=POLICY)
+    scene.files.open()
+    scene.page.goto(scene.page.get_by_role("link", name="Restore files").get_attribute("href"))
+    scene.shows("The backup storage is not set up correctly")
+
+
+@screen
+def portal_backup_failed(scene):
+    """Writes the status in the operator's place, which spares it a repository."""
+    scene.offer(persistence=POLICY)
+    session = scene.start(persistence={"reclaimPolicy": "Delete"})
+    scene.cleanup.enter_context(scene.fixture("operator").stopped())
+    ready = next(one for one in session.status()["conditions"] if one["type"] == "Ready")
+    failed = ready | {
+        "type": "BackupFailed",
+        "reason": "RepositoryFull",
+        "message": "The repository is full.",
+    }
+    status = {"lastBackup": {"time": in_hours(-50), "size": 1}, "conditions": [ready, failed]}
+    session.kube.patch("VDISession", session.name, {"status": status}, "status")
+    scene.open_portal()
+    scene.shows("recent changes are not backed up")
+
+
+@screen
+def delete_with_backups(scene):
+    portal_backup_failed(scene)
+    scene.press("Delete")
+    scene.shows("Its backups stay until an administrator erases them")
 
 
 # Locks

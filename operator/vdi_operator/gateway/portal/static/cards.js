@@ -32,13 +32,18 @@ function tile(template, protocol) {
   return node;
 }
 
-function explanationOf({ uid, explanation, technicalDetail: detail, stalled }) {
+function explanationOf({ uid, explanation, technicalDetail: detail, stalled }, className = stalled ? "error" : "") {
   const folded = detail && technicalDetail(detail);
   if (folded) {
     folded.open = openDetails.has(uid);
     folded.ontoggle = () => (folded.open ? openDetails.add(uid) : openDetails.delete(uid));
   }
-  return element("div", {}, element("p", { className: stalled ? "error" : "" }, explanation), folded);
+  return element("div", {}, element("p", { className }, explanation), folded);
+}
+
+function backupProblemOf({ uid, backups }) {
+  const { problem: explanation, technicalDetail } = backups ?? {};
+  return explanation && explanationOf({ uid: `${uid} backups`, explanation, technicalDetail }, "caution");
 }
 
 function remarkOn(session) {
@@ -82,6 +87,7 @@ export function desktopRow(session, actions) {
     session.keepAwakeUntil && `Kept awake until ${moment(session.keepAwakeUntil)}`,
     session.expiresAt && `${isExpired(session) ? "Expired" : "Expires"} ${moment(session.expiresAt)}`,
     session.deletesAt && `To be deleted ${moment(session.deletesAt)}`,
+    session.backups && (session.backups.lastTime ? `Backed up ${moment(session.backups.lastTime)}` : "Not backed up yet"),
     session.activeShares && `Shared with ${session.activeShares}`,
   ]);
   const act = (text, action, className = "quiet rare") => button(text, () => action(session), className);
@@ -103,6 +109,7 @@ export function desktopRow(session, actions) {
       element("p", { className: "muted" }, joinFacts(what)),
       when && element("p", { className: "muted" }, when),
       ...cautions.map((text) => text && element("p", { className: "caution" }, text)).filter(Boolean),
+      backupProblemOf(session),
       others && element("p", {}, others),
       remarkOn(session),
       nextStart && element("p", { className: session.scheduleIsOff ? "caution" : "" }, nextStart)),
@@ -115,6 +122,7 @@ export function desktopRow(session, actions) {
       mine && !stopped && act("Restart", actions.restart),
       mine && act("Settings", actions.settings),
       mine && (session.mayShare.length || session.sharedWith?.length) && act("Share", actions.share),
+      session.backups?.canRestore && act("Restore files", actions.restore),
       mine && !session.held && act("Delete", actions.remove),
       session.access && usable && (mine || !stopped) && element("a", { className: "button primary", href: session.path }, "Open")));
 }

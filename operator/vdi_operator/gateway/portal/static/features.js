@@ -13,7 +13,7 @@ const LONGEST_RETRY_MS = 300_000;
 /**
  * @typedef {object} Desktop One connection to a desktop.
  * @property {any} rfb
- * @property {{namespace: string, name: string, uid: string, role: string, title: string, startTime: string}} session
+ * @property {import("./models.js").Session & {startTime: string}} session
  * @property {Set<string>} features
  * @property {boolean} agentUnreachable The features are empty for want of an answer, and not by any rule.
  * @property {AbortSignal} ended Aborts when the connection ends, with the gateway's reason if it gave one.

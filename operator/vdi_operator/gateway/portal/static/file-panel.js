@@ -41,6 +41,7 @@ export function attachFilePanel(connected) {
   const withoutList = `Uploads go to ${describeFolder(DESKTOP_FOLDER)}. This desktop does not allow downloads, so its files are not listed.`;
   panel.replaceChildren(...(browser?.nodes ?? [element("p", {}, withoutList)]));
   if (features.has("upload")) panel.prepend(uploadButtons());
+  if (session.backups?.canRestore) panel.append(restoreLink(session));
   toggle.hidden = !features.has("upload") && !browser;
   const refusal = connected.agentUnreachable ? null : whyNoUpload();
   if (refusal) stopUploads(refusal);
@@ -78,6 +79,10 @@ function whyNoUpload() {
   if (!desktop.agentUnreachable) return "This desktop's template does not allow uploads.";
   return "The desktop is not taking files. If this lasts, its image does not support uploads.";
 }
+
+/** The dialog is the portal's. It opens in another tab, so that the desktop stays connected. @param {{uid: string}} session */
+const restoreLink = ({ uid }) =>
+  element("p", {}, element("a", { href: `/?restore=${uid}`, target: "_blank" }, "Restore files from a backup"));
 
 function uploadButtons() {
   const buttons = [false, true].map((webkitdirectory) => {

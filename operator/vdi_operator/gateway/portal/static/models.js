@@ -17,6 +17,7 @@
  * @property {number} gpu
  * @property {string} homeSize
  * @property {string | null} homeWarning
+ * @property {boolean} backedUp
  * @property {Limits} limits
  * @property {number | null} maxLifetimeSeconds
  * @property {number | null} deleteAfterExpirySeconds
@@ -41,6 +42,13 @@
  */
 
 /**
+ * @typedef {object} Backups
+ * @property {string | null} lastTime
+ * @property {boolean} canRestore
+ * @property {boolean} canBrowse
+ */
+
+/**
  * @typedef {object} Session
  * @property {string} namespace
  * @property {string} name
@@ -56,6 +64,7 @@
  * @property {"Kept" | "Deleted" | "Temporary"} home
  * @property {string | null} homeWarning
  * @property {boolean} homeReusable
+ * @property {Backups | null} backups
  * @property {string} created
  * @property {string | null} expiresAt
  * @property {string | null} ownExpiresAt

@@ -69,7 +69,8 @@ export function askForOptions(template, homes, create) {
     home.control.value = kept && chosenPolicy === "Delete" ? "Retain" : chosenPolicy;
     homeSize.node.hidden = Boolean(kept && home.value);
     const expiry = expiryUnder(template);
-    const files = describeFiles({ ...expiry, home: FATES[home.value], homeWarning: template.homeWarning }, "create");
+    const storage = { homeWarning: template.homeWarning, backups: template.backedUp ? { lastTime: null } : null };
+    const files = describeFiles({ ...expiry, ...storage, home: FATES[home.value] }, "create");
     const which = found?.session ? found.unavailable : NAME.test(name.value) && whichHome(kept, !home.value);
     setText(fate, [which, describeExpiry(expiry), files.text].filter(Boolean).join(" "));
   }

@@ -11,6 +11,7 @@ import { askToChangeLock, askToLock, askToUnlock, drawLocks, listLocks } from ".
 import { askForOptions } from "./options.js";
 import { drawChoice, forgetChoice, listSelected, wantsOverview, wantsThumbnails } from "./overview-choice.js";
 import { clearRefusal, reviewRefusal, showRefusal } from "./refusals.js";
+import { askToRestore } from "./restore.js";
 import { editSettings } from "./settings.js";
 import { editShares } from "./share.js";
 import { onSignOutElsewhere, signOut } from "./sign-out.js";
@@ -23,6 +24,8 @@ const SETTINGS_RESET =
 let wanted = new URLSearchParams(location.search).get("open");
 // A deep link's fragment never reaches the gateway, so this tab keeps it until the viewer enters the desktop.
 if (wanted && location.hash) sessionStorage.setItem(`fragment ${wanted}`, location.hash);
+// The viewer's Files panel links here with the UID of its session.
+let wantsRestore = new URLSearchParams(location.search).get("restore");
 let info, me, accountReadAt = 0, sessions = [], timer, round = 0, launching = false;
 let homes = [], locks = [], announcement = null, templatesReadFor;
 
@@ -73,6 +76,7 @@ const actions = {
     confirmDelete(await reread(session), account, () => change("DELETE", pathOf(session)));
   }),
   share: action(async (session) => editShares(await reread(session), refresh)),
+  restore: action(async (session) => askToRestore(await reread(session))),
   settings: action(async (session) => {
     editSettings(...(await Promise.all([reread(session), list("/templates")])), (saved, needsRestart) => {
       refresh();
@@ -227,6 +231,15 @@ async function openWanted() {
   }
 }
 
+async function openWantedRestore() {
+  const uid = wantsRestore;
+  wantsRestore = null;
+  history.replaceState(history.state, "", "/");
+  const session = (await list("/sessions?all=true")).find((one) => one.uid === uid);
+  if (session?.backups?.canRestore) askToRestore(session);
+  else notify("restore", "There is no such desktop, or you cannot restore its files.");
+}
+
 async function readAccount() {
   me = await api("GET", "/me");
   accountReadAt = Date.now();
@@ -259,6 +272,7 @@ async function refresh() {
     info ??= await api("GET", "/info");
     if (wanted) await openWanted();
     if (Date.now() - accountReadAt > ACCOUNT_POLL_MS) await readAccount();
+    if (wantsRestore) await openWantedRestore();
     const answers = await Promise.all([
       overviewShown() ? listSelected() : list("/sessions?all=false"),
       // During an upgrade, an older replica has neither route. The desktops matter more.

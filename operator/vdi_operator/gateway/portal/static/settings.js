@@ -45,10 +45,12 @@ function keepAwakeUntil(choice, session) {
 /** What another template means for a desktop's life and its files. @param {Session} session @param {Template} template */
 function consequencesOfTemplate(session, template) {
   const expiry = expiryUnder(template, session);
-  const files = describeFiles({ ...expiry, home: session.home, homeWarning: template.homeWarning }, "comingStop");
+  const { home, backups } = session;
+  const files = describeFiles({ ...expiry, home, backups, homeWarning: template.homeWarning }, "comingStop");
   return [
     describeExpiry(expiry) ?? (session.expiresAt && "It no longer expires."),
     session.home !== "Temporary" && files.text,
+    backups?.canRestore && !template.backedUp && "Its home is no longer backed up, and no files can be restored.",
   ];
 }
 

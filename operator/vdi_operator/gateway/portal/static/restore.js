@@ -1,0 +1,110 @@
+// The dialog in which a person picks a backup, and a file, a folder or everything to get back from it.
+
+import { api, pathOf } from "./api.js";
+import { BackupBrowser, failure } from "./backup-browser.js";
+import { element, setText } from "./dom.js";
+import { Field, input, select } from "./fields.js";
+import { formatBytes, quoted } from "./file-words.js";
+import { ask } from "./modal.js";
+import { RestoreProgress } from "./restore-progress.js";
+
+/** @typedef {import("./models.js").Session} Session */
+
+const NOT_LISTED = "This desktop does not allow downloads, so its files are not listed.";
+
+/** The weekday helps with "last Friday", and the seconds tell apart two backups of one minute. */
+const dateFormat = new Intl.DateTimeFormat([], {
+  weekday: "short",
+  day: "numeric",
+  month: "short",
+  year: "numeric",
+  hour: "numeric",
+  minute: "2-digit",
+  second: "2-digit",
+});
+
+class RestoreForm {
+  /** @param {Session} session */
+  constructor(session) {
+    this.session = session;
+    this.backup = new Field("Backup", select([]), "at");
+    this.path = new Field("File or folder", input({ placeholder: "Everything" }), "path");
+    /** What to restore, or "" for everything. A text field would drop a picked name's line breaks. */
+    this.wanted = "";
+    this.browser = session.backups?.canBrowse ? new BackupBrowser(session, (names) => this.pick(names)) : null;
+    /** @type {HTMLElement} */
+    this.summary = element("p", { className: "note" });
+    /** @type {HTMLElement} */
+    this.node = element("div", { className: "stack" });
+    const how = this.browser ? "Pick one above, or type a path" : `${NOT_LISTED} Type a path`;
+    this.path.hint.textContent = `${how} such as Documents/thesis.odt. Leave it empty for everything.`;
+    this.path.control.addEventListener("input", () => this.want(this.path.value.replace(/^~(\/|$)/, "")));
+  }
+
+  /** @param {string[]} names */
+  pick(names) {
+    this.path.enter(names.join("/"));
+    this.want(names.join("/"));
+  }
+
+  /** @param {string} path */
+  want(path) {
+    this.wanted = path;
+    this.browser?.mark(path);
+    const what = path ? quoted(path) : "everything in this backup";
+    setText(this.summary, `A copy of ${what} goes into a new folder in ~/Restored. No file is replaced.`);
+  }
+
+  /** @param {HTMLButtonElement} submit Stays disabled until there is a backup to choose. */
+  async load(submit) {
+    submit.disabled = true;
+    this.node.replaceChildren(element("p", { className: "muted", role: "status" }, "Reading the backups…"));
+    /** @type {{time: string, size: number}[]} */
+    let items;
+    try {
+      ({ items } = await api("GET", `${pathOf(this.session)}/backups`));
+    } catch (error) {
+      return this.node.replaceChildren(failure(error, () => this.load(submit)));
+    }
+    if (!items.length) return this.node.replaceChildren(element("p", {}, "This home has no backups yet."));
+    this.backup.control.append(...items.map(({ time }) => new Option(dateFormat.format(new Date(time)), time)));
+    const showBackup = () => {
+      const { size, time } = items[this.backup.control.selectedIndex];
+      this.backup.hint.textContent = `Its files come to ${formatBytes(size)}.`;
+      this.browser?.showBackup(time);
+    };
+    this.backup.control.addEventListener("change", showBackup);
+    const parts = [this.backup.node, this.browser?.node, this.path.node, this.summary];
+    this.node.replaceChildren(...parts.filter((part) => part !== undefined));
+    this.want("");
+    showBackup();
+    submit.disabled = false;
+  }
+
+  /** A restore takes a leading "~/" for the home, so a folder that is named "~" needs "./" before it. */
+  get body() {
+    return { at: this.backup.value, path: this.wanted.replace(/^~\//, "./~/") || undefined };
+  }
+}
+
+/** @param {Session} session */
+export function askToRestore(session) {
+  const [form, progress] = [new RestoreForm(session), new RestoreProgress(session)];
+  const owner = session.role !== "Owner" && element("p", {}, `It belongs to ${session.user}.`);
+  ask({
+    title: `Restore files of ${session.title}`,
+    content: [owner, progress.problem, progress.current, form.node, progress.older],
+    fields: [form.backup, form.path],
+    confirm: "Restore",
+    cancel: "Close",
+    stayOpen: true,
+    async submit() {
+      await api("POST", `${pathOf(session)}/restores`, form.body);
+      await progress.refresh();
+      progress.current.scrollIntoView({ block: "start" });
+    },
+  });
+  if (!form.node.isConnected) return; // Another dialog is open.
+  form.load(/** @type {HTMLButtonElement} */ (form.node.closest("form")?.querySelector("button.primary")));
+  progress.refresh();
+}
