@@ -9,6 +9,7 @@ from vdi_operator.api.meta import Json, Key, Resource
 from vdi_operator.api.session import Session
 from vdi_operator.cli.cluster import Cluster
 from vdi_operator.cli.terminal import Failure, note
+from vdi_operator.policy.formatting import format_size as format_size
 
 
 async def require_backups(cluster: Cluster, session: Session) -> None:
@@ -41,11 +42,3 @@ async def until_ended(
             raise Failure(f'It has not ended yet, and goes on. {state} Follow it with "{follow}".')
         await asyncio.sleep(min(0.2 + waited / 20, 5))
     return body
-
-
-def format_size(count: float) -> str:
-    for unit in ("bytes", "kB", "MB", "GB"):
-        if count < 999.5:
-            return f"{count:.3g} {unit}"
-        count /= 1000
-    return f"{count:.3g} TB"

@@ -40,11 +40,14 @@ SILENCE_SECONDS = 120
 class GatewayError(Failure):
     """The gateway refused a request. `code` is the API's stable name for the status."""
 
-    def __init__(self, status: int, code: str, message: str, field: str | None = None) -> None:
+    def __init__(
+        self, status: int, code: str, message: str, field: str | None = None, detail: str | None = None
+    ) -> None:
         super().__init__(message)
         self.status = status
         self.code = code
         self.field = field
+        self.detail = detail
 
 
 class Gateway:
@@ -237,7 +240,13 @@ async def _raise_refusals(
     async with response:
         try:
             fault = (await response.json())["error"]
-            raise GatewayError(response.status, str(fault["code"]), str(fault["message"]), fault.get("field"))
+            raise GatewayError(
+                response.status,
+                str(fault["code"]),
+                str(fault["message"]),
+                fault.get("field"),
+                fault.get("detail"),
+            )
         except (aiohttp.ContentTypeError, ValueError, LookupError, TypeError) as error:
             raise _not_the_gateway(response) from error
 

@@ -15,3 +15,11 @@ def format_duration(length: timedelta) -> str:
         count, left = divmod(left, seconds)
         text += f"{count}{unit}" if count else ""
     return text or "0s"
+
+
+def format_size(size: float) -> str:
+    """Formats a number of bytes in the units that a home's size has, such as 1.5 GiB."""
+    for unit, scale in (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return "1 byte" if round(size) == 1 else f"{round(size):,} bytes"

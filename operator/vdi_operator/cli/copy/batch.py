@@ -16,6 +16,7 @@ import click
 
 from vdi_operator.cli.gateway_client import Gateway, GatewayError
 from vdi_operator.cli.terminal import Failure, note, say
+from vdi_operator.policy.formatting import format_size
 
 LINK_TO_FOLDER = "It is a link to a folder. To copy that folder, name the link as the source."
 
@@ -84,7 +85,7 @@ class Batch:
 
     def summary(self, destination: object) -> str:
         skipped = f", and skipped {_count(self._existing, 'existing file')}" if self._existing else ""
-        return f"Copied {_count(self._files, 'file')} ({_size(self._bytes)}) to {destination}{skipped}"
+        return f"Copied {_count(self._files, 'file')} ({format_size(self._bytes)}) to {destination}{skipped}"
 
     async def copy(self, *, show_progress: bool) -> None:
         waiting = iter(self._jobs)
@@ -119,11 +120,12 @@ class Batch:
 
     async def _draw_progress(self) -> None:
         sizes = [size for _, _, size in self._jobs if size is not None]
-        total, began = _size(sum(sizes)), time.monotonic()
+        total, began = format_size(sum(sizes)), time.monotonic()
         while sys.stderr.isatty():
             await asyncio.sleep(_REDRAW_SECONDS)
-            speed = _size(self.moved_bytes / (time.monotonic() - began))
-            line = f"{self._files:,} of {_count(len(sizes), 'file')}, {_size(self.moved_bytes)} of {total}, {speed}/s"
+            speed = format_size(self.moved_bytes / (time.monotonic() - began))
+            moved = format_size(self.moved_bytes)
+            line = f"{self._files:,} of {_count(len(sizes), 'file')}, {moved} of {total}, {speed}/s"
             click.echo(f"\r{line:<{_LINE_WIDTH}}", nl=False, err=True)
             self._line_is_drawn = True
 
@@ -135,10 +137,3 @@ class Batch:
 
 def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _size(size: float) -> str:
-    for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
-        if size >= scale:
-            return f"{size / scale:.1f} {unit}"
-    return _count(round(size), "byte")
