@@ -17,21 +17,16 @@ from vdi_operator.api.session import Session, State
 from vdi_operator.api.status import Phase, StartType
 from vdi_operator.kube.client import Client
 from vdi_operator.policy.problem import Reason
+from vdi_operator.policy.record import TEMPORARY_WAKE
 from vdi_operator.policy.schedule import scheduled_starts
 from vdi_operator.policy.stop_request import stop_author, stop_value
-
-_PREFIX = "temporary:"
-
-
-def is_started_temporarily(session: Session) -> bool:
-    return session.meta.annotations.get(WAKE_ANNOTATION, "").startswith(_PREFIX)
 
 
 @dataclass(frozen=True, slots=True)
 class TemporaryStart:
     found: Session
     """The session while its desktop was stopped."""
-    wake: str = field(default_factory=lambda: _PREFIX + secrets.token_hex(8))
+    wake: str = field(default_factory=lambda: TEMPORARY_WAKE + secrets.token_hex(8))
 
     async def begin(self, client: Client) -> Json:
         """Raises a 409 if the session has changed since it was found."""

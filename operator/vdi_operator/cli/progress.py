@@ -9,7 +9,6 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from vdi_operator.actions import sessions
-from vdi_operator.actions.temporary_start import is_started_temporarily
 from vdi_operator.api.meta import Json, Meta
 from vdi_operator.api.resources import SESSIONS
 from vdi_operator.api.session import Session, State
@@ -21,7 +20,7 @@ from vdi_operator.kube.client import Client
 from vdi_operator.policy.expiry import expiry_comes_from_template, is_reported_expired
 from vdi_operator.policy.formatting import format_time
 from vdi_operator.policy.problem import Reason
-from vdi_operator.policy.record import awaits_operator
+from vdi_operator.policy.record import awaits_operator, is_started_temporarily
 
 _MAX_POLLS_A_SECOND = 50
 _NO_ANSWER_SECONDS = 10

@@ -22,11 +22,13 @@ from vdi_operator.cli.gateway_client import Gateway, connect_to_gateway, until_g
 from vdi_operator.cli.progress import fail_if_expired, until_observed, until_running, until_stopped
 from vdi_operator.cli.terminal import Failure, note, without_progress
 from vdi_operator.kube.errors import ApiError, KubeError
+from vdi_operator.policy.access import Role
 from vdi_operator.policy.problem import Reason
 
 T = TypeVar("T")
 
 _PRESENCE_SECONDS = 1
+_VERBS = {State.RUNNING: "stop", State.SUSPENDED: "suspend", State.HIBERNATED: "suspend --hibernate"}
 
 
 async def while_running(
@@ -112,20 +114,13 @@ class _Visit:
     async def _read_presence(self, gateway: Gateway) -> None:
         for one in (await gateway.json("GET", ""))["connected"]:
             # The gateway lists the caller for the job's own requests, unless the caller is the owner.
-            if one["access"] == Access.CONTROL and (one["role"] == "Owner" or not one["you"]):
+            if one["access"] == Access.CONTROL and (one["role"] == Role.OWNER or not one["you"]):
                 self._user_in_control = one["user"]
 
     async def _leave_as_found(self, gateway: Gateway, *, wait: bool) -> None:
         if (start := self._start) is None:
             return
-        verb = {State.RUNNING: "stop", State.SUSPENDED: "suspend", State.HIBERNATED: "suspend --hibernate"}
-        advice = f'"kubectl vdi {verb[start.found.spec.state]} {self._session.meta.name}" stops it.'
-        try:
-            written = await _to_its_end(self._stop_unless_wanted(start, gateway))
-        except (Failure, KubeError) as error:
-            if isinstance(error, ApiError) and error.code == 404:
-                return
-            raise Failure(f"It was started for this, and is left running: {error} {advice}") from error
+        written = await _to_its_end(self._put_back(start, gateway))
         if not (written and wait):
             return
         # Waiting keeps the number of desktops that run for the job within its limit.
@@ -136,8 +131,22 @@ class _Visit:
             if live.spec.state is not State.RUNNING or live.status.stopped_by:
                 raise Failure(f"It was started for this, and has not stopped again. {error}") from error
 
+    async def _put_back(self, start: TemporaryStart, gateway: Gateway) -> Json | None:
+        try:
+            # Asking the gateway may take a new ticket, which changes the session. So that comes before the
+            # read that the stop's precondition rests on.
+            live = await self._read()
+            if start.is_in_force(live) and live.status.start_time and not self._user_in_control:
+                await self._read_presence_for_certain(gateway)
+            return await self._stop_unless_wanted(start)
+        except (Failure, KubeError) as error:
+            if isinstance(error, ApiError) and error.code == 404:
+                return None
+            command = f"kubectl vdi {_VERBS[start.found.spec.state]} {self._session.meta.name}"
+            raise Failure(f'It is left running, and "{command}" stops it. The cause: {error}') from error
+
     @sessions.retry_on_conflict
-    async def _stop_unless_wanted(self, start: TemporaryStart, gateway: Gateway) -> Json | None:
+    async def _stop_unless_wanted(self, start: TemporaryStart) -> Json | None:
         live = await self._read()
         if not start.is_in_force(live):
             if live.spec.state is State.RUNNING and live.status.phase not in STOPPED_PHASES:
@@ -146,8 +155,6 @@ class _Visit:
         if start.schedule_has_started_it(live, datetime.now(UTC)):
             note("It is left running, because its scheduled start has come.")
             return None
-        if live.status.start_time and not self._user_in_control:
-            await self._read_presence_for_certain(gateway)
         if self._user_in_control and live.status.phase not in STOPPED_PHASES:
             note(f"It is left running, because {self._user_in_control} connected meanwhile.")
             return None
@@ -182,6 +189,6 @@ async def _to_its_end(work: Coroutine[Any, Any, T]) -> T:
         note('It may be left running. See "kubectl vdi list".')
     elif cancellation:
         if fault := task.exception():
-            note(f"It may be left running: {fault}")
+            note(str(fault))
         raise cancellation
     return task.result()

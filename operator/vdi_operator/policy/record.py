@@ -13,6 +13,9 @@ from vdi_operator.api.session import Session
 from vdi_operator.api.status import SessionStatus
 from vdi_operator.policy.stop_request import has_new_stop
 
+TEMPORARY_WAKE = "temporary:"
+"""The prefix of a wake whose writer stops the desktop again. See `actions/temporary_start.py`."""
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunRecord:
@@ -54,6 +57,10 @@ def annotation_digest(session: Session, annotation: str, recorded: str | None) -
 def restart_is_requested(session: Session, pod_uid: str | None) -> bool:
     """True if the restart annotation names that Pod. A restart happens once, because the next Pod has a new UID."""
     return pod_uid is not None and session.meta.annotations.get(RESTART_ANNOTATION) == pod_uid
+
+
+def is_started_temporarily(session: Session) -> bool:
+    return session.meta.annotations.get(WAKE_ANNOTATION, "").startswith(TEMPORARY_WAKE)
 
 
 def awaits_operator(session: Session) -> bool:

@@ -59,7 +59,6 @@ async def cp(
     from vdi_operator.cli.copy.batch import Batch, CopyOptions
     from vdi_operator.cli.copy.download import add_downloads
     from vdi_operator.cli.copy.remote_path import RemotePath
-    from vdi_operator.cli.copy.selected import Collection, HandOut, copy_selected
     from vdi_operator.cli.copy.upload import add_uploads, check_source
     from vdi_operator.cli.gateway_client import open_gateway
 
@@ -86,6 +85,8 @@ async def cp(
             raise click.UsageError(f"{source!r} has the same name as another source. Copy them one by one.")
     local_sources = {source: check_source(source, recursive) for source in sources if into}
     if many:
+        from vdi_operator.cli.copy.selected import Collection, HandOut, copy_selected
+
         selection = await select(cluster, None, selector)
         work = HandOut(local_sources, into) if into else Collection.into(destination, remote_sources)
         await copy_selected(selection, work, options, GatewayFlags(**flags), parallel)

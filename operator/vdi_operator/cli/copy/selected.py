@@ -20,6 +20,7 @@ from vdi_operator.cli.selection import Outcome, Selection, count_sessions
 from vdi_operator.cli.terminal import Failure, note, say, table
 from vdi_operator.cli.while_running import while_running
 from vdi_operator.kube.errors import KubeError
+from vdi_operator.policy.access import Capability, capabilities_of
 
 _EXISTS = "It exists already, and may hold their work. --skip-existing keeps it, and --replace overwrites it."
 
@@ -29,7 +30,7 @@ class HandOut:
     sources: Mapping[str, bool]
     """Whether each is a folder."""
     destination: RemotePath
-    needs = "Upload"
+    needs = Capability.UPLOAD
 
     async def add_to(self, batch: Batch, session: str) -> object:
         batch.exists = _EXISTS
@@ -56,7 +57,7 @@ class HandOut:
 class Collection:
     sources: Sequence[RemotePath]
     destination: Path
-    needs = "Download"
+    needs = Capability.DOWNLOAD
 
     @classmethod
     def into(cls, destination: str, sources: Sequence[RemotePath]) -> Self:
@@ -137,14 +138,11 @@ async def _let_desktops_stop(copies: Sequence[asyncio.Task[object]]) -> None:
     await asyncio.wait(copies)
 
 
-async def _check_stopped(cluster: Cluster, session: Session, needs: str) -> None:
-    """Raises if starting the desktop would be in vain. `needs` is the name of a capability."""
-    # This loads the template's models, which would slow down the start of every `vdi cp`.
-    from vdi_operator.policy.access import Capability, capabilities_of
-
+async def _check_stopped(cluster: Cluster, session: Session, needs: Capability) -> None:
+    """Raises if starting the desktop would be in vain."""
     if not session.spec.persistence.enabled or await cluster.scratch_home_warning(session):
         raise Failure("It is stopped, and its home keeps no files while it is. Copy while it runs.")
     template = await cluster.get_template(session.spec.template)
-    if template and Capability(needs) not in capabilities_of(template.spec.connection):
+    if template and needs not in capabilities_of(template.spec.connection):
         cause = f"does not allow {needs.lower()}s" if template.spec.agent.enabled else "has no desktop agent"
         raise Failure(f'Its template "{template.meta.name}" {cause}.')

@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 from vdi_operator.actions.extension import SessionLimits
 from vdi_operator.actions.sessions import title_of
 from vdi_operator.actions.suspension import suspended_by
-from vdi_operator.actions.temporary_start import is_started_temporarily
 from vdi_operator.api.fields import amount, length_of
 from vdi_operator.api.names import viewer_path
 from vdi_operator.api.session import Resources, Session, State
@@ -20,7 +19,7 @@ from vdi_operator.gateway.services import Services
 from vdi_operator.policy.access import Capability, Grant, Role, grantable
 from vdi_operator.policy.homes import fate_of_pvc, home_fate
 from vdi_operator.policy.problem import Reason
-from vdi_operator.policy.record import awaits_operator
+from vdi_operator.policy.record import awaits_operator, is_started_temporarily
 from vdi_operator.policy.schedule import describe_schedule, next_scheduled_start
 from vdi_operator.policy.stop_request import stop_author
 
