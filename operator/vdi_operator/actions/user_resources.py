@@ -1,19 +1,22 @@
-"""Finds and removes users' resources: their sessions, their homes, and others' shares with them."""
+"""Finds and removes users' resources: their sessions, their homes and backups, and others' shares with them."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import Literal, NamedTuple, get_args
 
 from vdi_operator.actions.homes import owner_of
 from vdi_operator.actions.sessions import retry_on_conflict
 from vdi_operator.actions.summaries import SessionSummary, finalizers_of
+from vdi_operator.api.home_backup import HomeBackup
 from vdi_operator.api.meta import Json, Key, Meta
 from vdi_operator.api.names import child_name
-from vdi_operator.api.resources import PVCS, SESSIONS
+from vdi_operator.api.resources import HOME_BACKUPS, PVCS, SESSIONS
 from vdi_operator.kube.client import Client, path_of
 from vdi_operator.kube.errors import ApiError
+from vdi_operator.policy.formatting import format_time
 from vdi_operator.workload.pvc import Pvc
 
-Kind = Literal["Session", "Home", "Share"]
+Kind = Literal["Session", "Home", "Backup", "Share"]
 KINDS = get_args(Kind)
 ResourceId = tuple[Kind, str]
 
@@ -39,7 +42,8 @@ class UserResource(NamedTuple):
         return self.session, self.user
 
     def __str__(self) -> str:
-        return f"{'the share of' if self.kind == 'Share' else self.kind.lower()} {self.meta.key}"
+        phrases = {"Share": "the share of", "Backup": "the backup of home"}
+        return f"{phrases.get(self.kind, self.kind.lower())} {self.meta.key}"
 
 
 class Inventory(NamedTuple):
@@ -49,10 +53,11 @@ class Inventory(NamedTuple):
     """PVCs that are annotated as a user's home, but have a name that the operator never gives, with that user."""
     session_bodies: Sequence[Json]
     pvc_bodies: Sequence[Json]
+    backups: dict[Key, HomeBackup]
 
 
-def find(sessions: Sequence[Json], managed_pvcs: Sequence[Json]) -> Inventory:
-    """Says whose each session and share is, and each of the PVCs that have the product's label."""
+def find(sessions: Sequence[Json], managed_pvcs: Sequence[Json], backups: Sequence[Json]) -> Inventory:
+    """Says whose each session, share and VDIHomeBackup is, and each of the PVCs that have the product's label."""
     resources, copied_pvcs = [], []
     for session in map(SessionSummary.read, sessions):
         meta, detail = session.meta, f"template {session.template}, {session.phase}"
@@ -76,8 +81,18 @@ def find(sessions: Sequence[Json], managed_pvcs: Sequence[Json]) -> Inventory:
             )
         else:
             copied_pvcs.append((owner.user, pvc.meta))
+    records = {record.meta.key: record for record in map(HomeBackup.read, backups)}
+    for key, record in records.items():
+        if spec := record.spec:
+            last = record.status.last_backup
+            detail = (
+                f"{f'last made {format_time(last.time)}' if last else 'none made'}, of session {spec.session}"
+            )
+            resources.append(
+                UserResource("Backup", spec.user, record.meta, Key(key.namespace, spec.session), detail)
+            )
     resources.sort(key=lambda resource: KINDS.index(resource.kind))
-    return Inventory(resources, copied_pvcs, sessions, managed_pvcs)
+    return Inventory(resources, copied_pvcs, sessions, managed_pvcs, records)
 
 
 async def remove(
@@ -90,6 +105,8 @@ async def remove(
     try:
         if resource.kind == "Share":
             await _unshare(client, resource.user, resource.meta, dry_run)
+        elif resource.kind == "Backup":
+            await _erase(client, resource.meta, dry_run)
         else:
             return await _delete(client, resource, dry_run, if_unchanged)
     except ApiError as error:
@@ -118,6 +135,12 @@ async def _delete(client: Client, resource: UserResource, dry_run: bool, if_unch
     return True
 
 
+async def _erase(client: Client, record: Meta, dry_run: bool) -> None:
+    """Only the operator can reach the repository. It deletes the record once it has erased the backups."""
+    spec = {"eraseRequestedAt": format_time(datetime.now(UTC))}
+    await _patch_spec(client, path_of(HOME_BACKUPS, *record.key), {"uid": record.uid}, spec, dry_run)
+
+
 @retry_on_conflict
 async def _unshare(client: Client, user: str, session: Meta, dry_run: bool) -> None:
     """Edits the shares as JSON, so that it works on an unreadable session and leaves other entries as they are."""
@@ -127,10 +150,14 @@ async def _unshare(client: Client, user: str, session: Meta, dry_run: bool) -> N
     kept = [entry for entry in shares if entry.get("user") != user]
     if live.uid == session.uid and kept != shares:
         preconditions = {"uid": live.uid, "resourceVersion": str(live.version)}
-        await client.call(
-            "PATCH",
-            path,
-            {"metadata": preconditions, "spec": {"sharedWith": kept or None}},
-            query={"dryRun": "All" if dry_run else ""},
-            headers={"Content-Type": "application/merge-patch+json"},
-        )
+        await _patch_spec(client, path, preconditions, {"sharedWith": kept or None}, dry_run)
+
+
+async def _patch_spec(client: Client, path: str, preconditions: Json, spec: Json, dry_run: bool) -> None:
+    await client.call(
+        "PATCH",
+        path,
+        {"metadata": preconditions, "spec": spec},
+        query={"dryRun": "All" if dry_run else ""},
+        headers={"Content-Type": "application/merge-patch+json"},
+    )

@@ -11,7 +11,16 @@ from typing import Any, Self
 from pydantic import ConfigDict, Field, ValidationError
 
 from vdi_operator.api.backup_policy import SecretName
-from vdi_operator.api.fields import OBJECT_NAME_PATTERN, Model, Subject, Time, checked, read_leniently, rule
+from vdi_operator.api.fields import (
+    OBJECT_NAME_PATTERN,
+    Deadline,
+    Model,
+    Subject,
+    Time,
+    checked,
+    read_leniently,
+    rule,
+)
 from vdi_operator.api.meta import Meta
 from vdi_operator.api.status import MAX_MESSAGE, Condition, LastBackup
 
@@ -30,11 +39,15 @@ class HomeBackupSpec(Model):
         max_length=63, pattern=OBJECT_NAME_PATTERN, description="The name of the home's session. Immutable."
     )
     user: Subject = Field(description="The user whose home it is. Immutable.")
-    erase: bool = Field(
-        False,
-        description="If true, the operator erases every backup of this home, and then deletes this object."
-        " `vdi purge` sets it. Deleting this object erases nothing.",
+    erase_requested_at: Deadline | None = Field(
+        None,
+        description="If set, the operator erases every backup of this home now, and then deletes this object. After"
+        " a failure, a new value makes it try again at once. `vdi purge` sets it. Deleting this object erases nothing.",
     )
+
+    @property
+    def erase(self) -> bool:
+        return self.erase_requested_at is not None
 
 
 class BackupFailure(Model):

@@ -15,8 +15,9 @@ from typing import NamedTuple
 
 from vdi_operator.actions import user_resources
 from vdi_operator.actions.user_resources import Inventory, Kind, ResourceId, UserResource
+from vdi_operator.api.meta import Json
 from vdi_operator.api.names import MANAGED_SELECTOR, USER_ANNOTATION
-from vdi_operator.api.resources import PODS, PVCS, SESSIONS
+from vdi_operator.api.resources import HOME_BACKUPS, PODS, PVCS, SESSIONS
 from vdi_operator.cli.cluster import Cluster
 from vdi_operator.cli.holds import Holds
 from vdi_operator.cli.kubectl import require_permissions
@@ -28,8 +29,9 @@ from vdi_operator.kube.permissions import Permission
 _SHOW_PROGRESS_AFTER_SECONDS = 3
 # Kubernetes removes these finalizers by itself once the Pods are gone.
 _BUILT_IN_FINALIZERS = {"foregroundDeletion", "kubernetes.io/pvc-protection"}
-# A home has to wait until its session is gone, or the operator would create it again.
-_WAITS_FOR: dict[Kind, Kind] = {"Home": "Session"}
+# A home has to wait until its session is gone, or the operator would create it again. Its backups go last, so
+# that no new one is made.
+_WAITS_FOR: dict[Kind, tuple[Kind, ...]] = {"Home": ("Session",), "Backup": ("Session", "Home")}
 
 
 class Result(NamedTuple):
@@ -44,6 +46,8 @@ class Result(NamedTuple):
 class Purge:
     def __init__(self, cluster: Cluster, target: Target) -> None:
         self.holds = Holds(cluster.client)
+        self.may_miss_backups = False
+        self._inventory = user_resources.find([], [], [])
         self._cluster = cluster
         self._target = target
         self._namespace = "" if cluster.flags.all_namespaces else cluster.namespace
@@ -59,7 +63,19 @@ class Purge:
 
     async def list_resources(self) -> Inventory:
         sessions = await self._cluster.list_objects(SESSIONS)
-        return user_resources.find(sessions, await self._cluster.list_objects(PVCS, MANAGED_SELECTOR))
+        pvcs = await self._cluster.list_objects(PVCS, MANAGED_SELECTOR)
+        self._inventory = user_resources.find(sessions, pvcs, await self._list_backups())
+        return self._inventory
+
+    async def _list_backups(self) -> list[Json]:
+        """An installation or a role from before backups existed must still be able to purge."""
+        try:
+            return await self._cluster.list_objects(HOME_BACKUPS)
+        except ApiError as error:
+            if error.code not in (403, 404):
+                raise
+            self.may_miss_backups = error.code == 403
+            return []
 
     async def orphaned_pods(self) -> list[str]:
         """Names the person's desktops that have lost their session. Only the operator can stop those."""
@@ -94,8 +110,10 @@ class Purge:
         while True:
             present, kept = await self._list_again()
             seen |= {resource.id: resource for resource in present if resource.id not in seen}
-            # The operator may have created a confirmed session's home after the list was shown.
-            self._confirmed |= {r.id for r in present if r.kind == "Home" and r.home_id in purged_sessions}
+            # The operator may have made a confirmed session's home, or backed it up, after the list was shown.
+            self._confirmed |= {
+                r.id for r in present if r.kind in _WAITS_FOR and r.home_id in purged_sessions
+            }
             new_sessions = {r.home_id for r in present if r.kind == "Session" and r.id not in self._confirmed}
             pending = [
                 r
@@ -106,7 +124,9 @@ class Purge:
                 continue
             waited = time.monotonic() - began
             # Removing a share takes effect at once. One that is still here was put back, and waiting will not help.
-            if all(resource.kind == "Share" for resource in pending) or waited >= max_wait.total_seconds():
+            # Nor will it help with an erase that has failed.
+            is_stuck = all(resource.kind == "Share" or self._erase_failure(resource) for resource in pending)
+            if is_stuck or waited >= max_wait.total_seconds():
                 return Result(
                     list(seen.values()), {r.id: await self._why_it_remains(r) for r in present}, kept
                 )
@@ -133,15 +153,23 @@ class Purge:
         """Removes what need not wait for something else. Returns True if there was any."""
         blockers, before = {(resource.kind, resource.home_id) for resource in present}, len(self._requested)
         for resource in pending:
-            if (
-                resource.id in self._requested
-                or (_WAITS_FOR.get(resource.kind), resource.home_id) in blockers
-            ):
+            waits = any((kind, resource.home_id) in blockers for kind in _WAITS_FOR.get(resource.kind, ()))
+            if resource.id in self._requested or waits:
                 continue
             await self.holds.refresh_if_old()
             if not self.holds.on(resource.user) and await self._target.remove(resource):
                 self._requested.add(resource.id)
         return len(self._requested) > before
+
+    def _erase_failure(self, resource: UserResource) -> str | None:
+        record = self._inventory.backups.get(resource.meta.key) if resource.kind == "Backup" else None
+        if record is None or resource.id not in self._requested:
+            return None
+        failure, is_current = (
+            record.status.last_failure,
+            record.status.observed_generation == record.meta.generation,
+        )
+        return f"{failure.message} The operator keeps trying." if failure and is_current else None
 
     async def _why_it_remains(self, resource: UserResource) -> str:
         subject, meta, is_home = str(resource).capitalize(), resource.meta, resource.kind == "Home"
@@ -151,6 +179,12 @@ class Purge:
             return f"{subject} is left. {hold}"
         if resource.kind == "Share":
             return f"{subject} was put back, perhaps from Git."
+        if resource.kind == "Backup":
+            if resource.id not in self._requested:
+                return f"{subject} waits for that home to go."
+            return (
+                f"{subject} is not erased yet. {self._erase_failure(resource) or 'The operator does that.'}"
+            )
         if resource.id not in self._requested and not meta.deleting:
             return f"{subject} waits for session {resource.session.name} to go."
         if finalizers := [name for name in resource.finalizers if name not in _BUILT_IN_FINALIZERS]:

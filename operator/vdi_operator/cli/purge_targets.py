@@ -50,7 +50,25 @@ class UnusedHomes:
         self.uses = await list_uses(self.cluster, inventory.session_bodies, inventory.pvc_bodies)
         theirs = [one for one in inventory.resources if one.kind != "Share" and self.user in (None, one.user)]
         homes = {one.home_id: self.uses[one.meta.key] for one in theirs if one.kind == "Home"}
-        return [one for one in theirs if self._qualifies(one, homes.get(one.home_id))]
+        sessions = {one.home_id for one in theirs if one.kind == "Session"}
+        return [
+            one
+            for one in theirs
+            if self._qualifies(one, homes.get(one.home_id))
+            or (
+                one.home_id not in homes
+                and one.home_id not in sessions
+                and self._is_old_backup(one, inventory)
+            )
+        ]
+
+    def _is_old_backup(self, resource: UserResource, inventory: Inventory) -> bool:
+        """For the backups of a home that is gone. A home is backed up after each use, so the last one dates that."""
+        record = inventory.backups.get(resource.meta.key) if resource.kind == "Backup" else None
+        if record is None:
+            return False
+        last = record.status.last_backup
+        return (last.time if last else record.meta.created) <= self.cutoff
 
     def _qualifies(self, resource: UserResource, use: HomeUse | None) -> bool:
         # A session with a temporary home may have the name and the user of an earlier one that left a home.
@@ -66,7 +84,7 @@ class UnusedHomes:
     async def remove(self, resource: UserResource) -> bool:
         """Every delete names the resourceVersion that was judged, so a start in the meantime makes it fail."""
         client = self.cluster.client
-        if resource.kind == "Home":
+        if resource.kind in ("Home", "Backup"):
             # A new session takes its home back before the PVC's resourceVersion shows that.
             body = await client.get(SESSIONS, resource.session)
             if body and pvc_name_of(read_session(body)) == resource.meta.name:

@@ -44,6 +44,9 @@ class JobRunner:
         self._kubelet = kubelet
         self._entrypoint = entrypoint
         self._scratch = scratch
+        self._environment = dict(
+            os.environ
+        )  # A command that a test runs in this process changes it for a while.
         self._watcher = Watcher(kube, "Pod", self._on_change)
         self._threads: list[threading.Thread] = []
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
@@ -84,7 +87,7 @@ class JobRunner:
         paths[_TERMINATION_LOG] = message = folder / "termination-log"
         message.touch()
         arguments = [_rewritten(argument, paths) for argument in container["args"]]
-        process = subprocess.Popen([*self._entrypoint, *arguments], process_group=0)
+        process = subprocess.Popen([*self._entrypoint, *arguments], env=self._environment, process_group=0)
         self.processes[uid(pod)] = process
 
         def report() -> None:

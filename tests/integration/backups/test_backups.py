@@ -6,7 +6,7 @@ from vdi_testkit.clusters.base import Feature
 from vdi_testkit.clusters.local import free_ports
 from vdi_testkit.fakes.job_runner import folder_of_claim
 from vdi_testkit.kube import condition, name_of, uid
-from vdi_testkit.vdi.backups import POLICY, back_up, record_of, request_backup, restore
+from vdi_testkit.vdi.backups import POLICY, back_up, request_backup, restore
 from vdi_testkit.vdi.locks import locked
 from vdi_testkit.waiting import eventually
 
@@ -128,28 +128,3 @@ def test_retention_spares_the_newest_those_of_a_lost_volume_and_a_held_persons(
 
     assert old_backups() == ["volume=lost"]
     assert len(restic.snapshots()) == 4
-
-
-@pytest.mark.slow
-def test_an_erase_removes_the_backups_of_a_home_that_is_gone_and_no_other(
-    desktops, session, home, repository, kube
-):
-    other = desktops.running("bob", template=session.read()["spec"]["template"])
-    (folder_of_claim(kube, name_of(other.claim())) / "notes").write_text("notes")
-    back_up(session), back_up(other)
-    restic, claim = repository.stock_restic(session), name_of(record_of(session))
-    others = repository.stock_restic(other)
-    with pytest.raises(AssertionError, match="wrong password"):
-        type(restic)(restic.variables | {"RESTIC_PASSWORD": others.variables["RESTIC_PASSWORD"]}).snapshots()
-    session.delete()
-    kube.delete("PersistentVolumeClaim", claim)
-    eventually(
-        lambda: kube.get("VDIHomeBackup", claim)["status"]["reason"] == "HomeMissing", what="HomeMissing"
-    )
-
-    kube.patch("VDIHomeBackup", claim, {"spec": {"erase": True}})
-
-    eventually(lambda: not kube.find("VDIHomeBackup", claim), what="the record to go", timeout=120)
-    assert restic.snapshots() == []
-    assert repository.server.stored_bytes(repository.bucket, f"{kube.namespace}/{claim}/data") == 0
-    assert len(others.snapshots()) == 1

@@ -150,7 +150,7 @@ def test_a_restore_cannot_name_another_persons_home_or_a_path_outside_it(
         with pytest.raises(ApiError, match="must be relative to the home"):
             create_restore(mallory, "alice", user=user, path=path)
     with pytest.raises(ApiError, match="forbidden"):
-        mallory.patch("VDIHomeBackup", record, {"spec": {"erase": True}})
+        mallory.patch("VDIHomeBackup", record, {"spec": {"eraseRequestedAt": "2026-01-01T00:00:00Z"}})
     as_herself = create_restore(mallory, "alice", user=user, inPlace=True)
     with pytest.raises(ApiError, match="is immutable"):
         kube.patch("VDIRestore", as_herself, {"spec": {"user": None}})

@@ -157,7 +157,9 @@ SCENARIOS = {
     ),
     "erase": Scenario(
         leave_only_backups,
-        lambda place: place.kube.patch("VDIHomeBackup", place.claim, {"spec": {"erase": True}}),
+        lambda place: place.kube.patch(
+            "VDIHomeBackup", place.claim, {"spec": {"eraseRequestedAt": "2026-01-01T00:00:00Z"}}
+        ),
         lambda place: not place.kube.list("VDIHomeBackup") and has_no_job(place),
         has_jobs=True,
     ),

@@ -68,11 +68,14 @@ spec:
                   rule: '!self.matches(r''\p{Cc}'')'
                 - message: must not start or end with white space
                   rule: '!self.matches(r''^\p{Z}|\p{Z}$'')'
-              erase:
-                default: false
-                description: If true, the operator erases every backup of this home, and then deletes this object.
-                  `vdi purge` sets it. Deleting this object erases nothing.
-                type: boolean
+              eraseRequestedAt:
+                format: date-time
+                maxLength: 40
+                pattern: ^2[0-9]{3}-[0-9-]{5}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-](0[0-9]|1[0-4]):[0-5][0-9])$
+                type: string
+                description: If set, the operator erases every backup of this home now, and then deletes this object.
+                  After a failure, a new value makes it try again at once. `vdi purge` sets it. Deleting this object
+                  erases nothing.
             required:
             - session
             - user

@@ -48,7 +48,7 @@ async def purge(
     yes: bool,
     max_wait: timedelta,
 ) -> None:
-    """Remove a person's sessions, homes and shares, or unused homes.
+    """Remove a person's sessions, homes, backups and shares, or unused homes.
 
     It lists them and asks first. The files in the homes are lost. It removes nothing of a person whose data is
     under a hold. Run it again to finish an interrupted run.
@@ -70,6 +70,10 @@ async def purge(
     await job.check_may_list()
     inventory = await job.list_resources()
     note(f"Searched {scope}" + ("." if everywhere else " only. -A searches all."))
+    if job.may_miss_backups:
+        note(
+            "You may not list vdihomebackups, so any backups stay. Run this again with that right to erase them."
+        )
     found, held = await _pick(job, target, inventory)
     near, near_error = _near_matches(user, inventory, cluster.scope) if user else ([], None)
     if found and not (output and (yes or dry_run)):
