@@ -27,5 +27,9 @@ def last_sign_of_use(session: Session | UnreadableSession) -> datetime:
     """The latest of when a session was created, was woken, and had a desktop that was ready."""
     status = session.status
     ready = status.condition("Ready")
-    times = [status.last_activity_time, status.last_schedule_time, ready and ready.last_transition_time]
+    times = [
+        status.last_activity_time,
+        status.last_schedule_time,
+        ready.last_transition_time if ready else None,
+    ]
     return max([session.meta.created, *filter(None, times)])

@@ -90,7 +90,8 @@ async def share(
 
 async def _share_many(selection: Selection, wanted: "Share | None", remove: bool) -> None:
     """Says what changed for each session or, without `wanted`, prints one table of all their shares."""
-    cluster, rows = selection.cluster, []
+    cluster = selection.cluster
+    rows: list[list[str]] = []
 
     async def act(session: "Session") -> Outcome:
         name, sentence = session.meta.name, ""
