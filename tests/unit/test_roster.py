@@ -53,7 +53,7 @@ def test_the_manifests_need_no_cluster_and_no_other_row_changes_one():
     metadata = both[ADA]["metadata"]
     assert (metadata["name"], metadata["namespace"]) == ("lab-ada-5b41514d", "physics")
     assert metadata["labels"] == {"vdi-operator.dev/roster": "lab"}
-    assert metadata["annotations"]["vdi-operator.dev/stop"] == "roster"
+    assert metadata["annotations"]["vdi-operator.dev/stop"] == "created"
     assert both[ADA]["spec"] == {
         "user": ADA,
         "template": "xfce",

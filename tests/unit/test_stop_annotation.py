@@ -58,7 +58,7 @@ def test_a_stop_lasts_until_the_next_scheduled_start():
     assert world.look(HOUR) is None
 
 
-@pytest.mark.parametrize("value", ["roster", stop_value(NOW - DAY, None)])
+@pytest.mark.parametrize("value", ["created", "other", stop_value(NOW - DAY, None)])
 def test_a_session_created_with_it_waits_for_the_next_start_even_if_one_is_due(value):
     world = World({STOP_ANNOTATION: value}, schedule=DAILY)
     assert [world.look(), world.look(HOUR), world.look(23 * HOUR)] == ["Stopped", "Stopped", None]
@@ -123,7 +123,15 @@ def test_suspended_still_ends_the_schedule_and_resuming_still_starts_the_desktop
     assert world.look(5 * HOUR) is None
 
 
-def test_no_start_is_promised_after_the_expiry():
+@pytest.mark.parametrize("value", ["created", stop_value(NOW - HOUR, "ada")])
+def test_a_running_desktop_survives_a_creation_manifest_and_an_upgrade_after_a_rollback(value):
+    world = World({STOP_ANNOTATION: value})
+    world.started, world.status = NOW, {"observedGeneration": 1, "startTime": NOW.isoformat()}
+    assert [world.look(), world.look(), world.stop().look()] == [None, None, "Stopped"]
+
+
+def test_no_start_is_promised_after_the_expiry_or_under_a_lock():
+    assert next_scheduled_start(session(schedule=DAILY, status={"reason": "Locked"}), NOW) is None
     ending = session(schedule=DAILY, status={"expiresAt": (NOW + HOUR).isoformat()})
     assert next_scheduled_start(ending, NOW) is None
     assert next_scheduled_start(session(schedule=DAILY), NOW) == NOW + DAY - HOUR / 4

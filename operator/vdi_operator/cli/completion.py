@@ -55,4 +55,5 @@ def answer_kubectl(root: click.Command, words: list[str]) -> None:
     for item in items:
         if item.type == "plain":
             click.echo(f"{item.value}\t{item.help}" if item.help else item.value)
-    click.echo(_FILES if before[-1:] == ["--kubeconfig"] else _NO_FILES)
+    wants_file = before[-1:] == ["--kubeconfig"] or any(item.type == "file" for item in items)
+    click.echo(_FILES if wants_file else _NO_FILES)

@@ -38,8 +38,8 @@ def scheduled_starts(session: SessionSpec, now: datetime) -> ScheduledStarts:
 
 
 def next_scheduled_start(session: Session, now: datetime) -> datetime | None:
-    """When the schedule next starts a stopped desktop. None if `state` or the expiry keeps it from doing so."""
-    if session.spec.state is not State.RUNNING:
+    """When the schedule next starts a stopped desktop. None if `state`, a lock or the expiry keeps it from doing so."""
+    if session.spec.state is not State.RUNNING or session.status.reason == Reason.LOCKED:
         return None
     start, expiry = scheduled_starts(session.spec, now).next_start, session.status.expires_at
     return None if start and expiry and expiry <= start else start

@@ -8,11 +8,16 @@ Our own clients write "<time> <user>". The time orders the stop against a schedu
 for both.
 """
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from vdi_operator.api.names import STOP_ANNOTATION, digest
 from vdi_operator.api.session import Session
 from vdi_operator.api.status import MAX_OBSERVED_STOPS
+
+AT_CREATION = "created"
+"""This value counts only on a new session, so a manifest that has it can be applied over a running desktop."""
+
+_CLOCK_SKEW = timedelta(minutes=5)
 
 
 def stop_value(now: datetime, user: str | None) -> str:
@@ -22,7 +27,17 @@ def stop_value(now: datetime, user: str | None) -> str:
 def has_new_stop(session: Session) -> bool:
     """True if the annotation has a value that the operator has not acted on."""
     value = session.meta.annotations.get(STOP_ANNOTATION)
-    return bool(value and digest(value) not in (session.status.observed_stops or ()))
+    if not value or digest(value) in (session.status.observed_stops or ()):
+        return False
+    if value == AT_CREATION:
+        return session.status.observed_generation < 1
+    return not _predates_rollback(session)
+
+
+def _predates_rollback(session: Session) -> bool:
+    """An older release drops `observedStops`. A stop from before it started the desktop is not acted on again."""
+    written, started = _parse(session)[0], session.status.start_time
+    return not session.status.observed_stops and bool(written and started and written < started - _CLOCK_SKEW)
 
 
 def stops_to_record(session: Session) -> tuple[str, ...] | None:

@@ -10,7 +10,7 @@ def test_stop_keeps_the_schedule_and_applying_the_manifest_again_stops_nothing(
     alice, desktops, kube, kubectl
 ):
     spec = {"user": alice.user, "template": desktops.template().name, "schedule": {"start": "0 0 29 2 *"}}
-    metadata = {"name": "lab", "annotations": {"vdi-operator.dev/stop": "created"}}
+    metadata = {"name": "lab", "annotations": {"vdi-operator.dev/stop": "manifest"}}
     kind = {"apiVersion": "vdi-operator.dev/v1alpha1", "kind": "VDISession"}
     manifest = yaml.safe_dump(kind | {"metadata": metadata, "spec": spec})
     kubectl("apply", "--filename=-", stdin=manifest)
@@ -28,7 +28,7 @@ def test_stop_keeps_the_schedule_and_applying_the_manifest_again_stops_nothing(
     kubectl("apply", "--filename=-", stdin=manifest)
     session.edit(timeout="8h")
     session.reaches("Running")  # So the operator has seen the manifest's value, which came before the edit.
-    assert session.read()["metadata"]["annotations"]["vdi-operator.dev/stop"] == "created"
+    assert session.read()["metadata"]["annotations"]["vdi-operator.dev/stop"] == "manifest"
     assert uid(session.pod()) == uid(pod)
 
     alice.vdi("suspend", "lab")

@@ -21,6 +21,7 @@ from vdi_operator.api.resources import SESSIONS
 from vdi_operator.api.session import Share
 from vdi_operator.cli.roster.class_list import Person
 from vdi_operator.cli.roster.columns import BadList
+from vdi_operator.policy.stop_request import AT_CREATION
 
 MAX_NAME = 30
 """This leaves 23 characters of a session's name for its user's."""
@@ -38,9 +39,6 @@ FIELDS = (
     "expiresAt",
 )
 """The paths in a spec that a roster can set, besides shares."""
-
-# The value never changes, so that applying the manifests again is no new request to stop.
-_STOP_VALUE = "roster"
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,8 +70,8 @@ class Roster:
         }
 
     def manifest_for(self, user: str, namespace: str | None) -> Json:
-        metadata = self.metadata_for(user) | {"name": self.session_of(user)}
-        metadata["annotations"][STOP_ANNOTATION] = _STOP_VALUE
+        metadata: Json = self.metadata_for(user) | {"name": self.session_of(user)}
+        metadata["annotations"][STOP_ANNOTATION] = AT_CREATION
         return {
             "apiVersion": SESSIONS.api_version,
             "kind": SESSIONS.kind,
