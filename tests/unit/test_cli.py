@@ -202,7 +202,7 @@ def test_each_shell_has_a_completion_script(vdi, shell):
 @pytest.mark.parametrize(
     ("words", "answer"),
     [
-        (["res"], ["restart", "resume", ":4"]),
+        (["res"], ["restart", "restore", "resume", ":4"]),
         (["list", "-o", "y"], ["yaml", ":4"]),
         (["--kubeconfig", ""], [":0"]),
     ],
