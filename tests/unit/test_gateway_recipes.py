@@ -90,8 +90,9 @@ def test_the_branding_example_mounts_its_logo_beside_a_providers_ca(render):
         "--oidc-post-logout-redirect",
     }
     volumes = objects["Deployment"]["spec"]["template"]["spec"]["volumes"]
-    config_maps = {volume["name"]: volume["configMap"]["name"] for volume in volumes}
+    config_maps = {volume["name"]: volume.get("configMap", {}).get("name") for volume in volumes}
     assert {mount["mountPath"]: config_maps[mount["name"]] for mount in container["volumeMounts"]} == {
+        "/tmp": None,
         "/etc/vdi/logo": "vdi-logo",
         "/etc/vdi/oidc": "ca",
     }

@@ -52,7 +52,7 @@ def open_small_restic(repository: Repository, mebibytes: int) -> Iterator[Restic
         own = {
             "PATH": f"{restic.scratch}{os.pathsep}{os.environ['PATH']}",
             "GOMAXPROCS": "1",
-            "GOMEMLIMIT": f"{mebibytes // 2}MiB",
+            "GOMEMLIMIT": f"{mebibytes * 2 // 3}MiB",
         }
         yield replace(restic, environment={**restic.environment, **own})
 
