@@ -58,11 +58,13 @@ def test_the_gateway_holds_only_the_permissions_that_it_uses(account, cluster, k
         ),
         *((verb, "vdisessions") for verb in ("create", "patch", "delete", "manage")),
         *((verb, "vdiuserlocks") for verb in (*READ, "create", "patch", "delete", "manage")),
+        *((verb, "vdirestores") for verb in ("list", "create", "patch", "delete")),
         ("use", "vditemplates"),
         ("create", "subjectaccessreviews"),
     }
     assert permissions(account, install.NAMESPACE) - at_a_tenant == {
         ("get", "secrets", "vdi-password-key", "vdi-checkpoint-keys"),
+        ("get", "secrets", "home-backups"),
         *((verb, "configmaps", "vdi-announcement") for verb in READ),
         *((verb, "leases") for verb in (*READ, "create", "patch", "delete")),
     }

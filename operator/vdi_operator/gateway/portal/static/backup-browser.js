@@ -113,7 +113,7 @@ export class BackupBrowser {
         onclick: () => (isFolder ? this.open(path) : this.pick(path)),
       },
       icon(isFolder ? "folder" : "file"),
-      element("bdi", { title: name }, name),
+      element("bdi", {}, name),
       element("small", {}, disabled ? "Restore the folder that it is in" : !isFolder && joinFacts(facts)),
     );
   }
