@@ -106,7 +106,9 @@ class LastUseRecorder:
             return {}
         session = self._sessions.get(Key(meta.namespace, owner.session))
         if session and pvc_name_of(session) == meta.name:
-            return {UNUSED_SINCE: None} if UNUSED_SINCE in meta.annotations else {}
+            # A session does not take back a home that has another owner, and that PVC is not ours to change.
+            is_taken_back = UNUSED_SINCE in meta.annotations and meta.owners.keys() <= {session.meta.uid}
+            return {UNUSED_SINCE: None} if is_taken_back else {}
         seen, recorded = self._last_signs.get(meta.key), pvc.unused_since
         if is_garbage(meta, None) or (recorded and (seen is None or seen.replace(microsecond=0) <= recorded)):
             return {}

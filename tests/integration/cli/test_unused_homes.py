@@ -1,12 +1,13 @@
 """`vdi homes --unused-for` and `vdi purge --unused-for`, and what a hold does to a purge."""
 
+import contextlib
 import os
 import pty
 import subprocess
 
 import pytest
 
-from vdi_testkit.kube import name_of
+from vdi_testkit.kube import ApiError, name_of
 from vdi_testkit.vdi import install
 from vdi_testkit.vdi.sessions import CLAIM
 from vdi_testkit.waiting import eventually
@@ -14,14 +15,32 @@ from vdi_testkit.waiting import eventually
 pytestmark = pytest.mark.api_only
 
 
+@pytest.fixture
+def hold(desktops, kube):
+    """Puts a hold on a user, by another spelling of their name. It is lifted before their sessions are cleared."""
+    locks = []
+
+    def place(user):
+        locks.append(
+            kube.create("VDIUserLock", user.partition("@")[0], spec={"user": user.upper(), "hold": True})
+        )
+
+    def may_delete_sessions():
+        with contextlib.suppress(ApiError):
+            kube.delete_all("VDISession")
+            return True
+
+    yield place
+    for lock in locks:
+        kube.delete("VDIUserLock", name_of(lock))
+    eventually(may_delete_sessions, what="the admission policy to see that the holds are lifted")
+
+
 def test_purge_takes_unused_homes_but_none_that_is_held_in_use_or_used_after_the_list(
-    admin, desktops, kube, namespace
+    admin, desktops, hold, kube, namespace
 ):
     def user(name):
         return f"{name}-{namespace}@example.com"
-
-    def hold(name):
-        kube.create("VDIUserLock", f"{name}-{namespace}", spec={"user": user(name).upper(), "hold": True})
 
     def unused(duration):
         items = admin.json("homes", "-n", namespace, "--unused-for", duration)["items"]
@@ -35,7 +54,7 @@ def test_purge_takes_unused_homes_but_none_that_is_held_in_use_or_used_after_the
     gone = {name_of(sessions[name].claim()) for name in ("never", "left")}
     for name in ("left", "returns"):
         sessions[name].delete()
-    hold("held")
+    hold(user("held"))
     homes = {name_of(claim) for claim in kube.list(CLAIM)}
 
     eventually(lambda: unused("1s"), lambda listed: listed == set(stopped))
@@ -53,7 +72,7 @@ def test_purge_takes_unused_homes_but_none_that_is_held_in_use_or_used_after_the
             sessions["visited"].resume()
             sessions["visited"].suspend()
             desktops.create("returns", user=user("returns"), state="Suspended")
-            hold("held-later")
+            hold(user("held-later"))
             print("y", file=keys, flush=True)
             said = purging.communicate(timeout=90)[1]
 
