@@ -265,7 +265,11 @@ class SessionView(Model):
 
 class SessionList(Model):
     items: list[SessionView]
-    rosters: list[str] = Field(description="The rosters of the sessions, before `labelSelector` is applied.")
+    rosters: list[str] = Field(
+        [],
+        exclude_if=lambda rosters: not rosters,
+        description="The rosters of the sessions, before `labelSelector` is applied. Left out if there are none.",
+    )
 
 
 class TemplateList(Model):
