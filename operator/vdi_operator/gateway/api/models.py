@@ -267,7 +267,6 @@ class SessionList(Model):
     items: list[SessionView]
     rosters: list[str] = Field(
         [],
-        exclude_if=lambda rosters: not rosters,
         description="The rosters of the sessions, before `labelSelector` is applied. Left out if there are none.",
     )
 

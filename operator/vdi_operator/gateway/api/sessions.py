@@ -55,7 +55,8 @@ async def list_sessions(call: Call) -> web.Response:
         if grant and selector.matches(session.meta.labels):
             views.append(session_view(services, session, grant, call.user))
     views.sort(key=lambda view: (view.namespace, view.name))
-    response = reply(SessionList(items=views, rosters=sorted(rosters)))
+    listed = SessionList(items=views, rosters=sorted(rosters))
+    response = web.json_response(text=listed.model_dump_json(exclude=None if rosters else {"rosters"}))
     if len(views) >= _COMPRESS_FROM_SESSIONS:
         response.enable_compression()
     return response
