@@ -1136,15 +1136,19 @@ spec:
       - DELETE
   matchConditions:
   - name: may-concern-this-lock
-    expression: (params.spec.hold && request.operation == 'DELETE') || (size(params.spec.user) == size(request.userInfo.username)
-      && request.userInfo.username.matches(r'(?i)^\Q' + params.spec.user.replace(r'\E', r'\E\\E\Q') + r'\E$'))
+    expression: (params.spec.hold && (request.operation == 'DELETE' || request.resource.resource == 'vdihomebackups'))
+      || (size(params.spec.user) == size(request.userInfo.username) && request.userInfo.username.matches(r'(?i)^\Q'
+      + params.spec.user.replace(r'\E', r'\E\\E\Q') + r'\E$'))
   variables:
   - name: isController
     expression: request.userInfo.username.startsWith('system:serviceaccount:kube-system:') || request.userInfo.username
       in ['system:kube-controller-manager', 'system:serviceaccount:vdi-system:vdi-operator', 'system:serviceaccount:vdi-system:vdi-operator-gateway']
+  - name: deletes
+    expression: request.operation == 'DELETE' || (request.resource.resource == 'vdihomebackups' && request.operation
+      == 'UPDATE' && has(object.spec.eraseRequestedAt) && object.spec != oldObject.spec)
   - name: owner
-    expression: 'request.resource.resource == ''vdisessions'' ? oldObject.?spec.?user.orValue('''') : request.resource.resource
-      == ''persistentvolumeclaims'' ? oldObject.metadata.?annotations[?''vdi-operator.dev/user''].orValue('''')
+    expression: 'request.resource.resource in [''vdisessions'', ''vdihomebackups''] ? oldObject.?spec.?user.orValue('''')
+      : request.resource.resource == ''persistentvolumeclaims'' ? oldObject.metadata.?annotations[?''vdi-operator.dev/user''].orValue('''')
       : '''''
   validations:
   - expression: variables.isController || !(size(params.spec.user) == size(request.userInfo.username) && request.userInfo.username.matches(r'(?i)^\Q'
@@ -1153,9 +1157,8 @@ spec:
     message: You are locked out of your desktops.
     messageExpression: '''You are locked out of your desktops. '' + params.spec.?message.orValue(''Ask an administrator.'').replace(''\n'',
       '' '')'
-  - expression: '!(params.spec.hold && request.operation == ''DELETE'' && (size(params.spec.user) == size(variables.owner)
-      && variables.owner.matches(r''(?i)^\Q'' + params.spec.user.replace(r''\E'', r''\E\\E\Q'') + r''\E$''))) ||
-      has(namespaceObject.metadata.deletionTimestamp)'
+  - expression: '!(params.spec.hold && variables.deletes && (size(params.spec.user) == size(variables.owner) &&
+      variables.owner.matches(r''(?i)^\Q'' + params.spec.user.replace(r''\E'', r''\E\\E\Q'') + r''\E$''))) || has(namespaceObject.metadata.deletionTimestamp)'
     reason: Forbidden
     message: A VDIUserLock holds this user's data, so it cannot be deleted.
     messageExpression: '''VDIUserLock "'' + params.metadata.name + ''" holds the data of '' + params.spec.user +

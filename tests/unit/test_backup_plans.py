@@ -172,17 +172,62 @@ def test_a_job_runs_as_the_desktops_user_and_a_backup_cannot_write_to_the_home(s
     assert {"name": "home", "mountPath": "/home", "readOnly": True} in pod["containers"][0]["volumeMounts"]
 
 
-def test_slots_go_first_to_whoever_is_awaited_and_then_in_turn():
+def test_awaited_and_scheduled_jobs_take_turns():
     running, woken = [1], []
-    slots = Slots(1, lambda: running[0], lambda key: woken.append(key.name))
-    for name, urgent in (("first", False), ("second", False), ("awaited", True)):
-        with slots.reserve(Key("", name), urgent=urgent) as granted:
-            assert not granted
+    slots = Slots(1, lambda: running[0], woken.append)
+    wants = {"night-1": False, "night-2": False, "night-3": False, "person-1": True, "person-2": True}
+    for name, awaited in [*wants.items(), ("night-3", True)]:
+        wants[name] = awaited
+        assert not slots.reserve(Key("", name), awaited=awaited)
 
-    running[0] = 0
+    running[0], order = 0, []
     slots.wake()
-    slots.leave(Key("", "awaited"))
+    while woken:
+        order.append((key := woken.pop()).name)
+        assert slots.reserve(key, awaited=wants[key.name])
+        slots.release(key)
 
-    assert woken == ["awaited", "first"]
-    with slots.reserve(Key("", "second"), urgent=False) as granted:
-        assert not granted
+    assert order == ["person-1", "night-1", "person-2", "night-2", "night-3"]
+
+
+def test_a_home_is_due_in_a_new_repository_and_after_a_use_that_the_operator_missed():
+    assert plan_backups(record(repositorySecrets=["homes", "other"]), HOME, NOW).status.reason == "Scheduled"
+    meta = replace(HOME.pvc.meta, annotations={"vdi-operator.dev/last-used": NEXT_NIGHT.isoformat()})
+    backed_up, home = (
+        record(lastBackup={"time": NOW.isoformat(), "size": 1}),
+        replace(HOME, pvc=replace(HOME.pvc, meta=meta)),
+    )
+    assert plan_backups(backed_up, home, NEXT_WEEK).status.reason == "Scheduled"
+
+
+def test_changes_that_no_template_will_back_up_are_a_failure():
+    [failed] = plan_backups(used(), replace(HOME, template=None), NOW).status.conditions
+    assert (failed.type, failed.reason) == ("BackupFailed", "TemplateNotFound")
+
+
+def test_a_record_that_has_lost_its_status_is_not_taken_for_erased():
+    blank = record(ERASE, repositorySecrets=[], observedGeneration=-1)
+    assert plan_backups(blank, HOME, NOW).start.repository_secret == "homes"
+    planned = plan_backups(blank, HomeSnapshot(identity=HOME.identity), NOW)
+    assert (planned.write, planned.status.conditions[0].type) == (None, "BackupFailed")
+
+
+def test_a_job_that_finds_its_desktops_node_full_gives_up_its_slot_soon():
+    home = with_job(replace(HOME, desktop=DESKTOP), plan_backups(used(), HOME, NEXT_NIGHT).start)
+    home = replace(home, job_pod=JobPod(home.job.meta, None, True, "Insufficient memory", None))
+    planned = plan_backups(used(jobUid=home.job.meta.uid), home, NOW + timedelta(seconds=30))
+    assert "Insufficient memory" in planned.status.last_failure.message
+
+
+def test_a_restore_that_comes_back_with_a_restored_cluster_does_not_run_again():
+    old = restore(inPlace=True)
+    old = replace(old, meta=replace(old.meta, labels={"vdi-operator.dev/session-uid": "earlier"}))
+    assert plan_restore(old, HOME, NEXT_WEEK).status.reason == "SessionNotFound"
+
+
+def test_a_job_stays_in_the_desktops_sandbox():
+    sandbox = {"hostUsers": False, "runtimeClassName": "gvisor"}
+    home = replace(HOME, template=template(persistence=BACKUP, runAsRoot=True, podTemplate={"spec": sandbox}))
+    pod = manifest_of(plan_backups(used(), home, NEXT_NIGHT).start)["spec"]["template"]["spec"]
+    assert sandbox.items() <= pod.items()
+    assert pod["containers"][0]["securityContext"]["capabilities"]["drop"] == ["ALL"]

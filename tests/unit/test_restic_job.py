@@ -110,6 +110,16 @@ def original(tmp_path_factory):
 
 
 @pytest.fixture
+def unshare():
+    if (
+        not shutil.which("unshare")
+        or subprocess.run(["unshare", "--map-root-user", "--mount", "true"]).returncode
+    ):
+        pytest.skip("needs user namespaces")
+    return "unshare"
+
+
+@pytest.fixture
 def job(original, tmp_path):
     return Job(tmp_path, original / "repository")
 
@@ -146,13 +156,11 @@ def test_a_restore_does_not_follow_a_link_out_of_the_home(job, tmp_path):
 
 
 @pytest.mark.parametrize("in_place", [False, True])
-def test_a_restore_into_a_full_home_damages_no_file(job, in_place):
-    if subprocess.run(["unshare", "--map-root-user", "--mount", "true"]).returncode:
-        pytest.skip("needs a mount namespace")
+def test_a_restore_into_a_full_home_damages_no_file(job, in_place, unshare):
     script = (
         'mount -t tmpfs -o size=1m none "$0"; echo mine > "$0/large"; trap "cp -a $0 $0.after" EXIT; "$@"'
     )
-    in_small_home = ("unshare", "--map-root-user", "--mount", "sh", "-c", script, job.home)
+    in_small_home = (unshare, "--map-root-user", "--mount", "sh", "-c", script, job.home)
 
     assert job.restore(*in_small_home, inPlace=in_place)["fault"] == "HomeFull"
     assert [(path.name, path.read_text()) for path in job.home.with_suffix(".after").iterdir()] == [
@@ -200,3 +208,11 @@ def test_a_backup_can_read_the_home_and_not_its_own_credentials(tmp_path):
         pytest.skip("needs Landlock")
 
     assert (done.stdout, done.stderr.count("Permission denied")) == ("home/file", 2)
+
+
+def test_an_erase_that_the_storage_refuses_is_not_reported_as_done(original, tmp_path, unshare):
+    job = Job(tmp_path, shutil.copytree(original / "repository", tmp_path / "repository"))
+    (job.repository / "snapshots").chmod(0o555)
+
+    # In a user namespace of its own, not even root may ignore that mode.
+    assert "refuses to delete" in job.run({"kind": "erase"}, unshare, "--user")["message"]

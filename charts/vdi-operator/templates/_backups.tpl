@@ -1,7 +1,7 @@
 {{- /* "helm upgrade --reuse-values" brings no defaults, so these templates work without the value backups. */ -}}
 
 {{- define "vdi.repositoryRules" -}}
-{{- with (.Values.backups | default (dict "repositorySecrets" (list "home-backups"))).repositorySecrets -}}
+{{- with dig "repositorySecrets" (list "home-backups") (.Values.backups | default dict) -}}
 - {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson . }}, verbs: [get]}
 {{- end -}}
 {{- end -}}

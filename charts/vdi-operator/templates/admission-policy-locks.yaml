@@ -33,7 +33,7 @@ spec:
   matchConditions:
     - name: may-concern-this-lock
       expression: >-
-        (params.spec.hold && request.operation == 'DELETE')
+        (params.spec.hold && (request.operation == 'DELETE' || request.resource.resource == 'vdihomebackups'))
         || {{ include "vdi.sameUser" (list "params.spec.user" "request.userInfo.username") }}
   variables:
     # A lock that names one of these by mistake must not stop the product or the garbage collector.
@@ -41,9 +41,13 @@ spec:
       expression: >-
         request.userInfo.username.startsWith('system:serviceaccount:kube-system:') || request.userInfo.username in
         ['system:kube-controller-manager', '{{ $account }}:{{ include "vdi.name" . }}', '{{ $gateway }}']
+    - name: deletes
+      expression: >-
+        request.operation == 'DELETE' || (request.resource.resource == 'vdihomebackups'
+        && request.operation == 'UPDATE' && has(object.spec.eraseRequestedAt) && object.spec != oldObject.spec)
     - name: owner
       expression: >-
-        request.resource.resource == 'vdisessions' ? oldObject.?spec.?user.orValue('')
+        request.resource.resource in ['vdisessions', 'vdihomebackups'] ? oldObject.?spec.?user.orValue('')
         : request.resource.resource == 'persistentvolumeclaims'
         ? oldObject.metadata.?annotations[?'vdi-operator.dev/user'].orValue('') : ''
   validations:
@@ -55,7 +59,7 @@ spec:
         'You are locked out of your desktops. ' + params.spec.?message.orValue('Ask an administrator.').replace('\n', ' ')
     # Refusing the namespace controller would leave a deleted namespace Terminating for as long as the hold lasts.
     - expression: >-
-        !(params.spec.hold && request.operation == 'DELETE'
+        !(params.spec.hold && variables.deletes
         && {{ include "vdi.sameUser" (list "params.spec.user" "variables.owner") }})
         || has(namespaceObject.metadata.deletionTimestamp)
       reason: Forbidden

@@ -3,7 +3,7 @@
 import secrets
 
 from vdi_operator.api.meta import Json, Key
-from vdi_operator.api.names import BACKUP_ANNOTATION, SESSION_LABEL, digest
+from vdi_operator.api.names import BACKUP_ANNOTATION, SESSION_LABEL, SESSION_UID_LABEL, digest
 from vdi_operator.api.resources import RESTORES, SECRETS, SESSIONS
 from vdi_operator.api.restore import RestoreSpec
 from vdi_operator.api.session import Session
@@ -28,7 +28,7 @@ async def create_restore(client: Client, session: Session, spec: RestoreSpec) ->
     metadata = {
         "namespace": session.meta.namespace,
         "name": f"{session.meta.name[:54].rstrip('.-')}-{secrets.token_hex(4)}",
-        "labels": {SESSION_LABEL: session.meta.name},
+        "labels": {SESSION_LABEL: session.meta.name, SESSION_UID_LABEL: session.meta.uid},
         "ownerReferences": [owner],
     }
     return await client.create(RESTORES, {"metadata": metadata, "spec": spec.to_json()})

@@ -15,18 +15,27 @@ _MAX_AGE_SECONDS = 0.5
 
 class Holds:
     def __init__(self, client: Client) -> None:
+        self.are_visible = True
         self._client = client
         self._lock_names: dict[str, str] = {}
         self._read_at = -math.inf
 
     async def refresh(self) -> None:
-        """Raises if the locks cannot be read, so that nothing is deleted without knowing."""
+        """Raises if the locks cannot be read for now, so that nothing is deleted without knowing.
+
+        No RoleBinding lets a namespace's administrator list locks. For them, the admission policy refuses each
+        delete of a held person's data, and purge's dry run meets that before anything is removed.
+        """
+        if not self.are_visible:
+            return
         try:
             locks = await list_locks(self._client)
         except ApiError as error:
-            advice = " Ask for the verb list on vdiuserlocks, in a ClusterRoleBinding." * (error.code == 403)
+            if error.code == 403:
+                self.are_visible = False
+                return
             raise Failure(
-                f"Cannot tell whose data is under a hold, so the purge stops: {str(error).rstrip('.')}.{advice}"
+                f"Cannot tell whose data is under a hold, so the purge stops: {str(error).rstrip('.')}."
             ) from error
         self._lock_names = {fold_case(lock.spec.user): lock.meta.name for lock in locks if lock.spec.hold}
         self._read_at = time.monotonic()

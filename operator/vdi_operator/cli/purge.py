@@ -165,11 +165,8 @@ class Purge:
         record = self._inventory.backups.get(resource.meta.key) if resource.kind == "Backup" else None
         if record is None or resource.id not in self._requested:
             return None
-        failure, is_current = (
-            record.status.last_failure,
-            record.status.observed_generation == record.meta.generation,
-        )
-        return f"{failure.message} The operator keeps trying." if failure and is_current else None
+        failed = next((one for one in record.status.conditions if one.type == "BackupFailed"), None)
+        return failed.message if failed and failed.observed_generation == record.meta.generation else None
 
     async def _why_it_remains(self, resource: UserResource) -> str:
         subject, meta, is_home = str(resource).capitalize(), resource.meta, resource.kind == "Home"

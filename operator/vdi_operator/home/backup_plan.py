@@ -1,7 +1,8 @@
 """Decides what to do about one home's backups. `plan_backups` is a pure function of a snapshot and the time.
 
-A home is backed up at the first scheduled time after `status.changedSince`. That is set when a desktop or a restore
-has the home, and cleared by a backup during which none had it. So a home that nobody uses costs no Job and no write.
+A home is backed up at the first scheduled time after `status.changedSince`. That is set when one of
+`CHANGE_CHECKS` applies, and cleared by a backup during which no desktop had the home. So a home that nobody uses
+costs no Job and no write.
 """
 
 from datetime import datetime
@@ -29,6 +30,7 @@ from vdi_operator.home.job_checks import (
 from vdi_operator.home.snapshot import HomePlan, HomeSnapshot
 from vdi_operator.kube.writes import Create, Delete, Patch, Write
 from vdi_operator.policy.conditions import one_line
+from vdi_operator.restic.errors import Fault
 from vdi_operator.restic.job.task import BackupTask, EraseTask, JobResult
 from vdi_operator.workload.restic_job import HOME_IN_USE_ANNOTATION, JobRequest
 from vdi_operator.workload.restic_job_state import Job
@@ -41,7 +43,9 @@ def plan_backups(record: HomeBackup | None, home: HomeSnapshot, now: datetime) -
     status = _follow_job(_note_use(record.status, home, now), home, now, erases=erases)
     if home.start_failure:
         status = _changed(_with_failure(status, home.start_failure, now), observed_request=_request(home))
-    if not _can_back_up(home) and not erases:
+    if erases:
+        status = _changed(status, observed_request=_request(home))
+    elif not _can_back_up(home):
         status = _changed(status, observed_request=_request(home), last_failure=None)
     if erases and status.observed_generation < record.meta.generation:
         status = _changed(status, last_failure=None)  # An erase does not wait out a failed backup's pause.
@@ -90,12 +94,35 @@ def _request(home: HomeSnapshot) -> str | None:
 def _note_use(status: HomeBackupStatus, home: HomeSnapshot, now: datetime) -> HomeBackupStatus:
     if home.session:
         status = _changed(status, template=home.session.spec.template)
+    if home.policy and status.observed_generation < 0:
+        # A record that is new, or has lost its status, may be that of a home with backups from before.
+        status = _changed(status, repository_secrets=(home.policy.repository_secret,))
     if home.pvc is None:
         return _changed(status, changed_since=None, claim_uid=None)
-    is_restored_into = home.job is not None and home.job.task == "restore"
-    if home.desktop or is_restored_into or home.pvc.meta.uid != status.claim_uid:
+    if any(check(status, home) for check in CHANGE_CHECKS):
         return _changed(status, changed_since=status.changed_since or now, claim_uid=home.pvc.meta.uid)
     return status
+
+
+def home_is_in_use(status: HomeBackupStatus, home: HomeSnapshot) -> bool:
+    return home.desktop is not None or (home.job is not None and home.job.task == "restore")
+
+
+def volume_is_new(status: HomeBackupStatus, home: HomeSnapshot) -> bool:
+    return home.pvc is not None and home.pvc.meta.uid != status.claim_uid
+
+
+def repository_is_new(status: HomeBackupStatus, home: HomeSnapshot) -> bool:
+    return home.policy is not None and status.repository_secrets[-1:] != (home.policy.repository_secret,)
+
+
+def home_was_used_unseen(status: HomeBackupStatus, home: HomeSnapshot) -> bool:
+    """As it can be while an earlier release runs, after a rollback."""
+    last_used = home.pvc and home.pvc.last_used
+    return bool(last_used and status.last_backup and last_used > status.last_backup.time)
+
+
+CHANGE_CHECKS = (home_is_in_use, volume_is_new, repository_is_new, home_was_used_unseen)
 
 
 def _follow_job(
@@ -103,7 +130,8 @@ def _follow_job(
 ) -> HomeBackupStatus:
     """Names a new Job in the status, or takes an old one out. One that is no longer named gets deleted."""
     if created := home.job_with(home.created_job_uid):
-        secrets = dict.fromkeys((*status.repository_secrets, created.repository_secret))
+        latest = created.repository_secret
+        secrets = [*(name for name in status.repository_secrets if name != latest), latest]
         return _changed(
             status, job_uid=created.meta.uid, repository_secrets=tuple(secrets)[-MAX_REPOSITORIES:]
         )
@@ -155,7 +183,9 @@ def _due_time(status: HomeBackupStatus, home: HomeSnapshot) -> datetime | None:
 def _start_time(
     status: HomeBackupStatus, home: HomeSnapshot, now: datetime, *, erases: bool
 ) -> datetime | None:
-    retry = retry_time(status.last_failure) if status.last_failure else None
+    # After a backup whose retention failed, the next scheduled one is soon enough.
+    failure = status.last_failure
+    retry = retry_time(failure) if failure and failure.reason != Fault.RETENTION_FAILED else None
     if erases:
         return retry or now
     time = now if _request(home) not in (None, status.observed_request) else retry or _due_time(status, home)
@@ -185,8 +215,9 @@ def _job_to_start(status: HomeBackupStatus, home: HomeSnapshot, *, erases: bool)
 
 def _write(record: HomeBackup, status: HomeBackupStatus, home: HomeSnapshot, job: Job | None) -> Write | None:
     if job is None:
-        is_erased = record.spec and record.spec.erase and not status.repository_secrets
-        forget = Delete(HOME_BACKUPS, record.meta, if_unchanged=True) if is_erased else None
+        # Without a template the record has lost its status, and with it the knowledge of where the backups are.
+        is_erased = record.spec and record.spec.erase and status.template and not status.repository_secrets
+        forget = Delete(HOME_BACKUPS, record.meta, if_unchanged=True) if is_erased and not home.held else None
         return delete_leftover(home.job, record.meta) or forget
     if home.desktop and not job.home_was_in_use:
         annotations = {**job.meta.annotations, HOME_IN_USE_ANNOTATION: "true"}

@@ -16,8 +16,13 @@ def describe(
     status: HomeBackupStatus, record: HomeBackup, home: HomeSnapshot, due: datetime | None, now: datetime
 ) -> HomeBackupStatus:
     failure, overdue = status.last_failure, _overdue(due, now)
-    failed = Cause(failure.reason, failure.message) if failure else _invalid_schedule(home, now)
+    failed = Cause(failure.reason, failure.message) if failure else None
     erases = record.spec is not None and record.spec.erase
+    failed = failed or (
+        _unknown_repository(status)
+        if erases
+        else _invalid_schedule(home, now) or _missing_template(status, home)
+    )
     headline = (
         _activity(status, home, erases=erases) or failed or overdue or _rest(status, home, due, erases=erases)
     )
@@ -43,6 +48,22 @@ def _invalid_schedule(home: HomeSnapshot, now: datetime) -> Cause | None:
         return None
     message = f'The template\'s persistence.backup.schedule "{home.policy.schedule}" never comes. Correct it.'
     return Cause(Reason.INVALID_SCHEDULE, message)
+
+
+def _missing_template(status: HomeBackupStatus, home: HomeSnapshot) -> Cause | None:
+    if home.template or not status.changed_since:
+        return None
+    message = f'The home has changes that no backup holds, and its template "{status.template}" is missing or invalid.'
+    return Cause(Reason.TEMPLATE_NOT_FOUND, message)
+
+
+def _unknown_repository(status: HomeBackupStatus) -> Cause | None:
+    if status.template:
+        return None
+    message = (
+        "This record does not say where the backups are. Delete them from the bucket, and then delete it."
+    )
+    return Cause(Fault.INVALID_REPOSITORY_SECRET, message)
 
 
 def _activity(status: HomeBackupStatus, home: HomeSnapshot, *, erases: bool) -> Cause | None:

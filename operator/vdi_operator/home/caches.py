@@ -12,6 +12,7 @@ from vdi_operator.api.resources import JOBS, PODS, RESTORES
 from vdi_operator.api.restore import Restore
 from vdi_operator.api.session import Session, UnreadableSession
 from vdi_operator.api.template import Template
+from vdi_operator.home.shortages import Shortages
 from vdi_operator.home.snapshot import HomeSnapshot
 from vdi_operator.kube.cache import Cache, Stored
 from vdi_operator.kube.index import Index
@@ -39,7 +40,10 @@ class HomeCaches:
         self.job_pods = Cache(PODS, JobPod.read, TASK_LABEL)
         self.own: list[Cache[Any]] = [self.restores, self.jobs, self.job_pods]
         self._pods_by_job = Index(self.job_pods, lambda pod: next(iter(pod.meta.owners), None))
-        self._jobs_by_task = Index(self.jobs, lambda job: None if job.meta.deleting else job.task)
+        self._named_by_records = Index(shared.backups, lambda record: record.status.job_uid)
+        self._named_by_restores = Index(self.restores, lambda restore: restore.status.job_uid)
+        self._shortages = Shortages()
+        shared.sessions.track(self._shortages.track)
         self._records_by_user = Index(
             shared.backups, lambda one: fold_case(one.spec.user) if one.spec else None
         )
@@ -52,12 +56,18 @@ class HomeCaches:
         )
 
     def running(self, *tasks: str) -> int:
-        return sum(len(self._jobs_by_task[task]) for task in tasks)
+        """Counts only Jobs that a status names, because anyone who may create a Job can give it our label."""
+        return sum(
+            job.meta.uid in self._named_by_records or job.meta.uid in self._named_by_restores
+            for job in self.jobs
+            if job.task in tasks and not (job.ended or job.meta.deleting)
+        )
 
     def session(self, key: Key) -> Session | None:
         found = self.shared.sessions.get(key)
-        is_usable = isinstance(found, Session) and found.spec.persistence.enabled and not found.meta.deleting
-        return found if isinstance(found, Session) and is_usable else None
+        if isinstance(found, Session) and found.spec.persistence.enabled and not found.meta.deleting:
+            return found
+        return None
 
     def identity_of(self, key: Key, record: HomeBackup | None) -> HomeIdentity | None:
         """Whose home has this name. The name is derived from that, so a copy under another name is nobody's."""
@@ -65,8 +75,7 @@ class HomeCaches:
         owner = (record.spec.session, record.spec.user) if record and record.spec else pvc and owner_of(pvc)
         return HomeIdentity(key.namespace, *owner) if owner and child_name(*owner) == key.name else None
 
-    def snapshot(self, identity: HomeIdentity, job: Job | None = None) -> HomeSnapshot:
-        """`job` is the Job to look at, if not the one that has the name of this home's."""
+    def snapshot(self, identity: HomeIdentity, restore: Restore | None = None) -> HomeSnapshot:
         shared, key = self.shared, key_of(identity)
         session = self.session(Key(identity.namespace, identity.session))
         if session and session.spec.user != identity.user:
@@ -75,7 +84,10 @@ class HomeCaches:
         template = shared.template(
             session.spec.template if session else (record and record.status.template) or ""
         )
-        job = job or self.jobs.get(Key(key.namespace, job_name(key.name)))
+        job = (restore and self.job_of(restore)) or self.jobs.get(Key(key.namespace, job_name(key.name)))
+        # Someone is waiting for a restore, so that gives way only to their own desktop.
+        own = self._shortages.of_session(Key(key.namespace, identity.session))
+        shortages = [own, None if restore else self._shortages.latest_in(key.namespace)]
         return HomeSnapshot(
             identity=identity,
             session=session,
@@ -83,12 +95,13 @@ class HomeCaches:
             pvc=pvc if pvc and not pvc.meta.deleting and owner_of(pvc) == identity[1:] else None,
             desktop=shared.pods.get(key),
             held=bool(lock and lock.spec.hold),
+            shortage_since=max(filter(None, shortages), default=None),
             job=job,
             job_pod=next(iter(self._pods_by_job[job.meta.uid]), None) if job else None,
         )
 
     def job_of(self, owner: Stored) -> Job | None:
-        """A restore's Job. The session that gave it its name may be gone. There are only ever a few Jobs."""
+        """Finds a Job by its owner, because the session that gave it its name may be gone. There are only ever a few Jobs."""
         return next((job for job in self.jobs if owner.meta.uid in job.meta.owners), None)
 
     def on_change(self, enqueue_home: Callable[[Key], None], enqueue_restore: Callable[[Key], None]) -> None:
@@ -123,6 +136,11 @@ class HomeCaches:
                 for restore in self._restores_by_uid[owner]:
                     enqueue_restore(restore.meta.key)
 
+        def quota_ran_out(namespace: str) -> None:
+            for job in self.jobs:
+                if job.meta.namespace == namespace:
+                    enqueue_home(_home_of(job))
+
         def lock_changed(lock: Lock) -> None:
             for record in self._records_by_user[fold_case(lock.spec.user)]:
                 home_changed(record.meta.key)
@@ -139,6 +157,7 @@ class HomeCaches:
         shared.sessions.track(lambda old, new: session_changed(new or old))
         shared.pods.track(_either(lambda pod: home_changed(pod.meta.key)))
         shared.pvcs.track(_either(lambda pvc: home_changed(pvc.meta.key)))
+        self._shortages.on_new = quota_ran_out
         self.jobs.track(_either(job_changed))
         self.job_pods.on_change(job_changed)
         shared.locks.on_change(lock_changed)

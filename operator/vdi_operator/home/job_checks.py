@@ -6,7 +6,6 @@ from vdi_operator.api.meta import Meta
 from vdi_operator.api.resources import JOBS
 from vdi_operator.home.snapshot import HomeSnapshot
 from vdi_operator.kube.writes import Delete, Patch
-from vdi_operator.policy.problem import Reason
 from vdi_operator.restic.errors import Fault
 from vdi_operator.restic.job.task import JobResult
 from vdi_operator.workload.restic_job_state import Job
@@ -15,7 +14,9 @@ EVENT_POLL_INTERVAL = timedelta(seconds=5)
 """Only Events say why a Job has no Pod or a volume does not mount, and the operator does not watch them."""
 
 _START_TIMEOUT = timedelta(minutes=10)
-# A desktop that still finds no room after this long is not waiting for a Job, and must not stop its home's backups.
+# No autoscaler can help a Job that must run on its desktop's node.
+_TIMEOUT_ON_A_FULL_NODE = timedelta(seconds=30)
+# A desktop that still finds no room after this long is not waiting for a Job, and must not stop the backups.
 _DESKTOP_GOES_FIRST_FOR = timedelta(minutes=2)
 
 
@@ -33,9 +34,11 @@ def result_of(home: HomeSnapshot, job: Job | None, now: datetime) -> JobResult |
             else "lost its Pod before it had finished"
         )
         return JobResult(fault=Fault.INTERRUPTED, message=f"The Job {how}.")
-    # A Pod that a quota or an admission rule refuses would hold one of the few places for Jobs to no purpose.
+    # A Pod that a quota or an admission rule refuses would hold one of the few slots to no purpose.
     was_refused = pod is None and home.job_warning is not None
-    if was_refused or (is_starting(home) and now >= job.meta.created + _START_TIMEOUT):
+    finds_no_room = pod and pod.blocker and not pod.node and home.desktop and home.desktop.node
+    timeout = _TIMEOUT_ON_A_FULL_NODE if finds_no_room else _START_TIMEOUT
+    if was_refused or (is_starting(home) and now >= job.meta.created + timeout):
         cause = start_blocker(home) or "its Pod was not running after 10 minutes"
         return JobResult(fault=Fault.JOB_CANNOT_START, message=f"The Job cannot start: {cause}.")
     return None
@@ -56,23 +59,16 @@ def progress_of(home: HomeSnapshot, job: Job) -> str:
 
 
 def job_is_in_desktops_way(home: HomeSnapshot, job: Job) -> bool:
-    """True if the Job may hold the volume, or the quota or room, that the home's desktop is waiting for."""
+    """True if the Job may hold the volume, or the quota or room, that a desktop is waiting for."""
     nodes = {pod.node for pod in (home.desktop, home.job_pod) if pod and pod.node}
-    waiting_since = _desktop_lacks_room_since(home)
-    return len(nodes) > 1 or (waiting_since is not None and job.meta.created <= waiting_since)
+    return len(nodes) > 1 or (home.shortage_since is not None and job.meta.created <= home.shortage_since)
 
 
 def desktop_goes_first(home: HomeSnapshot, now: datetime) -> datetime | None:
     """If a new Job must wait for the desktop to get a node, returns the time until which it must."""
     unplaced = home.desktop.meta.created if home.desktop and not home.desktop.node else None
-    since = _desktop_lacks_room_since(home) or unplaced
+    since = home.shortage_since or unplaced
     return since + _DESKTOP_GOES_FIRST_FOR if since and now < since + _DESKTOP_GOES_FIRST_FOR else None
-
-
-def _desktop_lacks_room_since(home: HomeSnapshot) -> datetime | None:
-    condition = home.session.status.condition("Reconciling") if home.session else None
-    lacks_room = condition and condition.reason in (Reason.QUOTA_EXCEEDED, Reason.UNSCHEDULABLE)
-    return condition.last_transition_time if condition and lacks_room else None
 
 
 def resume(job: Job) -> Patch | None:

@@ -16,7 +16,7 @@ from vdi_operator.api.resources import JOBS
 from vdi_operator.api.restore import Restore
 from vdi_operator.home.backup_plan import plan_backups
 from vdi_operator.home.caches import HomeCaches
-from vdi_operator.home.job_checks import EVENT_POLL_INTERVAL, is_starting
+from vdi_operator.home.job_checks import EVENT_POLL_INTERVAL, delete_leftover, is_starting
 from vdi_operator.home.jobs import JobStarter
 from vdi_operator.home.restore_plan import plan_restore
 from vdi_operator.home.slots import Slots
@@ -85,8 +85,12 @@ class _Reconciler(ABC, Generic[T]):
             await self._read_warning(key, learned)
             for _ in range(_MAX_ROUNDS):
                 owner, now = self._cache.get(key), datetime.now(UTC)
-                home = None if owner and owner.meta.deleting else self._observe(key, owner)
-                if home is None:
+                if owner and owner.meta.deleting:
+                    # The garbage collector would wait for the owner's finalizers, and anyone may add one.
+                    if leftover := delete_leftover(self._caches.job_of(owner), owner.meta):
+                        await self._write(leftover)
+                    return Result()
+                if (home := self._observe(key, owner)) is None:
                     return Result()
                 planned = self._plan(owner, _with(home, learned), now)
                 status = planned.status if owner and planned.status != owner.status else None
@@ -110,7 +114,7 @@ class _Reconciler(ABC, Generic[T]):
             return Result(retry=True)
         finally:
             if not keeps_its_turn:
-                self._slots.leave(key)
+                self._slots.release(key)
 
     async def _read_warning(self, key: Key, learned: _Learned) -> None:
         owner = self._cache.get(key)
@@ -131,17 +135,16 @@ class _Reconciler(ABC, Generic[T]):
             None,
             owner.status.observed_request,
         )
-        with self._slots.reserve(key, urgent=is_awaited or request.task.kind == "erase") as granted:
-            if not granted:
-                return False
-            await self._read_live(key, home, learned)
-            fresh = self._observe(key, owner) if self._cache.get(key) is owner else None
-            if fresh and self._plan(owner, fresh, datetime.now(UTC)).start == request:
-                try:
-                    reference = owner_reference(owner.meta, self._cache.resource)
-                    learned.created_job_uid = await self._jobs.start(request, reference)
-                except BackupError as error:
-                    learned.start_failure = JobResult(fault=error.fault, message=str(error))
+        if not self._slots.reserve(key, awaited=is_awaited or request.task.kind != "backup"):
+            return False
+        await self._read_live(key, home, learned)
+        fresh = self._observe(key, owner) if self._cache.get(key) is owner else None
+        if fresh and self._plan(owner, fresh, datetime.now(UTC)).start == request:
+            try:
+                reference = owner_reference(owner.meta, self._cache.resource)
+                learned.created_job_uid = await self._jobs.start(request, reference)
+            except BackupError as error:
+                learned.start_failure = JobResult(fault=error.fault, message=str(error))
         return True
 
     async def _write(self, write: Write) -> None:
@@ -203,7 +206,7 @@ class RestoreReconciler(_Reconciler[Restore]):
             return None
         session = self._caches.session(Key(key.namespace, owner.spec.session))
         identity = HomeIdentity(key.namespace, owner.spec.session, session.spec.user if session else "")
-        return self._caches.snapshot(identity, self._caches.job_of(owner))
+        return self._caches.snapshot(identity, owner)
 
     def _plan(self, owner: Restore | None, home: HomeSnapshot, now: datetime) -> HomePlan:
         return plan_restore(owner, home, now) if owner else HomePlan()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from vdi_operator.api.names import SESSION_UID_LABEL
 from vdi_operator.api.restore import COMPLETE, FAILED, Restore, RestoreSpec, RestoreStatus
 from vdi_operator.api.status import Phase
 from vdi_operator.home.job_checks import (
@@ -32,6 +33,8 @@ _SETTLING_TIME = timedelta(seconds=10)
 class RestoreInputs:
     spec: RestoreSpec
     home: HomeSnapshot
+    session_uid: str | None
+    """The UID of the session that our own clients created the restore for."""
 
 
 def session_is_missing(inputs: RestoreInputs) -> Cause | None:
@@ -42,6 +45,14 @@ def session_is_missing(inputs: RestoreInputs) -> Cause | None:
     whose = f" of {spec.user}" if spec.user else ""
     message = f'There is no session "{spec.session}"{whose} with a persistent home in this namespace.'
     return Cause(Fault.SESSION_NOT_FOUND, message)
+
+
+def session_was_replaced(inputs: RestoreInputs) -> Cause | None:
+    """A backup of the cluster brings old restores back without their status, and those must not run again."""
+    session = inputs.home.session
+    if session is None or inputs.session_uid in (None, session.meta.uid):
+        return None
+    return Cause(Fault.SESSION_NOT_FOUND, "This restore was made for an earlier session of that name.")
 
 
 def template_has_no_backups(inputs: RestoreInputs) -> Cause | None:
@@ -65,7 +76,7 @@ def desktop_is_not_stopped(inputs: RestoreInputs) -> Cause | None:
         return Cause(Fault.DESKTOP_NOT_STOPPED, message)
     if desktop.meta.deleting if desktop else _is_stopped_or_stopping(inputs.home):
         return None
-    message = "A restore in place needs the desktop to be stopped until it has ended. No file was left half written."
+    message = "A restore in place needs the desktop to be stopped until it has ended."
     return Cause(Fault.DESKTOP_NOT_STOPPED, message)
 
 
@@ -78,6 +89,7 @@ def _is_stopped_or_stopping(home: HomeSnapshot) -> bool:
 
 FAILURE_CHECKS: tuple[Callable[[RestoreInputs], Cause | None], ...] = (
     session_is_missing,
+    session_was_replaced,
     template_has_no_backups,
     data_is_held,
     desktop_is_not_stopped,
@@ -96,7 +108,9 @@ def plan_restore(restore: Restore, home: HomeSnapshot, now: datetime) -> HomePla
         return HomePlan()
     if home.start_failure:
         return _end(restore, home.start_failure, now)
-    failure = first_finding(FAILURE_CHECKS, RestoreInputs(spec, home))
+    failure = first_finding(
+        FAILURE_CHECKS, RestoreInputs(spec, home, restore.meta.labels.get(SESSION_UID_LABEL))
+    )
     if job_uid := status.job_uid or home.created_job_uid:
         return _follow_job(restore, home, job_uid, failure, now)
     if failure is None:
@@ -116,14 +130,26 @@ def _follow_job(
     if result is None and home.pvc is None:
         result = JobResult(fault=Fault.INTERRUPTED, message="The home was deleted.")
     if result:
+        if restore.spec and restore.spec.in_place and _may_have_been_cut_short(result):
+            warning = "Some files may have been replaced already, each one whole."
+            result = result.model_copy(update={"message": f"{result.message} {warning}"})
         return _end(restore, result, now)
     assert job
     if job_is_in_desktops_way(home, job):
         return HomePlan(
-            status=_waiting(restore, "It starts again on the desktop's node.", now), read_live=True
+            status=_waiting(restore, "It gave way to the desktop, and starts again.", now), read_live=True
         )
     cause = Cause("Restoring", progress_of(home, job))
     return HomePlan(status=_status(restore, "Reconciling", cause, now, job_uid=uid), write=resume(job))
+
+
+def _may_have_been_cut_short(result: JobResult) -> bool:
+    return result.fault in (
+        Fault.INTERRUPTED,
+        Fault.DESKTOP_NOT_STOPPED,
+        Fault.DATA_HELD,
+        Fault.SESSION_NOT_FOUND,
+    )
 
 
 def _start(restore: Restore, spec: RestoreSpec, home: HomeSnapshot, now: datetime) -> HomePlan:

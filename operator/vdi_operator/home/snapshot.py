@@ -27,6 +27,8 @@ class HomeSnapshot:
     desktop: Pod | None = None
     held: bool = False
     """True if a VDIUserLock holds the user's data."""
+    shortage_since: datetime | None = None
+    """When a desktop last began to wait for quota or room that this home's Job may be holding."""
     job: Job | None = None
     """The Job that has the name of this home's Jobs. It may be a backup's or any restore's."""
     job_pod: JobPod | None = None

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import tempfile
+import time
 from collections import deque
 from collections.abc import AsyncGenerator, Iterator, Mapping
 from dataclasses import dataclass
@@ -19,8 +20,10 @@ from vdi_operator.restic.repository import Repository
 _SOME_FILES_UNREADABLE, _NO_REPOSITORY, _LOCKED, _WRONG_PASSWORD = 3, 10, 11, 12
 
 # restic retries each request for 15 minutes, with growing pauses, and has no flag to shorten that. It is stopped
-# at once if its first read or its first write fails, and otherwise once a pause is this long.
+# once a pause is long, or sooner if its first read or its first write keeps failing and no work would be lost.
 _LONGEST_PAUSE_SECONDS = 30
+_FIRST_REQUEST_ATTEMPTS = 3
+_FIRST_REQUEST_SECONDS = 240  # restic writes its lock again after 5 minutes.
 _FIRST_REQUESTS = ("Stat(<config/", "Load(<config/", "Save(<lock/")
 _RETRY = re.compile(r"(?P<request>.*) returned error, retrying after (?P<pause>\S+): (?P<cause>.*)")
 
@@ -37,7 +40,8 @@ _FAULTS_BY_TEXT = {
     ),
 }
 _OPENINGS = {
-    Fault.REPOSITORY_FULL: "The storage takes no more data, and may be full",
+    Fault.REPOSITORY_FULL: "The storage is full",
+    Fault.REPOSITORY_NOT_WRITABLE: "The storage refuses to write, and may be full",
     Fault.ACCESS_DENIED: "The storage refuses the credentials",
     Fault.REPOSITORY_UNREACHABLE: "The repository cannot be reached",
     Fault.RESTIC_FAILED: "restic failed",
@@ -80,7 +84,7 @@ class Restic:
         finally:
             reading.cancel()
             await _stop(process)
-        if code not in (0, _SOME_FILES_UNREADABLE):
+        if code and (arguments[0], code) != ("backup", _SOME_FILES_UNREADABLE):
             raise self._failure(code, errors)
         for error in errors.of_files:
             yield error
@@ -111,6 +115,8 @@ class _Errors:
         self._process = process
         self._last_lines: deque[str] = deque(maxlen=3)
         self._fatal: str | None = None
+        self._began = time.monotonic()
+        self._early_failures = 0
         self._gave_up_on: str | None = None
         self.likely_fault = Fault.RESTIC_FAILED
         self.of_files: deque[dict[str, Any]] = deque(maxlen=100_000)
@@ -127,22 +133,25 @@ class _Errors:
                 self.of_files.append(json.loads(line))
             elif line.startswith('{"message_type":"exit_error"'):
                 self._fatal = json.loads(line)["message"].partition("\nIs there a repository")[0]
-            elif (retry := _RETRY.fullmatch(line)) and _is_hopeless(retry) and not self._gave_up_on:
+            elif (retry := _RETRY.fullmatch(line)) and self._is_hopeless(retry) and not self._gave_up_on:
                 self._gave_up_on = retry["cause"]
                 # Some servers answer a write over their quota with no more than "internal error".
                 is_write = retry["request"].startswith("Save(")
-                self.likely_fault = Fault.REPOSITORY_FULL if is_write else Fault.REPOSITORY_UNREACHABLE
+                self.likely_fault = (
+                    Fault.REPOSITORY_NOT_WRITABLE if is_write else Fault.REPOSITORY_UNREACHABLE
+                )
                 with contextlib.suppress(ProcessLookupError):
                     self._process.kill()  # Asked politely, it would first try to remove its lock.
             else:
                 self._last_lines.append(line)
 
-
-def _is_hopeless(retry: re.Match[str]) -> bool:
-    seconds = re.fullmatch(r"(\d+m)?([\d.]+)s", retry["pause"])
-    is_long = seconds is not None and (bool(seconds[1]) or float(seconds[2]) >= _LONGEST_PAUSE_SECONDS)
-    is_full = _FAULTS_BY_TEXT[Fault.REPOSITORY_FULL].search(retry["cause"]) is not None
-    return is_long or is_full or retry["request"].startswith(_FIRST_REQUESTS)
+    def _is_hopeless(self, retry: re.Match[str]) -> bool:
+        is_early = time.monotonic() - self._began < _FIRST_REQUEST_SECONDS
+        self._early_failures += is_early and retry["request"].startswith(_FIRST_REQUESTS)
+        seconds = re.fullmatch(r"(\d+m)?([\d.]+)s", retry["pause"])
+        is_long = seconds is not None and (bool(seconds[1]) or float(seconds[2]) >= _LONGEST_PAUSE_SECONDS)
+        is_full = _FAULTS_BY_TEXT[Fault.REPOSITORY_FULL].search(retry["cause"]) is not None
+        return is_long or is_full or self._early_failures >= _FIRST_REQUEST_ATTEMPTS
 
 
 async def _stop(process: asyncio.subprocess.Process) -> None:

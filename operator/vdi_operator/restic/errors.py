@@ -9,6 +9,7 @@ class Fault(StrEnum):
     INVALID_REPOSITORY_SECRET = "InvalidRepositorySecret"
     REPOSITORY_UNREACHABLE = "RepositoryUnreachable"
     REPOSITORY_FULL = "RepositoryFull"
+    REPOSITORY_NOT_WRITABLE = "RepositoryNotWritable"
     REPOSITORY_LOCKED = "RepositoryLocked"
     ACCESS_DENIED = "AccessDenied"
     WRONG_PASSWORD = "WrongPassword"

@@ -13,6 +13,7 @@ from vdi_operator.api.names import (
     HOME_VOLUME,
     MANAGED_BY_LABEL,
     PRODUCT,
+    RUNTIME_CLASS,
     TASK_LABEL,
     child_name,
 )
@@ -29,6 +30,13 @@ HOME_IN_USE_ANNOTATION = f"{GROUP}/home-in-use"
 DELETES_ANNOTATION = f"{GROUP}/deletes-backups"
 
 _LONGEST_RUN_SECONDS = 24 * 3600
+# The operator deletes a Job as soon as it has ended. This covers an uninstall or a rollback in the meantime.
+_SECONDS_AFTER_END = 3600
+# Root needs these to read and restore the files of the desktop's other users.
+_ROOT_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID"]
+# With SELinux, a Pod's volumes are relabelled to its level, which by default is random. That would shut the running
+# desktop out of its home. Every Pod may use files of this level.
+_SHARED_SELINUX_LEVEL = {"level": "s0"}
 # A sidecar that never ends would keep the Job from ending.
 _NO_SIDECARS = {"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"}
 
@@ -81,10 +89,11 @@ def build_job(request: JobRequest, settings: JobSettings, owner: Json, secret: s
             "suspend": True,
             "backoffLimit": 0,  # The operator tries again, because the desktop may have moved by then.
             "activeDeadlineSeconds": _LONGEST_RUN_SECONDS,
+            "ttlSecondsAfterFinished": _SECONDS_AFTER_END,
             # The Pod lacks the managed-by label, or it would be counted among the desktops.
             "template": {
                 "metadata": {"labels": labels | _NO_SIDECARS, "annotations": _NO_SIDECARS},
-                "spec": _pod_spec(request, settings, home, secret),
+                "spec": _pod_spec(request, settings, home, secret, owner["uid"]),
             },
         },
     }
@@ -105,7 +114,7 @@ def build_job_secret(name: str, job: Meta, task: Task, repository: Repository) -
     }
 
 
-def _pod_spec(request: JobRequest, settings: JobSettings, home: str, secret: str) -> Json:
+def _pod_spec(request: JobRequest, settings: JobSettings, home: str, secret: str, owner_uid: str) -> Json:
     desktop, mounts_home = _desktop_spec(request), not isinstance(request.task, EraseTask)
     context = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
     volumes: list[Json] = [
@@ -115,6 +124,8 @@ def _pod_spec(request: JobRequest, settings: JobSettings, home: str, secret: str
     mounts: list[Json] = [{"name": "input", "mountPath": "/input"}, {"name": "tmp", "mountPath": "/tmp"}]
     if mounts_home:
         context = _identity(desktop)
+        if request.template and not request.template.platform_assigns_ids:
+            context.setdefault("seLinuxOptions", _SHARED_SELINUX_LEVEL)
         volumes.append({"name": HOME_VOLUME, "persistentVolumeClaim": {"claimName": home}})
         mounts.append({"name": HOME_VOLUME, "mountPath": "/home", "readOnly": request.task.kind == "backup"})
     container = {
@@ -124,22 +135,26 @@ def _pod_spec(request: JobRequest, settings: JobSettings, home: str, secret: str
         # restic's memory grows with its threads, and it would start one for each of the node's cores.
         "env": [{"name": "GOMAXPROCS", "valueFrom": {"resourceFieldRef": {"resource": "limits.cpu"}}}],
         "resources": settings.resources,
-        "securityContext": {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True}
-        # Root needs its capabilities to read and restore the files of the desktop's other users.
-        | ({} if context.get("runAsUser") == 0 else {"capabilities": {"drop": ["ALL"]}}),
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]}
+            | ({"add": _ROOT_CAPABILITIES} if context.get("runAsUser") == 0 else {}),
+        },
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": mounts,
     }
     return {
         "restartPolicy": "Never",
-        "hostname": "vdi",  # restic can tell at once that a lock is stale only if it has its own host's name.
+        # restic tells at once that a lock is stale if it has this host's name, so no other cluster may share that.
+        "hostname": owner_uid,
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
         "securityContext": context,
         "containers": [container],
         "volumes": volumes,
         **{name: desktop[name] for name in ("imagePullSecrets", "tolerations") if name in desktop},
-        **(_placement(desktop, request.node) if mounts_home else {}),
+        **(_sandbox(desktop) | _placement(desktop, request.node) if mounts_home else {}),
     }
 
 
@@ -161,8 +176,18 @@ def _identity(desktop: Json) -> Json:
     containers = desktop["containers"] if isinstance(desktop.get("containers"), list) else []
     main = next((one for one in map(_as_map, containers) if one.get("name") == DESKTOP_CONTAINER), {})
     own = _as_map(main.get("securityContext"))
-    overrides = {name: own[name] for name in ("runAsUser", "runAsGroup", "runAsNonRoot") if name in own}
+    names = ("runAsUser", "runAsGroup", "runAsNonRoot", "seLinuxOptions")
+    overrides = {name: own[name] for name in names if name in own}
     return _as_map(desktop.get("securityContext")) | overrides
+
+
+def _sandbox(desktop: Json) -> Json:
+    """The Job works on files that the person controls, so it is confined as the desktop is."""
+    return {
+        name: desktop[name]
+        for name in ("hostUsers", "runtimeClassName")
+        if desktop.get(name) not in (None, RUNTIME_CLASS)
+    }
 
 
 def _placement(desktop: Json, node: str | None) -> Json:

@@ -99,7 +99,7 @@ def test_a_full_repository_shows_in_status_and_still_gives_files_back(session, h
 
     with repository.server.full(repository.bucket):
         status = back_up(session)
-        assert (status["lastFailure"]["reason"], status["lastBackup"]) == ("RepositoryFull", made)
+        assert (status["lastFailure"]["reason"], status["lastBackup"]) == ("RepositoryNotWritable", made)
         assert condition(restore(session), "Complete")
 
 

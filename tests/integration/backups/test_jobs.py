@@ -16,6 +16,7 @@ from vdi_testkit.vdi.backups import (
     request_backup,
     unused_repository,
 )
+from vdi_testkit.vdi.locks import await_admission, locked
 from vdi_testkit.waiting import consistently, eventually
 
 pytestmark = pytest.mark.needs(Feature.STAND_IN_KUBELET)
@@ -99,18 +100,18 @@ def test_a_job_gives_way_to_a_desktop_on_another_node_and_then_runs_there(deskto
 
 
 @pytest.mark.slow
-def test_a_job_gives_up_the_quota_that_its_desktop_needs_and_a_refused_one_says_why(desktops, template, kube):
+def test_a_job_gives_up_the_quota_that_a_desktop_needs_and_a_refused_one_says_why(desktops, template, kube):
     session = desktops.create(template=template, state="Suspended")
     other = desktops.create("bob", template=template, state="Suspended")
+    shows(other, "Scheduled")
     kube.create("ResourceQuota", "one", spec={"hard": {"pods": "1"}})
     eventually(lambda: kube.get("ResourceQuota", "one")["status"]["used"], what="the quota to count")
     shows(session, "Scheduled")
-    request_backup(session)
+    request_backup(other)
     next_job(kube)
 
     session.resume()
 
-    request_backup(other)
     assert "exceeded quota" in shows(other, "JobCannotStart")["message"]
 
 
@@ -157,3 +158,30 @@ def test_a_restore_cannot_name_another_persons_home_or_a_path_outside_it(
 
     assert end_of_restore(kube, as_herself)["reason"] == "SessionNotFound"
     assert not kube.list("Event", fields="involvedObject.kind=Job")
+
+
+@pytest.mark.slow
+def test_deleting_a_restore_cancels_it_even_if_a_finalizer_keeps_it(desktops, template, kube):
+    session = desktops.create(template=template, state="Suspended")
+    kube.create(
+        "VDIRestore", "kept", metadata={"finalizers": ["example.com/keep"]}, spec={"session": session.name}
+    )
+    next_job(kube)
+
+    kube.delete("VDIRestore", "kept")
+
+    eventually(lambda: not kube.list("Job"), what="the Job to be deleted")
+    kube.patch("VDIRestore", "kept", {"metadata": {"finalizers": None}})
+
+
+@pytest.mark.slow
+def test_a_hold_refuses_to_erase_or_forget_a_homes_backups(desktops, template, kube):
+    session = desktops.create(template=template, state="Suspended", user=kube.namespace)
+    record = name_of(record_of(session))
+
+    with locked(kube, kube.namespace, hold=True):
+        await_admission(kube, kube.namespace)
+        with pytest.raises(ApiError, match="holds the data"):
+            kube.delete("VDIHomeBackup", record)
+        with pytest.raises(ApiError, match="holds the data"):
+            kube.patch("VDIHomeBackup", record, {"spec": {"eraseRequestedAt": "2026-01-01T00:00:00Z"}})

@@ -8,6 +8,7 @@ import pytest
 
 from vdi_testkit.kube import name_of, uid
 from vdi_testkit.vdi import install
+from vdi_testkit.vdi.locks import await_admission, locked
 from vdi_testkit.vdi.sessions import CLAIM, Desktops
 from vdi_testkit.waiting import eventually
 
@@ -138,12 +139,13 @@ def test_a_session_that_replaces_a_listed_one_keeps_its_home(admin, desktops, ku
     assert uid(second.claim()) == uid(home)
 
 
+@pytest.mark.slow
 def test_a_missing_right_is_found_before_anything_is_removed(
     alice, allow, desktops, kube, namespace, leaver, purge
 ):
-    def may(verb, resource="persistentvolumeclaims", scope=""):
-        name, role, (plural, _, group) = f"{namespace}-{verb}", f"{scope}Role", resource.partition(".")
-        kube.create(role, name, rules=[{"apiGroups": [group], "resources": [plural], "verbs": [verb]}])
+    def may(verb, resource="persistentvolumeclaims"):
+        name, role = f"{namespace}-{verb}", "Role"
+        kube.create(role, name, rules=[{"apiGroups": [""], "resources": [resource], "verbs": [verb]}])
         subjects = [RBAC | {"kind": "User", "name": alice.user}]
         kube.create(f"{role}Binding", name, roleRef=RBAC | {"kind": role, "name": name}, subjects=subjects)
         eventually(lambda: alice.run("kubectl", "auth", "can-i", verb, resource))
@@ -153,14 +155,16 @@ def test_a_missing_right_is_found_before_anything_is_removed(
 
     assert f"list persistentvolumeclaims in {namespace}" in alice.refused(*purge, "--yes")
     may("list")
-    assert "Cannot tell whose data is under a hold" in alice.refused(*purge, "--yes")
-    may("list", resource="vdiuserlocks.vdi-operator.dev", scope="Cluster")
     assert 'needs the verb "manage"' in alice.refused(*purge, "--dry-run")
     allow(alice.user, "admin", namespace)
     assert 'cannot delete resource "persistentvolumeclaims"' in alice.refused(*purge, "--yes")
     assert (names(kube, "VDISession"), len(bob.read()["spec"]["sharedWith"])) == ({"work", "bob"}, 1)
 
     may("delete")
+    with locked(kube, leaver, hold=True):
+        await_admission(kube, leaver)
+        assert "holds the data" in alice.refused(*purge, "--yes")
+    eventually(lambda: alice.vdi(*purge, "--dry-run"), what="the hold to end")
     assert "Removed 1 session, 1 home and 1 share" in alice.vdi(*purge, "--yes").stdout
 
 

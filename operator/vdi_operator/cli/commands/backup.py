@@ -58,7 +58,7 @@ async def _back_up(cluster: "Cluster", session: "Session", wait: bool, max_wait:
         raise Failure(f"{status.last_failure.message} The operator tries again by itself.")
     made = status.last_backup
     if made is None or (earlier and made == HomeBackup.read(earlier).status.last_backup):
-        if status.reason in ("HomeMissing", "NotConfigured"):
+        if status.reason in ("HomeMissing", "NotConfigured", "TemplateNotFound", "Erasing", "DataHeld"):
             raise Failure(f"No backup was made. {status.message}")
         return Outcome(body, f'The home of session "{name}" is empty, so no backup was made.')
     sentence = (

@@ -121,6 +121,8 @@ async def _pick(
     from vdi_operator.cli.unused_homes import note_uncertain
 
     await job.holds.refresh()
+    if not job.holds.are_visible:
+        note("You may not list vdiuserlocks, so only the admission policy protects data under a hold.")
     if target.user and (hold := job.holds.on(target.user)):
         raise Failure(f"Nothing was removed. {hold} Purge again once that is lifted.")
     picked = await target.pick(inventory)

@@ -14,6 +14,7 @@ FAULTS = {
     Fault.INVALID_REPOSITORY_SECRET: f"The backup storage is not set up correctly. {_TELL}",
     Fault.REPOSITORY_UNREACHABLE: f"The backup storage cannot be reached. {_TRY_AGAIN}",
     Fault.REPOSITORY_FULL: f"The backup storage is full. {_TELL}",
+    Fault.REPOSITORY_NOT_WRITABLE: f"The backup storage takes no more data. {_TELL}",
     Fault.REPOSITORY_LOCKED: f"The backups are in use by another program. {_TRY_AGAIN}",
     Fault.ACCESS_DENIED: f"The backup storage refuses access. {_TELL}",
     Fault.WRONG_PASSWORD: f"The backups cannot be opened with the password that is set up. {_TELL}",

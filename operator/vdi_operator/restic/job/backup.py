@@ -63,20 +63,31 @@ async def _apply_retention(restic: Restic, volume: str, keep: dict[str, int]) ->
     """Looks only at this volume's backups, so that a replacement never pushes out those of a lost volume."""
     counts = [f"--keep-{period}={count}" for period, count in keep.items() if count]
     policy = ["--keep-last=1", f"--keep-within={_KEEP_ALL_WITHIN}", *counts]
-    await _run_past_stale_locks(
-        restic, "forget", f"--tag=volume={volume}", "--group-by=tags", *policy, "--prune"
+    listed = await _run_past_stale_locks(
+        restic, "forget", f"--tag=volume={volume}", "--group-by=tags", *policy
     )
+    if removed := {one["id"] for groups in listed for group in groups for one in group["remove"] or ()}:
+        await _prune_after_forgetting(restic, removed)
 
 
 async def erase(restic: Restic) -> JobResult:
     """Removes every backup and all their data. restic cannot delete the repository's key and configuration."""
-    if snapshots := await list_snapshots(restic):
-        await _run_past_stale_locks(restic, "forget", *(snapshot.id for snapshot in snapshots))
+    if removed := {snapshot.id for snapshot in await list_snapshots(restic)}:
+        await _run_past_stale_locks(restic, "forget", *removed)
     try:
-        await _run_past_stale_locks(restic, "prune", "--max-unused=0")
+        await _prune_after_forgetting(restic, removed, "--max-unused=0")
     except NoRepository:
         return JobResult(message="There were no backups.")
     return JobResult(message="The backups are erased.")
+
+
+async def _prune_after_forgetting(restic: Restic, removed: set[str], *flags: str) -> None:
+    """`restic forget` exits with 0 even if the storage has refused to delete a snapshot."""
+    if removed and removed & {snapshot.id for snapshot in await list_snapshots(restic)}:
+        raise BackupError(
+            Fault.ACCESS_DENIED, "The storage refuses to delete backups. It may be append-only."
+        )
+    await _run_past_stale_locks(restic, "prune", *flags)
 
 
 async def _run_past_stale_locks(restic: Restic, *arguments: str, cwd: Path | None = None) -> list[Any]:

@@ -1,10 +1,20 @@
 """Moves restored files over those of a home. It follows no link, and deletes nothing that it does not replace."""
 
+import errno
 import itertools
 import os
 import shutil
 import stat
 from pathlib import Path
+
+
+def check_merge(source: Path, target: Path) -> None:
+    """Raises if `merge_into` would meet a folder that it may not write to, before any file has been replaced."""
+    if not (os.access(target, os.R_OK | os.W_OK | os.X_OK) or target.stat().st_uid == os.geteuid()):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(target))
+    for entry in source.iterdir():
+        if _is_folder(entry) and _is_folder(target / entry.name):
+            check_merge(entry, target / entry.name)
 
 
 def merge_into(source: Path, target: Path, depth: int) -> None:

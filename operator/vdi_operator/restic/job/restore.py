@@ -14,7 +14,7 @@ from pathlib import Path
 
 from vdi_operator.restic.command import Restic
 from vdi_operator.restic.errors import BackupError, Fault
-from vdi_operator.restic.job.merge import merge_into, remove_tree
+from vdi_operator.restic.job.merge import check_merge, merge_into, remove_tree
 from vdi_operator.restic.job.task import JobResult, RestoreTask
 from vdi_operator.restic.snapshots import Snapshot, last_before, list_snapshots
 
@@ -37,7 +37,7 @@ async def restore(restic: Restic, task: RestoreTask, home: Path) -> JobResult:
                 raise BackupError(Fault.PATH_NOT_FOUND, message)
             # Nothing below awaits, so a request to stop cannot cut the renaming short.
             if task.in_place:
-                merge_into(staging, home, len(wanted))
+                _replace_files(staging, home, len(wanted))
             folder = None if task.in_place else _move_to_restored(staging, home, snapshot.time)
         finally:
             remove_tree(staging)
@@ -99,6 +99,16 @@ async def _restored_size(restic: Restic, *command: str) -> int:
     return sum(
         one.get("total_bytes", 0) for one in await restic.run(*command) if one["message_type"] == "summary"
     )
+
+
+def _replace_files(staging: Path, home: Path, depth: int) -> None:
+    check_merge(staging, home)
+    try:
+        merge_into(staging, home, depth)
+    except OSError as error:
+        name = str(error.filename2 or error.filename).removeprefix(f"{home}/")
+        message = f'Only some files were replaced. Cannot write "{name}": {error.strerror}. Correct that, and restore again.'
+        raise BackupError(Fault.HOME_NOT_WRITABLE, message) from error
 
 
 def _move_to_restored(staging: Path, home: Path, time: datetime) -> str:
