@@ -120,7 +120,6 @@ rules:
   verbs:
   - list
   - create
-  - patch
   - delete
 - apiGroups:
   - vdi-operator.dev
@@ -316,8 +315,6 @@ rules:
   - vdirestores
   verbs:
   - get
-  - list
-  - watch
   - create
   - delete
 - apiGroups:

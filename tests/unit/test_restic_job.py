@@ -216,3 +216,17 @@ def test_an_erase_that_the_storage_refuses_is_not_reported_as_done(original, tmp
 
     # In a user namespace of its own, not even root may ignore that mode.
     assert "refuses to delete" in job.run({"kind": "erase"}, unshare, "--user")["message"]
+
+
+def test_a_file_that_cannot_be_read_is_counted_and_not_named(original, tmp_path, unshare):
+    # A backup may read only the home, so the repository lies in the part of it that is left out.
+    job = Job(tmp_path, tmp_path / "home/.cache/repository")
+    shutil.copytree(original / "repository", job.repository)
+    for name in ("readable", "diagnosis"):
+        (job.home / name).write_text(name)
+    (job.home / "diagnosis").chmod(0)
+
+    result = job.run(BACKUP, unshare, "--user")
+
+    assert (result["unreadable"], result["size"]) == (1, len("readable"))
+    assert "diagnosis" not in result["message"]

@@ -4,7 +4,7 @@ allows those writes only if the gateway has the verbs manage and use.
 */ -}}
 {{- define "vdi.gateway.sessionRules" -}}
 - {apiGroups: [vdi-operator.dev], resources: [vdisessions], verbs: [get, list, watch, create, patch, delete, manage]}
-- {apiGroups: [vdi-operator.dev], resources: [vdirestores], verbs: [list, create, patch, delete]}
+- {apiGroups: [vdi-operator.dev], resources: [vdirestores], verbs: [list, create, delete]}
 - {apiGroups: [vdi-operator.dev], resources: [vditemplates], verbs: [use]}
 - {apiGroups: [""], resources: [pods, persistentvolumeclaims], verbs: [get, list, watch]}
 {{- end -}}

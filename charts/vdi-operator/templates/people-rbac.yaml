@@ -6,7 +6,8 @@ metadata:
   labels: {{- include "vdi.labels" . | nindent 4 }}
 rules:
   - {apiGroups: [vdi-operator.dev], resources: [vdisessions], verbs: [get, list, watch, create, update, patch, delete]}
-  - {apiGroups: [vdi-operator.dev], resources: [vdirestores], verbs: [get, list, watch, create, delete]}
+  {{- /* A restore names one of its owner's files, so other users may not list restores. */}}
+  - {apiGroups: [vdi-operator.dev], resources: [vdirestores], verbs: [get, create, delete]}
   - {apiGroups: [vdi-operator.dev], resources: [vdihomebackups], verbs: [get, list, watch]}
   {{- with .Values.rbac.userTemplates }}
   - apiGroups: [vdi-operator.dev]

@@ -22,13 +22,15 @@ async def request_backup(client: Client, session: Session) -> str:
     return digest(value)
 
 
-async def create_restore(client: Client, session: Session, spec: RestoreSpec) -> Json:
+async def create_restore(
+    client: Client, session: Session, spec: RestoreSpec, labels: Json | None = None
+) -> Json:
     """The restore is deleted with its session. Its name is chosen here, so that a retried call makes no second one."""
     owner = owner_reference(session.meta) | {"controller": False, "blockOwnerDeletion": False}
     metadata = {
         "namespace": session.meta.namespace,
         "name": f"{session.meta.name[:54].rstrip('.-')}-{secrets.token_hex(4)}",
-        "labels": {SESSION_LABEL: session.meta.name, SESSION_UID_LABEL: session.meta.uid},
+        "labels": {SESSION_LABEL: session.meta.name, SESSION_UID_LABEL: session.meta.uid} | (labels or {}),
         "ownerReferences": [owner],
     }
     return await client.create(RESTORES, {"metadata": metadata, "spec": spec.to_json()})

@@ -9,7 +9,6 @@ from vdi_operator.api.meta import Json, Key, Resource
 from vdi_operator.api.session import Session
 from vdi_operator.cli.cluster import Cluster
 from vdi_operator.cli.terminal import Failure, note
-from vdi_operator.policy.formatting import format_size as format_size
 
 
 async def require_backups(cluster: Cluster, session: Session) -> None:

@@ -128,5 +128,5 @@ def _permissions_in(namespace: str) -> Iterator[Permission]:
         Permission(verb, SESSIONS, namespace) for verb in (*READ, "create", "patch", "delete", "manage")
     )
     yield from (Permission(verb, kind, namespace) for kind in (PODS, PVCS) for verb in READ)
-    yield from (Permission(verb, RESTORES, namespace) for verb in ("list", "create", "patch", "delete"))
+    yield from (Permission(verb, RESTORES, namespace) for verb in ("list", "create", "delete"))
     yield Permission("use", TEMPLATES, namespace)

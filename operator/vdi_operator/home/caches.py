@@ -101,7 +101,7 @@ class HomeCaches:
         )
 
     def job_of(self, owner: Stored) -> Job | None:
-        """Finds a Job by its owner, because the session that gave it its name may be gone. There are only ever a few Jobs."""
+        """Finds a Job by its owner, because the session that gave it its name may be gone."""
         return next((job for job in self.jobs if owner.meta.uid in job.meta.owners), None)
 
     def on_change(self, enqueue_home: Callable[[Key], None], enqueue_restore: Callable[[Key], None]) -> None:

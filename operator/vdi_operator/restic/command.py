@@ -8,7 +8,7 @@ import re
 import tempfile
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, Iterator, Mapping
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -57,6 +57,7 @@ class Restic:
     environment: Mapping[str, str]
     scratch: Path
     files: Path
+    command: Sequence[str] = ("restic",)
 
     async def run(self, *arguments: str, cwd: Path | None = None) -> list[Any]:
         return [message async for message in self.stream(*arguments, cwd=cwd)]
@@ -64,7 +65,7 @@ class Restic:
     async def stream(self, *arguments: str, cwd: Path | None = None) -> AsyncGenerator[Any, None]:
         """Yields each line of restic's JSON output, and at the end the errors that it reported for single files."""
         process = await asyncio.create_subprocess_exec(
-            *("restic", "--json", "--quiet", *arguments),
+            *(*self.command, "--json", "--quiet", *arguments),
             cwd=cwd,
             env=self.environment,
             stdin=asyncio.subprocess.DEVNULL,
@@ -100,7 +101,7 @@ class Restic:
         if code == _LOCKED:
             return BackupError(Fault.REPOSITORY_LOCKED, "Another restic process has locked the repository.")
         cause = " ".join(self.repository.redact(errors.cause() or f"exit code {code}").split())
-        # An error about a single file quotes its name, which must not be mistaken for a fault of the storage.
+        # An error about a file in the home must not be mistaken for a fault of the storage.
         found = (
             fault for fault, text in _FAULTS_BY_TEXT.items() if text.search(cause) and not errors.of_files
         )
@@ -122,7 +123,8 @@ class _Errors:
         self.of_files: deque[dict[str, Any]] = deque(maxlen=100_000)
 
     def cause(self) -> str:
-        of_file = self.of_files[0]["error"]["message"] if self.of_files else None
+        """Of an error about a file, this has only the end, such as "permission denied", and not the file's name."""
+        of_file = self.of_files[0]["error"]["message"].rpartition(": ")[2] if self.of_files else None
         return self._gave_up_on or of_file or self._fatal or " ".join(self._last_lines)
 
     async def read(self) -> None:

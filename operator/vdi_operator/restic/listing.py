@@ -6,13 +6,9 @@ own, at which it fails alone.
 """
 
 import contextlib
-import os
-import shlex
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from pathlib import Path
 
 from vdi_operator.restic.command import Restic, open_restic
 from vdi_operator.restic.errors import BackupError, Fault
@@ -39,22 +35,11 @@ class Folder:
 @contextlib.contextmanager
 def open_small_restic(repository: Repository, mebibytes: int) -> Iterator[Restic]:
     """Like `open_restic`, but each process has one core and at most this much memory."""
-    if (program := shutil.which("restic")) is None:
-        raise BackupError(Fault.RESTIC_FAILED, "restic is not installed.")
+    # The limit must be set before restic starts, and `preexec_fn` is not safe in a process with threads.
+    script = f'ulimit -c 0; ulimit -s 1024; ulimit -d {mebibytes * 1024}; exec restic --no-cache "$@"'
+    own = {"GOMAXPROCS": "1", "GOMEMLIMIT": f"{mebibytes * 2 // 3}MiB"}
     with open_restic(repository) as restic:
-        # The limit must be set before restic starts, and `preexec_fn` is not safe in a process with threads.
-        launcher = Path(restic.scratch, "restic")
-        launcher.write_text(
-            f"#!/bin/sh\nulimit -c 0\nulimit -s 1024\nulimit -d {mebibytes * 1024}\n"
-            f'exec {shlex.quote(program)} --no-cache "$@"\n'
-        )
-        launcher.chmod(0o700)
-        own = {
-            "PATH": f"{restic.scratch}{os.pathsep}{os.environ['PATH']}",
-            "GOMAXPROCS": "1",
-            "GOMEMLIMIT": f"{mebibytes * 2 // 3}MiB",
-        }
-        yield replace(restic, environment={**restic.environment, **own})
+        yield replace(restic, command=("sh", "-c", script, "sh"), environment={**restic.environment, **own})
 
 
 async def list_folder(restic: Restic, snapshot: Snapshot, names: list[str], limit: int) -> Folder:

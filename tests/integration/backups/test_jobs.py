@@ -112,6 +112,7 @@ def test_a_job_gives_up_the_quota_that_a_desktop_needs_and_a_refused_one_says_wh
 
     session.resume()
 
+    request_backup(other)
     assert "exceeded quota" in shows(other, "JobCannotStart")["message"]
 
 

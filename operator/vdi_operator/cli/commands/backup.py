@@ -37,8 +37,8 @@ async def _back_up(cluster: "Cluster", session: "Session", wait: bool, max_wait:
     from vdi_operator.api.home_backup import HomeBackup
     from vdi_operator.api.meta import Json, Key
     from vdi_operator.api.resources import HOME_BACKUPS
-    from vdi_operator.cli.backup_progress import format_size, require_backups, until_ended
-    from vdi_operator.policy.formatting import format_time
+    from vdi_operator.cli.backup_progress import require_backups, until_ended
+    from vdi_operator.policy.formatting import format_size, format_time
     from vdi_operator.workload.child import name_of_children
 
     await require_backups(cluster, session)

@@ -45,13 +45,12 @@ def backup_summary(lister: Lister, session: Session, grant: Grant) -> BackupSumm
     if not (may_use_backups(grant) and session.spec.persistence.enabled and (enabled or last)):
         return None
     problem, detail = _problem(session) if enabled else ("Its template makes no more backups.", None)
-    shows_names = names_may_leave(lister, session)
     return BackupSummary(
         last_time=last.time if last else None,
         problem=problem,
-        technical_detail=detail if shows_names else None,  # restic's messages quote the names of files.
+        technical_detail=detail,
         can_restore=enabled,
-        can_browse=enabled and shows_names,
+        can_browse=enabled and names_may_leave(lister, session),
     )
 
 

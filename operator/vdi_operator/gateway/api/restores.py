@@ -17,7 +17,7 @@ from vdi_operator.api.names import SESSION_LABEL
 from vdi_operator.api.resources import GROUP, RESTORES
 from vdi_operator.api.restore import COMPLETE, FAILED, Restore, RestoreSpec
 from vdi_operator.api.session import Session
-from vdi_operator.gateway.api.backup_access import names_may_leave, require_access, require_source
+from vdi_operator.gateway.api.backup_access import require_access, require_source
 from vdi_operator.gateway.api.backup_wording import explain_fault
 from vdi_operator.gateway.api.backups import PathInHome
 from vdi_operator.gateway.api.call import Call, reply
@@ -85,11 +85,13 @@ async def create_restore(call: Call) -> web.Response:
             raise HttpError(
                 429, f"{_MAX_UNFINISHED} restores are under way. Wait until one of them has ended."
             )
-        created = Restore.read(await backups.create_restore(services.client, session, spec))
+        created = Restore.read(
+            await backups.create_restore(services.client, session, spec, {_CREATED_BY_LABEL: "gateway"})
+        )
     at = wanted.at.isoformat() if wanted.at else None
     audit(call.request, "restore", session=str(call.key), restore=created.meta.name, at=at, path=wanted.path)
-    await _prune(services.client, created, earlier)
-    return reply(_view(created, shows_names=True), 201)
+    await _prune(services.client, earlier)
+    return reply(_view(created), 201)
 
 
 async def list_restores(call: Call) -> web.Response:
@@ -97,12 +99,9 @@ async def list_restores(call: Call) -> web.Response:
     services = call.services
     session, grant = await services.authorizer.find(await call.principal(), call.key)
     require_access(grant)
-    found, shows_names = (
-        await _restores_of(services.client, session),
-        names_may_leave(services.lister, session),
-    )
+    found = await _restores_of(services.client, session)
     recent = [one for index, one in enumerate(found) if index < _KEPT_FINISHED or one.status.outcome is None]
-    return reply(RestoreList(items=[_view(one, shows_names=shows_names) for one in recent]))
+    return reply(RestoreList(items=[_view(one) for one in recent]))
 
 
 async def _restores_of(client: Client, session: Session) -> list[Restore]:
@@ -114,17 +113,16 @@ async def _restores_of(client: Client, session: Session) -> list[Restore]:
     return sorted(own, key=lambda one: (one.meta.created, one.meta.name), reverse=True)
 
 
-async def _prune(client: Client, created: Restore, earlier: list[Restore]) -> None:
-    """Marks the new restore as the gateway's, and deletes the oldest of those. Their files stay."""
+async def _prune(client: Client, earlier: list[Restore]) -> None:
+    """Deletes the oldest of the restores that the gateway has created. Their files stay."""
     ours = [one for one in earlier if one.status.outcome and _CREATED_BY_LABEL in one.meta.labels]
     # The restore is under way, so a failure here must not be reported as its own.
     with contextlib.suppress(KubeError):
-        await client.merge(RESTORES, created.meta, {"metadata": {"labels": {_CREATED_BY_LABEL: "gateway"}}})
         for old in ours[_KEPT_FINISHED - 1 :]:
             await client.delete(RESTORES, old.meta)
 
 
-def _view(restore: Restore, *, shows_names: bool) -> RestoreView:
+def _view(restore: Restore) -> RestoreView:
     spec, status = restore.spec, restore.status
     assert spec
     phase: Literal["Waiting", "Restoring", "Complete", "Failed"] = (
@@ -140,8 +138,7 @@ def _view(restore: Restore, *, shows_names: bool) -> RestoreView:
         phase=phase,
         reason=status.reason,
         explanation=explain_fault(status.reason) if status.outcome == FAILED else None,
-        # restic's messages quote the names of files.
-        technical_detail=status.message if shows_names and status.outcome != COMPLETE else None,
+        technical_detail=status.message if status.outcome != COMPLETE else None,
         folder=status.folder,
         size=status.size,
     )

@@ -31,7 +31,7 @@ async def back_up(restic: Restic, task: BackupTask, home: Path) -> JobResult:
         await restic.run("init")
         messages = await restic.run(*command, cwd=home)
 
-    result = _result_of(messages, home)
+    result = _result_of(messages)
     if task.keep is not None and not is_first:
         try:
             await _apply_retention(restic, task.volume, task.keep)
@@ -41,18 +41,20 @@ async def back_up(restic: Restic, task: BackupTask, home: Path) -> JobResult:
     return result
 
 
-def _result_of(messages: list[Any], home: Path) -> JobResult:
+def _result_of(messages: list[Any]) -> JobResult:
     summary = next(message for message in messages if message["message_type"] == "summary")
     # A running desktop deletes files while they are being read, and those are not missing from the backup.
-    unreadable = sorted(
-        {
-            message["item"].removeprefix(f"{home}/")
-            for message in messages
-            if message["message_type"] == "error" and "no such file" not in message["error"]["message"]
-        }
+    unreadable = {
+        message["item"]
+        for message in messages
+        if message["message_type"] == "error" and "no such file" not in message["error"]["message"]
+    }
+    warning = (
+        f"The backup lacks {len(unreadable)} of the home's files and folders, which could not be read."
+        ' In the desktop, "find ~ ! -readable" lists them.'
     )
     return JobResult(
-        message=f'The backup lacks what could not be read, such as "{unreadable[0]}".' if unreadable else "",
+        message=warning if unreadable else "",
         time=datetime.fromisoformat(summary["backup_start"]).astimezone(UTC).replace(microsecond=0),
         size=summary["total_bytes_processed"],
         unreadable=len(unreadable),

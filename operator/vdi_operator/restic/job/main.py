@@ -25,7 +25,7 @@ def run_job(input_file: Path, home: Path, result_file: Path) -> bool:
         if isinstance(given.task, BackupTask):
             allow_reading_only(home, restic.scratch, restic.files)
         result = asyncio.run(_attempt(restic, given.task, home))
-    # A file's name may be in the message, and need not be valid Unicode or printable.
+    # The message may quote the path that was asked for, which need not be printable.
     message = "".join(c if c.isprintable() else "?" for c in result.message)[:_LONGEST_MESSAGE]
     text = json.dumps(result.model_copy(update={"message": message}).to_json(), ensure_ascii=False)
     print(text)

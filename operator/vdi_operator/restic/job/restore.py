@@ -22,6 +22,7 @@ STAGING = ".vdi-restore"
 RESTORED = "Restored"
 
 _NO_ROOM = re.compile("no space left on device|disk quota exceeded")
+_ADVICE_ON_FOLDERS = 'In the desktop, "find ~ -type d ! -user $(id -u)" lists those of other users.'
 _ADVICE_ON_ROOM = "Nothing was changed. Delete some files, enlarge the home, or restore less."
 
 
@@ -44,8 +45,8 @@ async def restore(restic: Restic, task: RestoreTask, home: Path) -> JobResult:
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise BackupError(Fault.HOME_FULL, f"The home is full. {_ADVICE_ON_ROOM}") from error
-        name = str(error.filename2 or error.filename).removeprefix(f"{home}/")
-        raise BackupError(Fault.HOME_NOT_WRITABLE, f'Cannot write "{name}": {error.strerror}.') from error
+        message = f"Cannot write to a folder of the home: {error.strerror}. {_ADVICE_ON_FOLDERS}"
+        raise BackupError(Fault.HOME_NOT_WRITABLE, message) from error
     message = (
         f"Restored the backup of {_written(snapshot.time)} {f'to ~/{folder}' if folder else 'in place'}."
     )
@@ -106,8 +107,7 @@ def _replace_files(staging: Path, home: Path, depth: int) -> None:
     try:
         merge_into(staging, home, depth)
     except OSError as error:
-        name = str(error.filename2 or error.filename).removeprefix(f"{home}/")
-        message = f'Only some files were replaced. Cannot write "{name}": {error.strerror}. Correct that, and restore again.'
+        message = f"Only some files were replaced: {error.strerror}. Correct that, and restore again."
         raise BackupError(Fault.HOME_NOT_WRITABLE, message) from error
 
 

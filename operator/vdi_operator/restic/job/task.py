@@ -42,6 +42,7 @@ class JobInput(Model):
 class JobResult(Model):
     fault: str | None = None
     message: str = ""
+    """It goes into a status that others can read, so it never has the name of a file that the Job found."""
     time: datetime | None = None
     """The time of the backup that was made or restored. A backup can be made, and its retention still fail."""
     size: int = 0
