@@ -194,6 +194,10 @@ spec:
                 type: string
                 description: Since when the home may have changes that no backup holds. It is backed up at the first
                   scheduled time after this.
+              homeMissingSince:
+                format: date-time
+                type: string
+                description: When the operator found the home's PersistentVolumeClaim gone.
               claimUid:
                 maxLength: 64
                 type: string

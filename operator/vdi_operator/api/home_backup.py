@@ -82,6 +82,9 @@ class HomeBackupStatus(Model):
         description="Since when the home may have changes that no backup holds. It is backed up at the first"
         " scheduled time after this.",
     )
+    home_missing_since: Time | None = Field(
+        None, description="When the operator found the home's PersistentVolumeClaim gone."
+    )
     claim_uid: str | None = Field(
         None, max_length=64, description="The UID of the home's PersistentVolumeClaim."
     )

@@ -17,8 +17,8 @@ from vdi_operator.actions import user_resources
 from vdi_operator.actions.user_resources import Inventory, Kind, ResourceId, UserResource
 from vdi_operator.api.meta import Json
 from vdi_operator.api.names import MANAGED_SELECTOR, USER_ANNOTATION
-from vdi_operator.api.resources import HOME_BACKUPS, PODS, PVCS, SESSIONS
-from vdi_operator.cli.cluster import Cluster
+from vdi_operator.api.resources import HOME_BACKUPS, PODS, PVCS, SESSIONS, TEMPLATES
+from vdi_operator.cli.cluster import Cluster, unless_forbidden
 from vdi_operator.cli.holds import Holds
 from vdi_operator.cli.kubectl import require_permissions
 from vdi_operator.cli.purge_targets import Person, Target
@@ -46,7 +46,7 @@ class Result(NamedTuple):
 class Purge:
     def __init__(self, cluster: Cluster, target: Target) -> None:
         self.holds = Holds(cluster.client)
-        self.may_miss_backups = False
+        self._backups_are_hidden = False
         self._inventory = user_resources.find([], [], [])
         self._cluster = cluster
         self._target = target
@@ -74,8 +74,14 @@ class Purge:
         except ApiError as error:
             if error.code not in (403, 404):
                 raise
-            self.may_miss_backups = error.code == 403
+            self._backups_are_hidden = error.code == 403
             return []
+
+    async def may_miss_backups(self) -> bool:
+        if not self._backups_are_hidden:
+            return False
+        templates = await unless_forbidden(self._cluster.list_objects(TEMPLATES))
+        return templates is None or any(one["spec"].get("persistence", {}).get("backup") for one in templates)
 
     async def orphaned_pods(self) -> list[str]:
         """Names the person's desktops that have lost their session. Only the operator can stop those."""

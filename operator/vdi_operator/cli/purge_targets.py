@@ -10,7 +10,9 @@ from datetime import datetime
 from vdi_operator.actions import user_resources
 from vdi_operator.actions.homes import HomeUse, pvc_name_of
 from vdi_operator.actions.user_resources import Inventory, UserResource
+from vdi_operator.api.home_backup import HomeBackup
 from vdi_operator.api.meta import Key
+from vdi_operator.api.names import child_name
 from vdi_operator.api.resources import SESSIONS
 from vdi_operator.api.session import read_session
 from vdi_operator.cli.cluster import Cluster
@@ -43,11 +45,13 @@ class UnusedHomes:
     cutoff: datetime
     uses: dict[Key, HomeUse] = field(default_factory=dict)
     """What the last `pick` saw."""
+    _backups: dict[Key, HomeBackup] = field(default_factory=dict)
     _begun: set[tuple[Key, str]] = field(default_factory=set)
     """The `home_id` of each resource that has been removed. Its home was still unused at that moment."""
 
     async def pick(self, inventory: Inventory) -> list[UserResource]:
         self.uses = await list_uses(self.cluster, inventory.session_bodies, inventory.pvc_bodies)
+        self._backups = inventory.backups
         theirs = [one for one in inventory.resources if one.kind != "Share" and self.user in (None, one.user)]
         homes = {one.home_id: self.uses[one.meta.key] for one in theirs if one.kind == "Home"}
         sessions = {one.home_id for one in theirs if one.kind == "Session"}
@@ -55,20 +59,19 @@ class UnusedHomes:
             one
             for one in theirs
             if self._qualifies(one, homes.get(one.home_id))
-            or (
-                one.home_id not in homes
-                and one.home_id not in sessions
-                and self._is_old_backup(one, inventory)
-            )
+            or (one.home_id not in homes and one.home_id not in sessions and self._is_old_backup(one))
         ]
 
-    def _is_old_backup(self, resource: UserResource, inventory: Inventory) -> bool:
-        """For the backups of a home that is gone. A home is backed up after each use, so the last one dates that."""
-        record = inventory.backups.get(resource.meta.key) if resource.kind == "Backup" else None
-        if record is None:
-            return False
-        last = record.status.last_backup
-        return (last.time if last else record.meta.created) <= self.cutoff
+    def _is_old_backup(self, resource: UserResource) -> bool:
+        """For the backups of a home that is gone. They may be the only copy of one that was in use until then."""
+        since = self.unused_since(resource) if resource.kind == "Backup" else None
+        return since is not None and since <= self.cutoff
+
+    def unused_since(self, resource: UserResource) -> datetime | None:
+        home = Key(resource.meta.namespace, child_name(resource.session.name, resource.user))
+        if use := self.uses.get(home):
+            return use.unused_since
+        return self._backups[home].status.home_missing_since if home in self._backups else None
 
     def _qualifies(self, resource: UserResource, use: HomeUse | None) -> bool:
         # A session with a temporary home may have the name and the user of an earlier one that left a home.

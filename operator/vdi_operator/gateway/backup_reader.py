@@ -6,13 +6,13 @@ desktop. So few run at once, and one person's requests wait for each other befor
 
 import asyncio
 import contextlib
-import time
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Generic, TypeVar
+from typing import TypeVar
 from weakref import WeakValueDictionary
+
+from cachetools import TTLCache
 
 from vdi_operator.actions.backups import read_repository
 from vdi_operator.api.meta import Key
@@ -41,31 +41,10 @@ class BackupSource:
     """The session's UID and the time of its last backup. What was read under other values is not used."""
 
 
-class _Cache(Generic[T]):
-    """Drops the oldest values once they hold too many items in all."""
-
-    def __init__(self, count_items: Callable[[T], int]) -> None:
-        self._count_items = count_items
-        self._values: OrderedDict[Hashable, tuple[float, T]] = OrderedDict()
-        self._items = 0
-
-    def get(self, key: Hashable) -> T | None:
-        self._trim()
-        return self._values[key][1] if key in self._values else None
-
-    def put(self, key: Hashable, value: T) -> None:
-        if key not in self._values:
-            self._values[key] = time.monotonic() + _CACHE_SECONDS, value
-            self._items += 1 + self._count_items(value)
-        self._trim()
-
-    def _trim(self) -> None:
-        while self._values:
-            expires, value = next(iter(self._values.values()))
-            if time.monotonic() < expires and self._items <= _CACHED_ITEMS:
-                return
-            self._values.popitem(last=False)
-            self._items -= 1 + self._count_items(value)
+def _new_cache(count_items: Callable[[T], int]) -> TTLCache[Hashable, T]:
+    return TTLCache(
+        _CACHED_ITEMS, _CACHE_SECONDS, getsizeof=lambda value: min(1 + count_items(value), _CACHED_ITEMS)
+    )
 
 
 class BackupReader:
@@ -76,8 +55,8 @@ class BackupReader:
         self._system_namespace = system_namespace
         self._places = asyncio.Semaphore(_PROCESSES)
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._snapshots: _Cache[list[Snapshot]] = _Cache(len)
-        self._folders: _Cache[Folder] = _Cache(lambda folder: len(folder.nodes))
+        self._snapshots: TTLCache[Hashable, list[Snapshot]] = _new_cache(len)
+        self._folders: TTLCache[Hashable, Folder] = _new_cache(lambda folder: len(folder.nodes))
 
     async def snapshots(self, caller: str, source: BackupSource) -> list[Snapshot]:
         return await self._read(caller, source, self._snapshots, source, list_snapshots)
@@ -95,7 +74,7 @@ class BackupReader:
         self,
         caller: str,
         source: BackupSource,
-        cache: _Cache[T],
+        cache: TTLCache[Hashable, T],
         key: Hashable,
         read: Callable[[Restic], Awaitable[T]],
     ) -> T:
@@ -110,5 +89,5 @@ class BackupReader:
             secret = Key(self._system_namespace, source.secret)
             repository = await read_repository(self._client, secret, source.home)
             found = await read(stack.enter_context(open_small_restic(repository, _MEBIBYTES_EACH)))
-            cache.put(key, found)
+            cache[key] = found
         return found

@@ -98,7 +98,9 @@ def _note_use(status: HomeBackupStatus, home: HomeSnapshot, now: datetime) -> Ho
         # A record that is new, or has lost its status, may be that of a home with backups from before.
         status = _changed(status, repository_secrets=(home.policy.repository_secret,))
     if home.pvc is None:
-        return _changed(status, changed_since=None, claim_uid=None)
+        since = status.home_missing_since or now
+        return _changed(status, changed_since=None, claim_uid=None, home_missing_since=since)
+    status = _changed(status, home_missing_since=None)
     if any(check(status, home) for check in CHANGE_CHECKS):
         return _changed(status, changed_since=status.changed_since or now, claim_uid=home.pvc.meta.uid)
     return status

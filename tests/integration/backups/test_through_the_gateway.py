@@ -142,13 +142,22 @@ def test_only_the_owner_and_managers_reach_the_backups_of_a_template_that_is_off
     assert statuses(alice, session) == [409, 409, 200, 409]
 
 
-def test_an_owner_without_a_role_cannot_restore_and_a_locked_one_cannot_look(gateway, desktops, kube):
-    session = desktops.running("no-restores", template=desktops.template(persistence=POLICY))
-    owner = gateway.sign_in("no-restores@example.com")
-    assert statuses(owner, session) == [503, 503, 200, 403]
+def test_backups_are_closed_to_an_owner_who_has_no_role_has_expired_or_is_locked(
+    gateway, allow, desktops, kube
+):
+    template = desktops.template(persistence=POLICY)
+    for name in ("expired", "soon-locked"):
+        allow(f"{name}@example.com")
+    no_role = desktops.running("no-role", template=template)
+    expired = desktops.create("expired", template=template, expiresAt="2020-01-01T00:00:00Z")
+    soon_locked = desktops.running("soon-locked", template=template)
+    owners = {one.name: gateway.sign_in(f"{one.name}@example.com") for one in (no_role, expired, soon_locked)}
+    expired.reaches("Expired")
+    assert statuses(owners["soon-locked"], soon_locked) == [503, 503, 200, 201]
 
-    with locked(kube, "no-restores@example.com"):
-        eventually(lambda: statuses(owner, session) == [403] * 4, what="the lock to take effect")
+    with locked(kube, "soon-locked@example.com"):
+        for session in (no_role, expired, soon_locked):
+            eventually(lambda one=session: statuses(owners[one.name], one) == [403] * 4, what=session.name)
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ from vdi_testkit.clusters.base import Feature
 from vdi_testkit.fakes.job_runner import folder_of_claim
 from vdi_testkit.kube import name_of
 from vdi_testkit.vdi.backups import POLICY, back_up, record_of
+from vdi_testkit.waiting import eventually
 
 pytestmark = [pytest.mark.needs(Feature.STAND_IN_KUBELET), pytest.mark.slow]
 
@@ -52,9 +53,10 @@ def test_purge_erases_a_persons_backups_even_if_their_home_is_gone_and_nobody_el
     leaver.delete()
     purge = ("purge", "-n", namespace, "--yes")
     assert admin.json(*purge, "--unused-for=1d")["items"] == []
-    assert [item["kind"] for item in admin.json(*purge, "--unused-for=1s", "--dry-run")["items"]] == [
-        "Backup"
-    ]
+    eventually(
+        lambda: [item["kind"] for item in admin.json(*purge, "--unused-for=1s", "--dry-run")["items"]],
+        lambda kinds: kinds == ["Backup"],
+    )
 
     repository.write_secret(AWS_SECRET_ACCESS_KEY="not-the-secret-key")
     assert "refuses the credentials" in admin.refused(*purge, "--user=alice@example.com")

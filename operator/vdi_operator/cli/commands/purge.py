@@ -70,10 +70,6 @@ async def purge(
     await job.check_may_list()
     inventory = await job.list_resources()
     note(f"Searched {scope}" + ("." if everywhere else " only. -A searches all."))
-    if job.may_miss_backups:
-        note(
-            "You may not list vdihomebackups, so any backups stay. Run this again with that right to erase them."
-        )
     found, held = await _pick(job, target, inventory)
     near, near_error = _near_matches(user, inventory, cluster.scope) if user else ([], None)
     if found and not (output and (yes or dry_run)):
@@ -92,6 +88,8 @@ async def purge(
             note(f"Kept {resource}, which has come into use since it was listed.")
 
     causes = [*result.remaining.values()]
+    if await job.may_miss_backups():
+        causes.append("Templates here make backups, and you may not list vdihomebackups to erase them.")
     for pod in [] if dry_run else await job.orphaned_pods():
         causes.append(
             f"Pod {pod} has outlived its session. Check that the operator and the Pod's node are running."
@@ -163,10 +161,10 @@ def _print_table(target: "Target", found: "list[UserResource]", *, err: bool) ->
     headings = ["KIND", "NAMESPACE", "NAME", "DETAIL"]
     rows = [[resource.kind, *resource.meta.key, resource.detail] for resource in found]
     if isinstance(target, UnusedHomes):
-        since = {one.home_id: target.uses[one.meta.key].unused_since for one in found if one.kind == "Home"}
         headings[3:3] = ["USER", "UNUSED-SINCE"]
         for row, resource in zip(rows, found, strict=True):
-            row[3:3] = [resource.user, format_time(since.get(resource.home_id) or target.cutoff)]
+            since = target.unused_since(resource)
+            row[3:3] = [resource.user, format_time(since) if since else ""]
     table(headings, rows, err=err)
 
 
@@ -179,7 +177,7 @@ def _summary(gone: "list[UserResource]", target: "Target", whose: str, scope: st
         return f"Removed {_count_by_kind(gone)} {whose} from {scope}."
     if isinstance(target, Person):
         return (
-            f'Nothing is held for "{target.user}" in {target.cluster.scope}. User names are matched exactly.'
+            f'Nothing in {target.cluster.scope} belongs to "{target.user}". User names are matched exactly.'
         )
     return f"No home {whose} is left to remove from {scope}."
 

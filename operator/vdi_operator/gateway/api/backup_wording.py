@@ -1,7 +1,7 @@
 """Says how backups and restores stand, in words for someone who has only a browser."""
 
 from vdi_operator.api.session import Session
-from vdi_operator.gateway.api.backup_access import may_use_backups, names_may_leave, source_of
+from vdi_operator.gateway.api.backup_access import home_path, may_use_backups, names_may_leave, source_of
 from vdi_operator.gateway.api.models import BackupSummary
 from vdi_operator.gateway.lister import Lister
 from vdi_operator.policy.access import Grant
@@ -49,6 +49,7 @@ def backup_summary(lister: Lister, session: Session, grant: Grant) -> BackupSumm
         last_time=last.time if last else None,
         problem=problem,
         technical_detail=detail,
+        home_path=home_path(lister, session),
         can_restore=enabled,
         can_browse=enabled and names_may_leave(lister, session),
     )

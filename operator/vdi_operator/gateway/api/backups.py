@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field
 
 from vdi_operator.api.fields import Model, Time
 from vdi_operator.api.restore import MAX_PATH
-from vdi_operator.gateway.api.backup_access import names_may_leave, require_access, require_source
+from vdi_operator.gateway.api.backup_access import names_may_leave, require_source, session_with_access
 from vdi_operator.gateway.api.backup_wording import FAULTS
 from vdi_operator.gateway.api.call import Call, reply
 from vdi_operator.gateway.api.endpoint import SESSION, Endpoint
@@ -64,9 +64,7 @@ _TYPES: dict[str, Literal["file", "folder", "link"]] = {"file": "file", "dir": "
 
 async def list_backups(call: Call) -> web.Response:
     """List the backups of a session's home."""
-    services = call.services
-    session, grant = await services.authorizer.find(await call.principal(), call.key)
-    require_access(grant)
+    services, session = call.services, await session_with_access(call)
     with _explained():
         snapshots = await services.backups.snapshots(call.user, require_source(services.lister, session))
     # A time names the last backup of that second, so an earlier one of the same second cannot be chosen.
@@ -76,9 +74,7 @@ async def list_backups(call: Call) -> web.Response:
 
 async def list_backup_files(call: Call) -> web.Response:
     """List one folder of a backup. The template must let files out of the desktop."""
-    services = call.services
-    session, grant = await services.authorizer.find(await call.principal(), call.key)
-    require_access(grant)
+    services, session = call.services, await session_with_access(call)
     source, wanted = require_source(services.lister, session), call.query(BackupFolder)
     if not names_may_leave(services.lister, session):
         raise HttpError(403, "This desktop's template does not allow downloading or listing files.")

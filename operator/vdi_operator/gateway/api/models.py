@@ -184,6 +184,7 @@ class BackupSummary(Model):
     technical_detail: str | None = Field(description="The cluster's own words behind `problem`.")
     can_restore: bool = Field(description="False if its template makes no backups now. Earlier ones stay.")
     can_browse: bool = Field(description="Whether its template lets the files in a backup be listed.")
+    home_path: str = Field(description='Where the desktop shows the files that are backed up, usually "~".')
 
 
 class SessionView(Model):

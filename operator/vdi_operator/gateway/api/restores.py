@@ -17,7 +17,7 @@ from vdi_operator.api.names import SESSION_LABEL
 from vdi_operator.api.resources import GROUP, RESTORES
 from vdi_operator.api.restore import COMPLETE, FAILED, Restore, RestoreSpec
 from vdi_operator.api.session import Session
-from vdi_operator.gateway.api.backup_access import require_access, require_source
+from vdi_operator.gateway.api.backup_access import require_source, session_with_access
 from vdi_operator.gateway.api.backup_wording import explain_fault
 from vdi_operator.gateway.api.backups import PathInHome
 from vdi_operator.gateway.api.call import Call, reply
@@ -27,7 +27,6 @@ from vdi_operator.gateway.audit import audit
 from vdi_operator.gateway.errors import HttpError
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import KubeError
-from vdi_operator.kube.permissions import Permission
 
 _MAX_UNFINISHED, _KEPT_FINISHED = 3, 5
 _CREATED_BY_LABEL = f"{GROUP}/created-by"
@@ -64,20 +63,10 @@ class RestoreList(Model):
 
 async def create_restore(call: Call) -> web.Response:
     """Restore a file, a folder or the whole home into a new folder in ~/Restored. It replaces no file."""
-    services, principal = call.services, await call.principal()
-    cached, grant = await services.authorizer.find(principal, call.key)
-    require_access(grant)
+    services, cached = call.services, await session_with_access(call)
     wanted = await call.body(NewRestore)
     session = await sessions.fetch(services.client, call.key, cached.meta.uid)
     require_source(services.lister, session)
-    if not await services.authorizer.review(
-        principal.person, Permission("create", RESTORES, call.key.namespace)
-    ):
-        where = f'in namespace "{call.key.namespace}"'
-        raise HttpError(
-            403, f"You cannot restore files {where}. Ask an administrator for the role vdi-operator-user."
-        )
-    await services.authorizer.require(principal.person, "get", call.key, session.spec.user)
     spec = RestoreSpec(session=session.meta.name, user=session.spec.user, at=wanted.at, path=wanted.path)
     async with _creating.setdefault(session.meta.uid, asyncio.Lock()):
         earlier = await _restores_of(services.client, session)
@@ -96,9 +85,7 @@ async def create_restore(call: Call) -> web.Response:
 
 async def list_restores(call: Call) -> web.Response:
     """List a session's recent restores, and all that are under way."""
-    services = call.services
-    session, grant = await services.authorizer.find(await call.principal(), call.key)
-    require_access(grant)
+    services, session = call.services, await session_with_access(call)
     found = await _restores_of(services.client, session)
     recent = [one for index, one in enumerate(found) if index < _KEPT_FINISHED or one.status.outcome is None]
     return reply(RestoreList(items=[_view(one) for one in recent]))

@@ -47,9 +47,8 @@ async def restore(restic: Restic, task: RestoreTask, home: Path) -> JobResult:
             raise BackupError(Fault.HOME_FULL, f"The home is full. {_ADVICE_ON_ROOM}") from error
         message = f"Cannot write to a folder of the home: {error.strerror}. {_ADVICE_ON_FOLDERS}"
         raise BackupError(Fault.HOME_NOT_WRITABLE, message) from error
-    message = (
-        f"Restored the backup of {_written(snapshot.time)} {f'to ~/{folder}' if folder else 'in place'}."
-    )
+    where = f"to {folder} in the home" if folder else "in place"
+    message = f"Restored the backup of {_written(snapshot.time)} {where}."
     return JobResult(message=message, time=snapshot.time, size=size, folder=folder)
 
 

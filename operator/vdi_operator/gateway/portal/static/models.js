@@ -46,6 +46,7 @@
  * @property {string | null} lastTime
  * @property {boolean} canRestore
  * @property {boolean} canBrowse
+ * @property {string} homePath
  */
 
 /**

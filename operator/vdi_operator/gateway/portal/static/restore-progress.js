@@ -36,16 +36,22 @@ const namesOf = (path) =>
     .split("/")
     .filter((name) => name && name !== ".");
 
-/** @param {Restore} restore */
-function outcomeOf(restore) {
+/**
+ * @param {Restore} restore
+ * @param {string} home
+ */
+function outcomeOf(restore, home) {
   if (isUnderWay(restore)) return ["It goes on if you close this window."];
   if (restore.explanation) return [restore.explanation];
   if (!restore.folder) return ["It replaced what was in the home."];
-  return ["Find it in ", element("code", {}, ["~", restore.folder, ...namesOf(restore.path)].join("/"))];
+  return ["Find it in ", element("code", {}, [home, restore.folder, ...namesOf(restore.path)].join("/"))];
 }
 
-/** @param {Restore} restore */
-function restoreRow(restore) {
+/**
+ * @param {Restore} restore
+ * @param {string} home
+ */
+function restoreRow(restore, home) {
   const [[label, tone], names] = [BADGES[restore.phase], namesOf(restore.path)];
   const times = [
     restore.backupTime && `Backup of ${moment(restore.backupTime)}`,
@@ -61,7 +67,7 @@ function restoreRow(restore) {
       element("span", { className: `badge ${tone}` }, label),
     ),
     element("p", { className: "muted" }, joinFacts(times)),
-    element("p", { className: restore.explanation ? "error" : "" }, ...outcomeOf(restore)),
+    element("p", { className: restore.explanation ? "error" : "" }, ...outcomeOf(restore, home)),
     restore.technicalDetail && technicalDetail(restore.technicalDetail),
   );
 }
@@ -106,14 +112,15 @@ export class RestoreProgress {
   draw(restores) {
     for (const one of restores) if (one === restores[0] || isUnderWay(one)) this.followed.add(one.name);
     const nameOf = (/** @type {Restore} */ { name }) => name;
+    const row = (/** @type {Restore} */ one) => restoreRow(one, this.session.backups?.homePath ?? "~");
     const older = restores.filter(({ name }) => !this.followed.has(name));
     drawList(
       this.current,
       restores.filter(({ name }) => this.followed.has(name)),
       nameOf,
-      restoreRow,
+      row,
     );
-    drawList(this.olderList, older, nameOf, restoreRow);
+    drawList(this.olderList, older, nameOf, row);
     this.older.hidden = !older.length;
   }
 }

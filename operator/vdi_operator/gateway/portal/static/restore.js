@@ -52,7 +52,8 @@ class RestoreForm {
     this.wanted = path;
     this.browser?.mark(path);
     const what = path ? quoted(path) : "everything in this backup";
-    setText(this.summary, `A copy of ${what} goes into a new folder in ~/Restored. No file is replaced.`);
+    const folder = `${this.session.backups?.homePath}/Restored`;
+    setText(this.summary, `A copy of ${what} goes into a new folder in ${folder}. No file is replaced.`);
   }
 
   /** @param {HTMLButtonElement} submit Stays disabled until there is a backup to choose. */
