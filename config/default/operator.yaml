@@ -1341,6 +1341,11 @@ spec:
     message: You lack the verb "use" on the template in spec.template.
     messageExpression: '''You may not start a desktop from template "'' + object.spec.template + ''". Pick another,
       or ask for the'' + '' verb "use" on that vditemplate in namespace "'' + request.namespace + ''".'''
+  - expression: 'request.operation == ''DELETE'' || object.metadata.?labels[?''vdi-operator.dev/roster''] == (oldObject
+      == null ? optional.none() : oldObject.metadata.?labels[?''vdi-operator.dev/roster'']) || variables.mayManage'
+    reason: Forbidden
+    message: Setting, changing or removing the label vdi-operator.dev/roster needs the verb "manage" on vdisessions
+      in this namespace.
   - expression: '!(''vdi-operator.dev/ticket'' in variables.written) || variables.after[''vdi-operator.dev/ticket''].split(''\n'').all(line,
       (!line.startsWith(''user='') || line == ''user='' + request.userInfo.username) && (!line.startsWith(''group='')
       || line.substring(6) in request.userInfo.groups))'

@@ -4,9 +4,11 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from click.testing import CliRunner
 
 from vdi_operator.api.session import read_session
 from vdi_operator.api.template import TemplateSpec
+from vdi_operator.cli.main import main
 from vdi_operator.cli.rollout.idleness import LOSS_CHECKS, USE_CHECKS, IdleInputs
 from vdi_operator.policy.chain import first_finding
 
@@ -81,6 +83,7 @@ def test_any_sign_of_use_makes_the_restart_wait(used, why):
     ("fragile", "why"),
     [
         (inputs({"persistence": {"enabled": False}}), "temporary"),
+        (inputs(idle_for=None), "no idleTimeout"),
         (inputs(has_scratch_home=True), "scratch space"),
         (inputs(status={"canHibernate": True}), "can hibernate"),
         (replace(inputs(), template=None), "cannot be read"),
@@ -89,3 +92,20 @@ def test_any_sign_of_use_makes_the_restart_wait(used, why):
 )
 def test_a_desktop_that_a_restart_would_harm_is_never_restarted(fragile, why):
     assert why in first_finding(LOSS_CHECKS, fragile)
+
+
+@pytest.mark.parametrize(("idle_timeout", "hours"), [("8h", 8), ("10m", 1)])
+def test_by_default_programs_are_kept_for_the_idle_timeout_and_at_least_an_hour(idle_timeout, hours):
+    def finding(since):
+        template = {"lifecycle": {"idleTimeout": idle_timeout}}
+        idle = inputs(template=template, idle_for=None, unconnected_since=ago(since))
+        return first_finding((*LOSS_CHECKS, *USE_CHECKS), idle)
+
+    assert f"idle for {hours}h" in finding(hours - 0.1)
+    assert finding(hours) is None
+
+
+@pytest.mark.parametrize("chosen", ["-lcourse=cs101", "--outdated", "ada --when-idle"])
+def test_a_rollout_refuses_not_to_wait(chosen):
+    done = CliRunner().invoke(main, f"restart --no-wait {chosen}")
+    assert (done.exit_code, "--no-wait takes only SESSION" in done.stderr) == (2, True)

@@ -188,3 +188,26 @@ def test_a_change_that_would_keep_a_desktop_from_starting_is_skipped():
     assert (step.action, "maxLifetime" in step.detail) == ("skip", True)
     full = existing(roster(), sharedWith=[{"user": str(number)} for number in range(32)])
     assert plan(roster(tutors=[TUTOR]), full).action == "skip"
+
+
+@pytest.mark.parametrize(
+    ("status", "edits", "advice"),
+    [
+        ({"phase": "Expired", "expiresAt": NOW.isoformat()}, {}, "kubectl vdi delete lab-ada-"),
+        ({"phase": "Expired", "expiresAt": NOW.isoformat()}, {"expiresAt": NOW.isoformat()}, "--expires"),
+        ({}, {"state": "Suspended"}, "kubectl vdi resume lab-ada-"),
+        ({"reason": "Locked", "message": "Its user is locked."}, {}, "is locked"),
+    ],
+)
+def test_a_session_that_will_not_start_is_shown_with_what_to_do(status, edits, advice):
+    first = roster(schedule="45 8 * * 1")
+    body = existing(first, status, **edits)
+    same, changed = plan(first, body), plan(roster(schedule="45 9 * * 1"), body)
+    assert (same.action, changed.action) == ("warn", "change")
+    assert advice in same.detail
+    assert advice in changed.detail
+
+
+def test_a_change_that_renews_a_session_does_not_call_it_expired():
+    body = existing(roster(), {"phase": "Expired", "expiresAt": NOW.isoformat()}, expiresAt=NOW.isoformat())
+    assert "expired" not in plan(roster(expires="2099-01-01"), body).detail

@@ -1,17 +1,21 @@
 """The stop annotation against wakes, schedules and manifests that are applied again."""
 
+import asyncio
 from datetime import timedelta
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from samples import NOW, session
 
-from vdi_operator.api.names import STOP_ANNOTATION, WAKE_ANNOTATION
+from vdi_operator.actions import sessions
+from vdi_operator.api.names import ACTIVITY_ANNOTATION, STOP_ANNOTATION, WAKE_ANNOTATION
 from vdi_operator.api.status import MAX_OBSERVED_STOPS, SessionStatus
+from vdi_operator.gateway.activity.reporter import ActivityReporter
 from vdi_operator.policy.record import awaits_operator
 from vdi_operator.policy.run import should_run
-from vdi_operator.policy.run_inputs import RunInputs
+from vdi_operator.policy.run_inputs import Programs, RunInputs
 from vdi_operator.policy.schedule import next_scheduled_start
 from vdi_operator.policy.stop_request import stop_author, stop_value
 
@@ -109,6 +113,36 @@ def test_a_stop_is_not_undone_by_a_start_that_was_saved_for_the_end_of_a_run():
     assert [world.stop().look(), world.look(), world.look(HOUR)] == ["Stopped"] * 3
 
 
+@pytest.mark.parametrize(
+    ("reason", "activity", "stays_armed"),
+    [
+        ("CheckpointFailed", "1", False),
+        ("CheckpointFailed", "cpu-busy:1", True),
+        ("Checkpointing", "1", True),
+    ],
+)
+def test_input_cancels_a_stop_whose_checkpoint_has_failed(reason, activity, stays_armed):
+    world = World()
+    world.look()
+    assert world.stop().look(programs=Programs.UNSAVED) is None
+    world.status |= {"phase": "Running", "reason": reason}
+    world.annotations[ACTIVITY_ANNOTATION] = activity
+
+    assert world.look(programs=Programs.UNSAVED) is None
+    assert world.look(HOUR, programs=Programs.SAVED) == ("Stopped" if stays_armed else None)
+
+
+def test_the_gateway_reports_input_after_a_failed_stop_even_without_an_idle_timeout():
+    failed = session(status={"phase": "Running", "reason": "CheckpointFailed", "stoppedBy": "Stopped"})
+    client, lister = AsyncMock(), Mock(session_with_uid=lambda _: failed, idle_seconds=lambda _: None)
+    reporter = ActivityReporter(client, lister)
+
+    reporter.record_input(failed.meta.uid)
+    asyncio.run(reporter.flush())
+
+    assert ACTIVITY_ANNOTATION in client.merge.call_args.args[2]["metadata"]["annotations"]
+
+
 def test_a_stop_wins_over_a_resume_that_is_seen_with_it():
     world = World()
     world.look()
@@ -143,3 +177,21 @@ def test_no_start_is_promised_after_the_expiry_or_under_a_lock():
 )
 def test_only_our_own_values_name_a_user(value, user):
     assert stop_author(session(annotations={STOP_ANNOTATION: value})) == user
+
+
+def test_a_first_stop_counts_although_the_laptops_clock_is_slow():
+    world = World()
+    world.now = world.started = NOW + 36500 * DAY
+    world.status = {"observedGeneration": 1, "startTime": world.now.isoformat()}
+
+    class ApiServer:
+        async def create(self, *_):
+            time = world.now.isoformat()
+            return {"metadata": {"creationTimestamp": time}, "status": {"userInfo": {"username": "ada"}}}
+
+        async def merge(self, _resource, _meta, patch):
+            world.annotations[STOP_ANNOTATION] = patch["metadata"]["annotations"][STOP_ANNOTATION]
+
+    asyncio.run(sessions.stop(ApiServer(), world.session))
+
+    assert world.look() == "Stopped"

@@ -1,5 +1,6 @@
 """When a desktop that was started for a copy is stopped again, and how."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -30,7 +31,7 @@ CHECKPOINT = {
 
 
 def annotations_after(found, live):
-    return TemporaryStart(found).ending(live, NOW)["metadata"]["annotations"]
+    return TemporaryStart.of(found).ending(live, NOW)["metadata"]["annotations"]
 
 
 @pytest.mark.parametrize(
@@ -43,7 +44,7 @@ def annotations_after(found, live):
     ],
 )
 def test_any_later_request_takes_the_desktop_over(changed, state, in_force):
-    start = TemporaryStart(session(state="Suspended"))
+    start = TemporaryStart.of(session(state="Suspended"))
     live = session(state=state, annotations={WAKE_ANNOTATION: start.wake} | changed)
 
     assert start.is_in_force(live) is in_force
@@ -63,7 +64,7 @@ def test_only_a_scheduled_start_that_came_during_the_copy_keeps_the_desktop_runn
     state, last_start, now, has_started
 ):
     status = {"lastScheduleTime": last_start.isoformat()} if last_start else {}
-    start = TemporaryStart(session(state=state, schedule=AT_NINE, status=status))
+    start = TemporaryStart.of(session(state=state, schedule=AT_NINE, status=status))
 
     assert start.schedule_has_started_it(session(schedule=AT_NINE, status=status), now) is has_started
 
@@ -102,3 +103,36 @@ def test_only_programs_that_came_back_are_hibernated_again(found, start, takes_c
     written = annotations_after(session(state="Hibernated", status=found), live)
 
     assert (RESTART_ANNOTATION not in written) is takes_checkpoint
+
+
+def started(found, *, edits=0, status=None, wake=None):
+    live = session(annotations={WAKE_ANNOTATION: wake or TemporaryStart.of(found).wake}, status=status)
+    return replace(live, meta=replace(live.meta, generation=2 + edits))
+
+
+def test_a_later_run_puts_back_what_a_killed_one_found():
+    found = session(state="Suspended", annotations={SUSPENDED_BY_ANNOTATION: "uid-of-alice Suspended 1 ada"})
+    running, idle = started(found), started(found, status={"stoppedBy": "Idle"})
+
+    for patch in (
+        TemporaryStart.joining(running).ending(running, NOW),
+        TemporaryStart.of(idle).ending(idle, NOW),
+    ):
+        assert patch["spec"] == {"state": "Suspended"}
+        assert patch["metadata"]["annotations"][SUSPENDED_BY_ANNOTATION].endswith(" ada")
+
+
+@pytest.mark.parametrize("since", [{"edits": 2}, {"wake": "opened"}, {"wake": "temporary:{"}])
+def test_a_later_run_stops_no_desktop_that_may_be_wanted(since):
+    assert TemporaryStart.joining(started(session(state="Suspended"), **since)) is None
+
+
+def test_a_cold_start_is_a_loss_only_if_there_was_a_checkpoint():
+    cold = {"type": "Cold", "reason": "Any", "message": "It failed.", "podUid": "new"}
+    live = session(status={"phase": "Running", "lastStart": cold})
+
+    assert (
+        TemporaryStart.of(session(status={"checkpoint": CHECKPOINT})).why_programs_were_lost(live)
+        == "It failed."
+    )
+    assert TemporaryStart.of(session()).why_programs_were_lost(live) is None

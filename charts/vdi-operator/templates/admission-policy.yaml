@@ -78,6 +78,16 @@ spec:
       messageExpression: >-
         'You may not start a desktop from template "' + object.spec.template + '". Pick another, or ask for the'
         + ' verb "use" on that vditemplate in namespace "' + request.namespace + '".'
+    # The label decides who gets a class's hand-outs, and whose work is collected.
+    - expression: >-
+        request.operation == 'DELETE'
+        || object.metadata.?labels[?'vdi-operator.dev/roster']
+        == (oldObject == null ? optional.none() : oldObject.metadata.?labels[?'vdi-operator.dev/roster'])
+        || variables.mayManage
+      reason: Forbidden
+      message: >-
+        Setting, changing or removing the label vdi-operator.dev/roster needs the verb "manage" on vdisessions in
+        this namespace.
     # The gateway trusts the identity that a ticket states, so this rule has no exemption, even for
     # administrators.
     - expression: >-

@@ -103,9 +103,11 @@ async def restart(client: Client, session: Session, annotations: Json | None = N
 async def stop(client: Client, session: Session, by: str | None = None) -> Json:
     """Stops the desktop until it is next opened or its schedule starts it. It hibernates if it can.
 
-    An earlier wake is removed, because it would win if the operator saw both at once.
+    An earlier wake is removed, because it would win if the operator saw both at once. Only the gateway, whose
+    clock is the cluster's, gives `by`.
     """
-    value = stop_value(datetime.now(UTC), by or await _own_user(client))
+    user, now = (by, datetime.now(UTC)) if by else await own_user_and_time(client)
+    value = stop_value(now, user)
     annotations = {STOP_ANNOTATION: value, WAKE_ANNOTATION: None}
     return await client.merge(SESSIONS, session.meta, {"metadata": {"annotations": annotations}})
 
@@ -128,16 +130,19 @@ async def hibernate(client: Client, session: Session, by: str | None = None) -> 
 async def _set_state(client: Client, session: Session, state: State, by: str | None) -> Json:
     patch: Json = {"spec": {"state": state}}
     if session.spec.state is not state:
-        patch |= suspension.record(session, state, by or await _own_user(client))
+        patch |= suspension.record(session, state, by or (await own_user_and_time(client))[0])
     return await client.merge(SESSIONS, session.meta, patch)
 
 
-async def _own_user(client: Client) -> str | None:
+async def own_user_and_time(client: Client) -> tuple[str | None, datetime]:
+    """The time is the API server's, with this machine's microseconds to tell two stops in one second apart."""
+    local = datetime.now(UTC)
     try:
         review = await client.create(OWN_USER_REVIEWS, {})
     except ApiError:
-        return None  # A cluster that does not say who we are must not keep a desktop from stopping.
-    return str(review["status"]["userInfo"]["username"])
+        return None, local  # A cluster that does not say who we are must not keep a desktop from stopping.
+    now = datetime.fromisoformat(review["metadata"]["creationTimestamp"])
+    return str(review["status"]["userInfo"]["username"]), now.replace(microsecond=local.microsecond)
 
 
 async def edit(client: Client, session: Session, changes: Json) -> Json:

@@ -7,13 +7,14 @@ reported, because a stop could lose somebody's work.
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Awaitable, Callable, Coroutine
-from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from vdi_operator.actions import sessions
 from vdi_operator.actions.temporary_start import TemporaryStart
-from vdi_operator.api.meta import Json
+from vdi_operator.api.meta import Json, Meta
+from vdi_operator.api.names import WAKE_ANNOTATION
 from vdi_operator.api.session import Access, Session, State
 from vdi_operator.api.status import STOPPED_PHASES, Phase
 from vdi_operator.cli.cluster import Cluster
@@ -28,6 +29,8 @@ from vdi_operator.policy.problem import Reason
 T = TypeVar("T")
 
 _PRESENCE_SECONDS = 1
+_RENEW_SECONDS = 5
+_SECONDS_UNTIL_DEAD = 4 * _RENEW_SECONDS
 _VERBS = {State.RUNNING: "stop", State.SUSPENDED: "suspend", State.HIBERNATED: "suspend --hibernate"}
 
 
@@ -51,6 +54,7 @@ class _Visit:
         self._flags = flags
         self._start: TemporaryStart | None = None
         self._user_in_control: str | None = None
+        self._lost_programs: str | None = None
 
     async def run(
         self, job: Callable[[Gateway], Awaitable[T]], check_before_start: Callable[[Session], Awaitable[None]]
@@ -58,14 +62,11 @@ class _Visit:
         async with connect_to_gateway(self._cluster, self._session, self._flags) as gateway:
             try:
                 body = await self._start_if_stopped(gateway, check_before_start)
-                if self._start or sessions.readable(body).status.phase is not Phase.RUNNING:
-                    await until_running(self._client, body, self._flags.max_wait)
-                    await until_gateway_sees_it_run(gateway)
-                watching = asyncio.create_task(self._watch_presence(gateway))
+                renewing = asyncio.create_task(self._keep_renewing())
                 try:
-                    result = await job(gateway)
+                    result = await self._run_job(gateway, body, job)
                 finally:
-                    watching.cancel()
+                    renewing.cancel()
             except BaseException as error:
                 try:
                     await self._leave_as_found(gateway, wait=isinstance(error, Exception))
@@ -75,7 +76,28 @@ class _Visit:
                     note(str(failure))
                 raise
             await self._leave_as_found(gateway, wait=True)
+            if self._lost_programs:
+                raise Failure(
+                    f"The work is done, but its hibernated programs are lost. {self._lost_programs}"
+                )
             return result
+
+    async def _run_job(self, gateway: Gateway, body: Json, job: Callable[[Gateway], Awaitable[T]]) -> T:
+        if self._start or sessions.readable(body).status.phase is not Phase.RUNNING:
+            running = sessions.readable(await until_running(self._client, body, self._flags.max_wait))
+            self._lost_programs = self._start.why_programs_were_lost(running) if self._start else None
+            await until_gateway_sees_it_run(gateway)
+        watching = asyncio.create_task(self._watch_presence(gateway))
+        try:
+            return await job(gateway)
+        finally:
+            watching.cancel()
+
+    async def _keep_renewing(self) -> None:
+        while self._start:
+            await asyncio.sleep(_RENEW_SECONDS)
+            with contextlib.suppress(KubeError):
+                await self._start.renew(self._client, self._session)
 
     @sessions.retry_on_conflict
     async def _start_if_stopped(self, gateway: Gateway, check: Callable[[Session], Awaitable[None]]) -> Json:
@@ -85,12 +107,13 @@ class _Visit:
         await gateway.json("GET", "")
         body = await self._settled()
         session = sessions.readable(body)
-        if session.status.phase not in STOPPED_PHASES:
-            return body
-        _fail_if_unusable(session)
-        await check(session)
-        self._start = TemporaryStart(session)
-        return await _to_its_end(self._start.begin(self._client))
+        if session.status.phase in STOPPED_PHASES:
+            _fail_if_unusable(session)
+            await check(session)
+            self._start = TemporaryStart.of(session)
+        else:
+            self._start = TemporaryStart.joining(session)
+        return await _to_its_end(self._start.begin(self._client, session)) if self._start else body
 
     async def _settled(self) -> Json:
         """Reads the session, once a stop that is under way has ended."""
@@ -128,37 +151,68 @@ class _Visit:
             await until_stopped(self._client, written, self._flags.max_wait)
         except Failure as error:
             live = await self._read()
-            if live.spec.state is not State.RUNNING or live.status.stopped_by:
+            was_woken = (
+                WAKE_ANNOTATION in live.meta.annotations
+                or live.meta.generation > Meta.read(written).generation
+                or live.status.last_schedule_time != sessions.readable(written).status.last_schedule_time
+            )
+            if not was_woken or live.spec.state is not State.RUNNING or live.status.stopped_by:
                 raise Failure(f"It was started for this, and has not stopped again. {error}") from error
+            note("It is left running, because it was started again meanwhile.")
 
     async def _put_back(self, start: TemporaryStart, gateway: Gateway) -> Json | None:
         try:
+            dead_jobs = await self._dead_jobs(start)
             # Asking the gateway may take a new ticket, which changes the session. So that comes before the
             # read that the stop's precondition rests on.
             live = await self._read()
             if start.is_in_force(live) and live.status.start_time and not self._user_in_control:
                 await self._read_presence_for_certain(gateway)
-            return await self._stop_unless_wanted(start)
+            return await self._stop_unless_wanted(start, dead_jobs)
         except (Failure, KubeError) as error:
             if isinstance(error, ApiError) and error.code == 404:
                 return None
-            command = f"kubectl vdi {_VERBS[start.found.spec.state]} {self._session.meta.name}"
+            command = f"kubectl vdi {_VERBS[start.before.state]} {self._session.meta.name}"
             raise Failure(f'It is left running, and "{command}" stops it. The cause: {error}') from error
 
-    @sessions.retry_on_conflict
-    async def _stop_unless_wanted(self, start: TemporaryStart) -> Json | None:
+    async def _dead_jobs(self, start: TemporaryStart) -> dict[str, str]:
+        """Watches other jobs' annotations until one changes, and returns them if none does. No clocks are compared."""
         live = await self._read()
+        if self._user_in_control or not start.is_in_force(live) or not (others := start.other_jobs(live)):
+            return {}
+        await start.leave(
+            self._client, live
+        )  # Two jobs that end together must not each leave it to the other.
+        deadline = time.monotonic() + _SECONDS_UNTIL_DEAD
+        while others and time.monotonic() < deadline:
+            await asyncio.sleep(_PRESENCE_SECONDS)
+            latest = start.other_jobs(await self._read())
+            if latest.items() - others.items():
+                return {}
+            others = latest
+        return others
+
+    @sessions.retry_on_conflict
+    async def _stop_unless_wanted(self, start: TemporaryStart, dead_jobs: dict[str, str]) -> Json | None:
+        _, now = await sessions.own_user_and_time(self._client)
+        live = await self._read()
+        runs = live.spec.state is State.RUNNING and live.status.phase not in STOPPED_PHASES
         if not start.is_in_force(live):
-            if live.spec.state is State.RUNNING and live.status.phase not in STOPPED_PHASES:
-                note("It is left running, because someone opened it meanwhile.")
-            return None
-        if start.schedule_has_started_it(live, datetime.now(UTC)):
-            note("It is left running, because its scheduled start has come.")
-            return None
-        if self._user_in_control and live.status.phase not in STOPPED_PHASES:
-            note(f"It is left running, because {self._user_in_control} connected meanwhile.")
-            return None
-        return await start.end(self._client, live)
+            was_opened = runs and WAKE_ANNOTATION in live.meta.annotations
+            cause, for_good = "someone opened it meanwhile" if was_opened else None, False
+        elif start.schedule_has_started_it(live, now):
+            cause, for_good = "its scheduled start has come", True
+        elif self._user_in_control and runs:
+            cause, for_good = f"{self._user_in_control} connected meanwhile", True
+        elif start.other_jobs(live).items() - dead_jobs.items():
+            cause, for_good = "another command is using it, and stops it afterwards", False
+        else:
+            return await start.end(self._client, live, now)
+        if for_good or start.job in live.meta.annotations:
+            await start.leave(self._client, live, for_good=for_good)
+        if cause:
+            note(f"It is left running, because {cause}.")
+        return None
 
     async def _read_presence_for_certain(self, gateway: Gateway) -> None:
         try:

@@ -10,9 +10,9 @@ import contextlib
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from enum import StrEnum
 from typing import Any, Self
 
+from vdi_operator.api.leases import Kind
 from vdi_operator.api.meta import Json, Key, Meta
 from vdi_operator.api.names import GATEWAY_LEASE, GATEWAY_RECORD_LABEL
 from vdi_operator.api.resources import LEASES
@@ -21,13 +21,6 @@ from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import ApiError, Unreachable
 
 WRITE_TIMEOUT_SECONDS = 3
-
-
-class Kind(StrEnum):
-    SIGN_OUT = "sign-out"
-    LOCK = "lock"
-    REPLICA = "replica"
-    CONNECTION = "connection"
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,7 @@
-"""Which desktops can be checkpointed."""
+"""Which desktops can be checkpointed, and which checkpoints can be restored."""
 
 from vdi_operator.api.meta import Json
-from vdi_operator.api.session import SessionSpec
+from vdi_operator.api.session import Session, SessionSpec
 from vdi_operator.api.template import TemplateSpec
 from vdi_operator.policy.allocation import allocate
 
@@ -23,6 +23,25 @@ def cannot_hibernate(session: SessionSpec, template: TemplateSpec) -> str | None
     if not session.persistence.enabled:
         return "its home is temporary"
     return "it has a GPU" if allocate(session, template).gpus else None
+
+
+def restore_problem(
+    session: Session, template: TemplateSpec | None, *, home_is_gone: bool, pod_template: str | None = None
+) -> str | None:
+    """Says why the next start would not restore the session's checkpoint, or one that is taken of its Pod now.
+
+    Mirrors `_mismatch` in session/hibernation/restore.py, except for the keys, which only the operator sees.
+    """
+    spec, checkpoint = session.spec, session.status.checkpoint
+    if (checkpoint.template if checkpoint else pod_template) not in (None, spec.template):
+        cause = "Its template has changed"
+    elif home_is_gone:
+        cause = "Its home has been deleted"
+    elif template and cannot_hibernate(spec, template):
+        cause = "Its settings no longer allow hibernation"
+    else:
+        return None
+    return f"{cause}, so its next start does not bring back its open windows or unsaved work."
 
 
 def field_that_prevents_checkpoints(overlay: Json) -> str | None:

@@ -21,7 +21,12 @@ from vdi_operator.policy.limits import (
 from vdi_operator.policy.problem import Reason
 from vdi_operator.policy.record import RunRecord, annotation_digest
 from vdi_operator.policy.schedule import ScheduledStarts, scheduled_starts
-from vdi_operator.policy.stop_request import has_new_stop, stop_came_before, stops_to_record
+from vdi_operator.policy.stop_request import (
+    has_new_stop,
+    stop_awaits_retry,
+    stop_came_before,
+    stops_to_record,
+)
 
 
 class Programs(Enum):
@@ -154,6 +159,8 @@ class RunInputs:
         used = woken_by_person or reported is Activity.PERSON
         was_busy = reported in (Activity.BUSY, Activity.NO_LONGER_BUSY)
         stopped_by = str(Reason.LOGGED_OUT) if self.logged_out else stored.stopped_by
+        if used and stopped_by == Reason.STOPPED and stop_awaits_retry(session):
+            stopped_by = None
         if stopped and not stopped_by:
             stopped_by = str(Reason.STOPPED)
         return replace(

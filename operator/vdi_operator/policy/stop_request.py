@@ -5,14 +5,15 @@ portal then writes another, and a GitOps tool puts the first one back while some
 digests of the first value, which is the one that a manifest created the session with, and of the latest few.
 
 Our own clients write "<time> <user>". The time orders the stop against a scheduled start, if the operator was down
-for both.
+for both. It comes from the cluster's clock, because a laptop's may be wrong.
 """
 
 from datetime import UTC, datetime, timedelta
 
 from vdi_operator.api.names import STOP_ANNOTATION, digest
 from vdi_operator.api.session import Session
-from vdi_operator.api.status import MAX_OBSERVED_STOPS
+from vdi_operator.api.status import MAX_OBSERVED_STOPS, Phase
+from vdi_operator.policy.problem import Reason
 
 AT_CREATION = "created"
 """This value counts only on a new session, so a manifest that has it can be applied over a running desktop."""
@@ -38,6 +39,20 @@ def _predates_rollback(session: Session) -> bool:
     """An older release drops `observedStops`. A stop from before it started the desktop is not acted on again."""
     written, started = _parse(session)[0], session.status.start_time
     return not session.status.observed_stops and bool(written and started and written < started - _CLOCK_SKEW)
+
+
+def stop_is_pending(session: Session) -> bool:
+    """True while a stop waits for the checkpoint of a desktop that still runs."""
+    return session.status.stopped_by == Reason.STOPPED and session.status.phase is Phase.RUNNING
+
+
+def stop_awaits_retry(session: Session) -> bool:
+    """True if a stop's checkpoint has failed. Input then cancels the stop, or a retry would interrupt someone."""
+    status, stalled = session.status, session.status.condition("Stalled")
+    return stop_is_pending(session) and Reason.CHECKPOINT_FAILED in (
+        status.reason,
+        stalled and stalled.reason,
+    )
 
 
 def stops_to_record(session: Session) -> tuple[str, ...] | None:

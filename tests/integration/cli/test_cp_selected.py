@@ -192,3 +192,31 @@ def test_ctrl_c_stops_what_was_started_but_no_desktop_that_somebody_has_opened(
     assert "ben: It is left running, because someone opened it meanwhile." in output
     assert "cy: It is left running, because cy@example.com connected meanwhile." in output
     assert waiting.read() == before
+
+
+@pytest.mark.slow
+def test_of_two_runs_on_one_desktop_the_last_to_finish_stops_it(teacher, course):
+    session = course.enrol("ada", state="Suspended")
+    session.reaches("Suspended")
+
+    def jobs():
+        return [
+            name for name in session.read()["metadata"].get("annotations", {}) if "temporary-start" in name
+        ]
+
+    with teacher.background("cp", *CLASS, "week1/task.txt", ":first") as first:
+        eventually(jobs, what="the first run to start the desktop")
+        with teacher.background("cp", *CLASS, "week1/task.txt", ":second") as second:
+            eventually(lambda: len(jobs()) == 2, what="the second run to join")
+            second.send_signal(signal.SIGSTOP)
+            try:
+                course.serve(session)
+                eventually(lambda: len(jobs()) == 1, what="the first run to finish its copy")
+                assert session.read()["spec"]["state"] == "Running"
+            finally:
+                second.send_signal(signal.SIGCONT)
+            ending(second, 0)
+        ending(first, 0)
+
+    assert sorted(path.parent.name for path in course.homes.glob("ada/*/task.txt")) == ["first", "second"]
+    assert (session.read()["spec"]["state"], jobs()) == ("Suspended", [])

@@ -205,3 +205,10 @@ def test_a_copy_to_a_class_hibernates_again_only_the_desktops_that_had_programs(
     assert used.read()["spec"]["state"] == "Hibernated"
     assert used.reaches("Hibernated", "Requested")["checkpoint"]["podUid"] != first["podUid"]
     assert unused.reaches("Suspended", "Stopped").get("checkpoint") is None
+
+    kept = used.reaches("Hibernated")["checkpoint"]
+    used.edit(template=desktops.template(hibernation=ENABLED, agent=ENABLED).name)
+    assert "Its template has changed" in admin.refused(
+        "cp", "-n", namespace, "-l", "course=cs101", ":a", str(tmp_path)
+    )
+    assert used.reaches("Hibernated")["checkpoint"] == kept

@@ -6,6 +6,7 @@ import socket
 import pytest
 
 from vdi_testkit.clients import rfb
+from vdi_testkit.clients.visitor import api_path
 from vdi_testkit.fakes.tcp_server import echo, tcp_server
 from vdi_testkit.fakes.vnc_server import VncServer
 from vdi_testkit.kube import uid
@@ -61,11 +62,15 @@ def test_a_rollout_restarts_each_desktop_once_nobody_uses_it(
 
     with (
         VncServer.of(viewed),
+        VncServer.of(idle),
+        contextlib.ExitStack() as watching,
         contextlib.ExitStack() as viewer,
         tcp_server(echo) as port,
         alice.background("port-forward", "tunnelled", f":{port}") as forwarding,
         socket.socket() as tunnel,
     ):
+        thumbnail = gateway.sign_in("idle@example.com").websocket(api_path(idle, "thumbnail"))
+        watching.enter_context(rfb.RfbSocket(thumbnail))
         viewer.enter_context(rfb.connect(gateway.sign_in("viewed@example.com"), viewed))
         tunnel.connect(("127.0.0.1", int(forwarding.stdout.readline().split()[2].rpartition(":")[2])))
         tunnel.sendall(b"?")

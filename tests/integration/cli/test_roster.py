@@ -6,10 +6,11 @@ import subprocess
 
 import pytest
 
-from vdi_testkit.kube import name_of, uid
+from vdi_testkit.kube import ApiError, Kube, name_of, uid
 from vdi_testkit.vdi import install
 from vdi_testkit.vdi.locks import locked
 from vdi_testkit.vdi.sessions import Session
+from vdi_testkit.waiting import eventually
 
 ADA, BOB, CY, TUTOR = (f"{name}@uni.example" for name in ("ada", "bob", "cy", "tutor"))
 
@@ -19,8 +20,8 @@ def command(desktops, namespace, tmp_path):
     """Saves a class list, and returns the arguments that apply it."""
     template = desktops.default_template.name
 
-    def arguments(users, *flags):
-        (tmp_path / "class.csv").write_text("\n".join(["Email", *users]))
+    def arguments(users, *flags, heading="Email"):
+        (tmp_path / "class.csv").write_text("\n".join([heading, *users]))
         words = ["roster", "apply", str(tmp_path / "class.csv"), "--name=lab", f"--template={template}"]
         return ["-n", namespace, *words, *flags]
 
@@ -117,3 +118,29 @@ def test_at_a_terminal_it_offers_to_lower_the_case(admin, command, kube):
 
     assert "Lower the case of these names? [Y/n]" in done.stderr
     assert list(listed(kube)) == [ADA]
+
+
+@pytest.mark.api_only
+@pytest.mark.slow
+def test_a_student_can_neither_join_nor_leave_a_roster_and_one_who_starts_anew_is_named(
+    admin, alice, command, kube
+):
+    admin.vdi(*command([alice.user], heading="Username"))
+    name, student = name_of(listed(kube)[alice.user]), Kube(alice.kubeconfig).within(kube.namespace)
+
+    def label(value):
+        student.patch("VDISession", name, {"metadata": {"labels": {"vdi-operator.dev/roster": value}}})
+
+    student.patch("VDISession", name, {"metadata": {"labels": {"colour": "red"}}})
+    for value in (None, "other"):
+        with pytest.raises(ApiError, match="removing the label"):
+            label(value)
+    spec = kube.get("VDISession", name)["spec"] | {"state": "Suspended"}
+    student.delete("VDISession", name)
+    eventually(lambda: not kube.list("VDISession"), what="the session to go")
+    student.create("VDISession", name, spec=spec)
+    with pytest.raises(ApiError, match="removing the label"):
+        label("lab")
+
+    assert "joins the roster" in admin.vdi(*command([alice.user], "--yes", heading="Username")).stdout
+    assert list(listed(kube)) == [alice.user]

@@ -1,5 +1,6 @@
 """`vdi stop` and the stop annotation, with a real operator."""
 
+import pytest
 import yaml
 
 from vdi_testkit.kube import uid
@@ -34,3 +35,15 @@ def test_stop_keeps_the_schedule_and_applying_the_manifest_again_stops_nothing(
     alice.vdi("suspend", "lab")
     assert "Its schedule stays off" in alice.vdi("stop", "lab").stdout
     session.reaches("Suspended", "Requested")
+
+
+@pytest.mark.api_only
+@pytest.mark.slow
+def test_stopping_many_asks_before_it_empties_a_home(admin, desktops, namespace):
+    session = desktops.running("lab", metadata={"labels": {"a": "b"}}, persistence={"enabled": False})
+
+    for verb in ("stop", "suspend"):
+        assert "It empties 1 of their homes" in admin.refused(verb, "-n", namespace, "-l", "a=b")
+    assert session.reaches("Running")
+
+    assert "is stopped" in admin.vdi("stop", "-n", namespace, "-l", "a=b", "--yes").stdout

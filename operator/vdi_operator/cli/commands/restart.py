@@ -19,11 +19,10 @@ from vdi_operator.cli.parameters import Duration
 from vdi_operator.cli.selection import (
     Outcome,
     Selection,
-    count_sessions,
     optional_session_or_selector,
     select,
 )
-from vdi_operator.cli.terminal import confirm, note
+from vdi_operator.cli.terminal import note
 
 if TYPE_CHECKING:
     from vdi_operator.actions.summaries import SessionSummary
@@ -46,8 +45,15 @@ class _RestartCommand(click.Command):
             ctx.fail("SESSION takes neither -l nor -A.")
         if _is_given(ctx, "idle_for") and not given["when_idle"]:
             ctx.fail("--idle-for needs --when-idle.")
-        if given["when_idle"] and _is_given(ctx, "max_wait") and given["max_wait"] <= given["idle_for"]:
-            ctx.fail("--timeout must be longer than --idle-for, or no desktop could become idle in time.")
+        if not given["wait"] and (given["selector"] or given["outdated"] or given["when_idle"]):
+            ctx.fail(
+                "--no-wait takes only SESSION. A rollout waits, so that it can halt at a broken desktop."
+            )
+        if given["when_idle"] and _is_given(ctx, "max_wait"):
+            from vdi_operator.cli.rollout.idleness import LEAST_DEFAULT_IDLE_FOR
+
+            if given["max_wait"] <= (given["idle_for"] or LEAST_DEFAULT_IDLE_FOR):
+                ctx.fail("--timeout must be longer than --idle-for, or no desktop could become idle in time.")
         return super().invoke(ctx)
 
 
@@ -58,7 +64,9 @@ class _RestartCommand(click.Command):
 )
 @click.option("--when-idle", is_flag=True, help="Wait until each one is idle.")
 @click.option(
-    "--idle-for", type=Duration(), default="1h", show_default=True, help="How long it must have been idle."
+    "--idle-for",
+    type=Duration(),
+    help="How long it must have been idle (default: its idleTimeout, and at least 1h).",
 )
 @click.option("-y", "--yes", is_flag=True, help="Do not ask for confirmation.")
 @all_namespaces_option
@@ -73,7 +81,7 @@ async def restart(
     selector: str | None,
     outdated: bool,
     when_idle: bool,
-    idle_for: timedelta,
+    idle_for: timedelta | None,
     yes: bool,
     system_namespace: str | None,
     wait: bool,
@@ -87,7 +95,8 @@ async def restart(
     --when-idle watches each desktop until it has had no viewer, tunnel or file transfer, no input and no busy
     program (busyCpu) for --idle-for, and neither keepAwakeUntil nor its schedule keeps it awake. Programs that
     were left open still end, as at an idle stop. It never restarts a desktop whose home is temporary or scratch
-    space, or that can hibernate, and reports those as failed.
+    space, or that can hibernate, and reports those as failed. Without --idle-for, the same goes for one whose
+    template has no idleTimeout.
 
     It waits for as long as that takes, unless you give --timeout. After Ctrl-C, nothing more is restarted.
     """
@@ -102,10 +111,11 @@ async def restart(
         await (await select(cluster, name, None)).run(restart_now)
         return
 
+    from vdi_operator.cli.losses import confirm_stops
     from vdi_operator.cli.rollout.observer import Observer, find_system_namespace
     from vdi_operator.cli.rollout.rollout import Rollout
 
-    rollout = Rollout(cluster=cluster, only_outdated=outdated, max_wait=max_wait if wait else None)
+    rollout = Rollout(cluster=cluster, only_outdated=outdated, max_wait=max_wait)
     if when_idle:
         namespace = await find_system_namespace(cluster, system_namespace)
         rollout.observer = Observer(
@@ -117,7 +127,7 @@ async def restart(
     if not selection.sessions:
         note(f"No running desktop in {cluster.scope}{f' with {selector}' if selector else ''} is outdated.")
     elif selection.many and not (when_idle or yes):
-        await _confirm(selection, always=not selector)
+        await confirm_stops(selection, always=not selector)
     if _is_given(click.get_current_context(), "max_wait"):
         rollout.idle_deadline = time.monotonic() + max_wait.total_seconds()
     await selection.run(rollout.restart)
@@ -138,21 +148,3 @@ async def _outdated(cluster: "Cluster", selector: str | None) -> Selection:
             return Selection(cluster, latest)
         found = latest
         await asyncio.sleep(_SETTLE_SECONDS)
-
-
-async def _confirm(selection: Selection, *, always: bool) -> None:
-    """Asks if files would be lost, or if the caller chose the sessions neither by name nor by label."""
-    from vdi_operator.api.session import Session, read_session
-
-    read = (read_session(one.body) for one in selection.sessions)
-    running = [one for one in read if isinstance(one, Session) and one.status.pod_name]
-    emptied = [
-        one
-        for one in running
-        if not one.spec.persistence.enabled or await selection.cluster.scratch_home_warning(one)
-    ]
-    if emptied or always:
-        loss = f" It empties {len(emptied)} of their homes, which are temporary or scratch space." * bool(
-            emptied
-        )
-        confirm(f"This ends the programs of {count_sessions(len(running))}, whoever is using them.{loss}")

@@ -15,18 +15,24 @@ if TYPE_CHECKING:
 
 @click.command()
 @session_or_selector
+@click.option("-y", "--yes", is_flag=True, help="With -l, do not ask before emptying a home.")
 @wait_option
 @timeout_option
 @output_option
 @on_cluster
 async def stop(
-    cluster: "Cluster", name: str | None, selector: str | None, wait: bool, max_wait: timedelta
+    cluster: "Cluster", name: str | None, selector: str | None, yes: bool, wait: bool, max_wait: timedelta
 ) -> None:
     """Stop a desktop, and keep its schedule.
 
     It starts again when it is opened, or at its next scheduled start. A desktop that can hibernate does so.
     """
-    await (await select(cluster, name, selector)).run(lambda session: _stop(cluster, session, wait, max_wait))
+    from vdi_operator.cli.losses import confirm_stops
+
+    selection = await select(cluster, name, selector)
+    if selection.many and not yes:
+        await confirm_stops(selection)
+    await selection.run(lambda session: _stop(cluster, session, wait, max_wait))
 
 
 async def _stop(cluster: "Cluster", session: "Session", wait: bool, max_wait: timedelta) -> Outcome:

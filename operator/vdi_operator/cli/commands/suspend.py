@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 @click.option(
     "--hibernate", is_flag=True, help="Keep its programs too, if its template allows (experimental)."
 )
+@click.option("-y", "--yes", is_flag=True, help="With -l, do not ask before emptying a home.")
 @wait_option
 @timeout_option
 @output_option
@@ -28,12 +29,18 @@ async def suspend(
     name: str | None,
     selector: str | None,
     hibernate: bool,
+    yes: bool,
     wait: bool,
     max_wait: timedelta,
 ) -> None:
     """Stop a desktop until it is next opened."""
+    from vdi_operator.cli.losses import confirm_stops
+
+    selection = await select(cluster, name, selector)
+    if selection.many and not yes:
+        await confirm_stops(selection, hibernating=hibernate)
     act = _hibernate if hibernate else _suspend
-    await (await select(cluster, name, selector)).run(lambda session: act(cluster, session, wait, max_wait))
+    await selection.run(lambda session: act(cluster, session, wait, max_wait))
 
 
 async def _suspend(cluster: "Cluster", session: "Session", wait: bool, max_wait: timedelta) -> Outcome:

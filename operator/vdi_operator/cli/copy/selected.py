@@ -8,6 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import Self
 
+from vdi_operator.api.meta import Key, Meta
+from vdi_operator.api.names import ROSTER_LABEL
+from vdi_operator.api.resources import PVCS
 from vdi_operator.api.session import Session
 from vdi_operator.cli.cluster import Cluster
 from vdi_operator.cli.command import GatewayFlags
@@ -19,8 +22,9 @@ from vdi_operator.cli.gateway_client import Gateway
 from vdi_operator.cli.selection import Outcome, Selection, count_sessions
 from vdi_operator.cli.terminal import Failure, note, say, table
 from vdi_operator.cli.while_running import while_running
-from vdi_operator.kube.errors import KubeError
+from vdi_operator.kube.errors import ApiError, KubeError
 from vdi_operator.policy.access import Capability, capabilities_of
+from vdi_operator.policy.hibernation import restore_problem
 
 _EXISTS = "It exists already, and may hold their work. --skip-existing keeps it, and --replace overwrites it."
 
@@ -114,6 +118,8 @@ async def copy_selected(
             raise
         return Outcome(None, sentence)
 
+    if all(ROSTER_LABEL in one.meta.labels for one in selection.sessions):
+        note('This misses anyone who has deleted their session since the last "kubectl vdi roster apply".')
     try:
         await selection.run(act, at_once=parallel)
     except Failure:
@@ -146,3 +152,22 @@ async def _check_stopped(cluster: Cluster, session: Session, needs: Capability) 
     if template and needs not in capabilities_of(template.spec.connection):
         cause = f"does not allow {needs.lower()}s" if template.spec.agent.enabled else "has no desktop agent"
         raise Failure(f'Its template "{template.meta.name}" {cause}.')
+    if session.status.checkpoint:
+        home_is_gone = await _home_is_gone(cluster, session)
+        if problem := restore_problem(
+            session, template.spec if template else None, home_is_gone=home_is_gone
+        ):
+            raise Failure(f"{problem} It is left hibernated, for its user to decide.")
+
+
+async def _home_is_gone(cluster: Cluster, session: Session) -> bool:
+    """True if the PVC is known not to be the one that the session's checkpoint was taken with."""
+    checkpoint, name = session.status.checkpoint, session.status.claim_name
+    try:
+        body = await cluster.client.get(PVCS, Key(session.meta.namespace, name)) if name else None
+    except ApiError as error:
+        if error.code != 403:
+            raise
+        return False
+    pvc = Meta.read(body) if body else None
+    return pvc is None or bool(pvc.deleting) or (checkpoint is not None and checkpoint.claim_uid != pvc.uid)

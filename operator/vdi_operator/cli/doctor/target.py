@@ -3,10 +3,10 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, NamedTuple, Self
+from typing import Literal
 
 from vdi_operator.actions.tickets import who_am_i
-from vdi_operator.api.meta import Json, Meta, read_time
+from vdi_operator.api.leases import Lease
 from vdi_operator.api.resources import LEASES, SESSIONS
 from vdi_operator.api.session import Session, UnreadableSession, read_session
 from vdi_operator.cli.cluster import Cluster
@@ -14,17 +14,6 @@ from vdi_operator.cli.cluster import Cluster
 Result = Literal["ok", "warning", "failed", "skipped"]
 Outcome = tuple[Result, str]
 """A result, and a message that says what was found and what to do about it."""
-
-
-class Lease(NamedTuple):
-    meta: Meta
-    holder: str | None
-    renewed: datetime | None
-
-    @classmethod
-    def read(cls, body: Json) -> Self:
-        spec = body.get("spec", {})
-        return cls(Meta.read(body), spec.get("holderIdentity"), read_time(spec.get("renewTime")))
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,6 +14,8 @@ from vdi_operator.policy.formatting import format_duration, format_time
 from vdi_operator.policy.problem import Reason
 from vdi_operator.policy.schedule import scheduled_starts
 
+LEAST_DEFAULT_IDLE_FOR = timedelta(hours=1)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class IdleInputs:
@@ -23,13 +25,20 @@ class IdleInputs:
     has_scratch_home: bool
     """What the running Pod says. The template is what the next one will be built from."""
     now: datetime
-    idle_for: timedelta
+    idle_for: timedelta | None
+    """None if --idle-for is not given."""
     unconnected_since: datetime | None
     """Since when no viewer, tunnel or transfer has been seen. None while one is open."""
     gateway_fault: str | None = None
     """Why the gateway's reports of this desktop cannot be trusted now."""
     gateway_reports: bool = True
     """False if no gateway has a heartbeat, so that nothing measures CPU use."""
+
+    @property
+    def required_idleness(self) -> timedelta | None:
+        """By default, programs are kept for at least as long as the template's idle stop would keep them."""
+        timeout = self.template and self.template.lifecycle.idle_timeout
+        return self.idle_for or (max(LEAST_DEFAULT_IDLE_FOR, length_of(timeout)) if timeout else None)
 
 
 def home_is_temporary(inputs: IdleInputs) -> str | None:
@@ -54,6 +63,12 @@ def programs_outlast_idleness(inputs: IdleInputs) -> str | None:
     if not inputs.session.status.can_hibernate:
         return None
     return "It can hibernate, so its user expects its programs to be kept while they are away."
+
+
+def template_has_no_idle_stop(inputs: IdleInputs) -> str | None:
+    if inputs.required_idleness:
+        return None
+    return "Its template has no idleTimeout, so its user expects its programs to be kept. --idle-for overrides that."
 
 
 def session_is_stalled(inputs: IdleInputs) -> str | None:
@@ -92,9 +107,10 @@ def may_be_busy(inputs: IdleInputs) -> str | None:
 
 def was_used_recently(inputs: IdleInputs) -> str | None:
     last_use = max(_last_report(inputs), inputs.unconnected_since or inputs.now)
-    if inputs.now - last_use >= inputs.idle_for:
+    required = inputs.required_idleness or LEAST_DEFAULT_IDLE_FOR
+    if inputs.now - last_use >= required:
         return None
-    return f"It has not yet been seen idle for {format_duration(inputs.idle_for)}."
+    return f"It has not yet been seen idle for {format_duration(required)}."
 
 
 def _last_report(inputs: IdleInputs) -> datetime:
@@ -112,6 +128,7 @@ LOSS_CHECKS: tuple[IdleCheck, ...] = (
     programs_outlast_idleness,
     template_is_unknown,
     session_is_stalled,
+    template_has_no_idle_stop,
 )
 USE_CHECKS: tuple[IdleCheck, ...] = (
     use_is_unknown,

@@ -11,6 +11,7 @@ from datetime import datetime, timedelta
 
 from vdi_operator.actions.tickets import who_am_i
 from vdi_operator.api.heartbeat import heartbeats_in
+from vdi_operator.api.leases import Kind, Lease, session_in_use
 from vdi_operator.api.meta import Json, Key, Meta
 from vdi_operator.api.names import GATEWAY_LEASE, GATEWAY_RECORD_LABEL
 from vdi_operator.api.resources import LEASES, PODS, SESSIONS, TEMPLATES
@@ -18,14 +19,11 @@ from vdi_operator.api.session import Session
 from vdi_operator.api.template import Template, TemplateSpec, read_template
 from vdi_operator.cli.cluster import Cluster, unless_forbidden
 from vdi_operator.cli.command import DEFAULT_SYSTEM_NAMESPACE
-from vdi_operator.cli.doctor.idle_stops import CLOCK_SKEW_SECONDS, stale_heartbeats
-from vdi_operator.cli.doctor.target import Lease
+from vdi_operator.cli.heartbeats import CLOCK_SKEW_SECONDS, stale_heartbeats
 from vdi_operator.cli.kubectl import require_permissions
-from vdi_operator.cli.rollout.idleness import IdleInputs
+from vdi_operator.cli.rollout.idleness import LEAST_DEFAULT_IDLE_FOR, IdleInputs
 from vdi_operator.cli.selection import REQUESTS_AT_ONCE
 from vdi_operator.cli.terminal import Failure
-from vdi_operator.gateway.presence.reader import CHANNEL_ANNOTATION, SESSION_ANNOTATION
-from vdi_operator.gateway.records import Kind
 from vdi_operator.kube.errors import ApiError, Unreachable
 from vdi_operator.kube.permissions import Permission
 from vdi_operator.policy.pod_template import pod_has_scratch_home
@@ -50,8 +48,11 @@ async def find_system_namespace(cluster: Cluster, given: str | None) -> str:
 
 
 class Observer:
-    def __init__(self, cluster: Cluster, system_namespace: str, idle_for: timedelta, now: datetime) -> None:
-        self.period = min(max(idle_for.total_seconds() / 10, _MIN_PERIOD_SECONDS), _MAX_PERIOD_SECONDS)
+    def __init__(
+        self, cluster: Cluster, system_namespace: str, idle_for: timedelta | None, now: datetime
+    ) -> None:
+        shortest = idle_for or LEAST_DEFAULT_IDLE_FOR
+        self.period = min(max(shortest.total_seconds() / 10, _MIN_PERIOD_SECONDS), _MAX_PERIOD_SECONDS)
         self.sessions: dict[str, Json] | None = None
         """By UID. None until a round has succeeded."""
         self._cluster = cluster
@@ -135,7 +136,8 @@ class Observer:
         connected = set()
         for body in await self._leases(labels=_RECORDS):
             meta, _, renewed = Lease.read(body)
-            connected |= {meta.annotations.get(name, "") for name in (SESSION_ANNOTATION, CHANNEL_ANNOTATION)}
+            if uid := session_in_use(meta):
+                connected.add(uid)
             if meta.labels[GATEWAY_RECORD_LABEL] == Kind.REPLICA and renewed:
                 # A replica that cannot write still admits owners, and their connections then have no Lease.
                 limit = body["spec"].get("leaseDurationSeconds", 0) + CLOCK_SKEW_SECONDS

@@ -30,8 +30,8 @@ _AT_ONCE = 10
 class Rollout:
     cluster: Cluster
     only_outdated: bool
-    max_wait: timedelta | None
-    """How long to wait for a restarted desktop. None means not to wait."""
+    max_wait: timedelta
+    """How long to wait for a restarted desktop."""
     observer: Observer | None = None
     """Set if a desktop must be idle first."""
     idle_deadline: float | None = None
@@ -89,8 +89,6 @@ class Rollout:
             if error.code != 409:
                 raise
             return None
-        if self.max_wait is None:
-            return Outcome(written, f'Session "{name}" is to restart.')
         return Outcome(await self._until_back(written, self.max_wait), f'Session "{name}" has restarted.')
 
     async def _until_back(self, written: Json, max_wait: timedelta) -> Json:

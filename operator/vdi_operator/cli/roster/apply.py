@@ -3,18 +3,20 @@
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from vdi_operator.actions.locks import list_locks
-from vdi_operator.actions.sessions import retry_on_conflict
+from vdi_operator.actions.sessions import readable, retry_on_conflict
 from vdi_operator.api.lock import fold_case
-from vdi_operator.api.meta import Key, Meta
+from vdi_operator.api.meta import Json, Key, Meta
 from vdi_operator.api.names import ROSTER_LABEL
 from vdi_operator.api.resources import SESSIONS, TEMPLATES
 from vdi_operator.api.session import Session, SessionSpec
 from vdi_operator.api.status import SessionStatus
 from vdi_operator.api.template import Template, read_template
 from vdi_operator.cli.cluster import Cluster, unless_forbidden
+from vdi_operator.cli.losses import stop_empties_home
 from vdi_operator.cli.roster.plan import Action, Planner, Step
 from vdi_operator.cli.roster.roster import Roster
 from vdi_operator.cli.selection import count_sessions
@@ -36,8 +38,10 @@ async def apply_roster(
     """`users` is by session name."""
     client, spec = cluster.client, SessionSpec.model_validate(roster.spec_for("-"))
     planner = Planner(roster, cluster.namespace, await _checked_template(cluster, spec), prune)
-    planned = planner.plan(users, await cluster.list_objects(SESSIONS))
-    planned = await _without_held_removals(client, planned)
+    existing = await cluster.list_objects(SESSIONS)
+    planned = await _without_held_removals(client, planner.plan(users, existing))
+    by_name = {body["metadata"]["name"]: body for body in existing}
+    planned = [await _with_scratch_home_warning(cluster, step, by_name) for step in planned]
     steps = await _for_each_write(planned, lambda step: _rehearse(client, planner.namespace, step))
     _fail_if_all_are_refused([tried for step, tried in zip(planned, steps, strict=True) if step.writes])
 
@@ -91,6 +95,13 @@ async def _without_held_removals(client: Client, steps: list[Step]) -> list[Step
         else step
         for step in steps
     ]
+
+
+async def _with_scratch_home_warning(cluster: Cluster, step: Step, sessions: Mapping[str, Json]) -> Step:
+    if step.action is Action.REMOVE and await stop_empties_home(cluster, readable(sessions[step.name])):
+        detail = "Its programs end, and the files in its HOME, which is scratch space, are lost. Its volume is kept."
+        return replace(step, detail=detail)
+    return step
 
 
 def _fail_if_all_are_refused(writes: list[Step]) -> None:
@@ -155,7 +166,7 @@ async def _change(client: Client, planner: Planner, shown: Step) -> None:
     """Plans the session again, because its student may have added a share while the question was open."""
     body = await client.get(SESSIONS, Key(planner.namespace, shown.name))
     step = planner.step_for(shown.name, shown.user, body)
-    if step is None:
+    if step is None or step.action is Action.WARN:
         return
     if step.meta is None or step.action is not Action.CHANGE:
         raise Failure(step.detail or "It was deleted meanwhile.")
@@ -164,7 +175,7 @@ async def _change(client: Client, planner: Planner, shown: Step) -> None:
 
 def _totals(steps: list[Step], words: Mapping[Action, str], unchanged: int) -> str:
     counts = Counter(step.action for step in steps)
-    words = {**words, Action.KEEP: "not on the list", Action.SKIP: "skipped"}
+    words = {**words, Action.WARN: "will not start", Action.KEEP: "not on the list", Action.SKIP: "skipped"}
     parts = [f"{counts[action]} {word}" for action, word in words.items() if counts[action]]
     return ", ".join([*parts, f"{unchanged} unchanged"] if unchanged else parts)
 

@@ -14,7 +14,8 @@ from vdi_operator.actions import suspension
 from vdi_operator.api.fields import amount, describe_error, length_of
 from vdi_operator.api.meta import Json, Meta
 from vdi_operator.api.names import ROSTER_FIELDS_ANNOTATION, ROSTER_LABEL
-from vdi_operator.api.session import Session, SessionSpec, Share, read_session
+from vdi_operator.api.session import Session, SessionSpec, Share, State, read_session
+from vdi_operator.api.status import Phase
 from vdi_operator.api.template import Template
 from vdi_operator.cli.roster.roster import (
     FIELDS,
@@ -25,7 +26,9 @@ from vdi_operator.cli.roster.roster import (
     nested,
     value_at,
 )
+from vdi_operator.policy.expiry import expiry_comes_from_template
 from vdi_operator.policy.homes import HomeFate, home_fate
+from vdi_operator.policy.problem import Reason
 from vdi_operator.policy.start import validate_session
 
 
@@ -36,6 +39,8 @@ class Action(StrEnum):
     KEEP = "keep"
     """The session's user has left the list, and --prune is not given."""
     SKIP = "skip"
+    WARN = "warn"
+    """The session matches the roster, and its desktop will not start all the same."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +87,13 @@ class Planner:
             return Step(Action.SKIP, name, user, f"It cannot be read: {session.problem}.")
         if conflict := self._conflict(session, user, label):
             return Step(Action.SKIP, name, user, conflict)
-        return self._change(session, adopts=label is None)
+        step = self._change(session, adopts=label is None)
+        if step is None:
+            warning = _why_it_will_not_start(session, {})
+            return Step(Action.WARN, name, user, warning) if warning else None
+        if step.writes and (warning := _why_it_will_not_start(session, step.body["spec"])):
+            return replace(step, detail=f"{step.detail}. {warning}")
+        return step
 
     def _conflict(self, session: Session, user: str, label: str | None) -> str | None:
         if session.spec.user != user:
@@ -169,6 +180,20 @@ class Planner:
     @staticmethod
     def _label_of(body: Json) -> str | None:
         return Meta.read(body).labels.get(ROSTER_LABEL)
+
+
+def _why_it_will_not_start(session: Session, patch: Json) -> str | None:
+    """What keeps the desktop from starting once `patch` is merged into its spec, and what to do about it."""
+    name, spec, status = session.meta.name, session.spec, session.status
+    if status.phase is Phase.EXPIRED and expiry_comes_from_template(session):
+        return f'Its template\'s maxLifetime is over. Run "kubectl vdi delete {name}", and then this again.'
+    if status.phase is Phase.EXPIRED and "expiresAt" not in patch:
+        return "It has expired. Pass a later --expires."
+    if status.reason == Reason.LOCKED or (status.phase is Phase.FAILED and not patch):
+        return status.message
+    if spec.state is not State.RUNNING and patch.get("schedule", spec.schedule):
+        return f'It is {spec.state}, so its schedule is off until it is opened or you run "kubectl vdi resume {name}".'
+    return None
 
 
 def _merged_shares(current: Iterable[Share], tutors: Iterable[Share], covered: set[str]) -> list[Share]:

@@ -21,11 +21,14 @@ from vdi_operator.gateway.lister import Lister
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import KubeError
 from vdi_operator.policy.problem import Reason
+from vdi_operator.policy.stop_request import stop_awaits_retry, stop_is_pending
 
 log = logging.getLogger(__name__)
 
 _REPORTS_PER_TIMEOUT = 4
 _TICK_SECONDS = 0.2
+# In place of the idle timeout while input would cancel a stop, so that it is reported within a second.
+_FAILED_STOP_SECONDS = 4
 _WRITE_TIMEOUT_SECONDS = 3
 _FLUSH_SECONDS = 5
 _LATE_SECONDS = 0.5
@@ -106,6 +109,8 @@ class ActivityReporter:
         """True if a report should be sent now. Also drops the record of a desktop that is not in use."""
         if watched := self._session_and_timeout(uid):
             session, timeout = watched
+            if stop_is_pending(session) and not stop_awaits_retry(session):
+                usage.unsent = False  # Input from before a stop must not cancel it.
             used = usage.unsent or usage.open_requests > 0
             if time.monotonic() - usage.reported_at < timeout / _REPORTS_PER_TIMEOUT:
                 return used and idle_warning(session) not in (None, usage.answered_warning)
@@ -118,6 +123,8 @@ class ActivityReporter:
     def _session_and_timeout(self, uid: str) -> tuple[Session, float] | None:
         """Returns the session and its idle timeout, if it has a desktop that could be stopped as idle."""
         session = self._lister.session_with_uid(uid)
+        if session and stop_awaits_retry(session):
+            return session, _FAILED_STOP_SECONDS
         timeout = session and self._lister.idle_seconds(session)
         return (session, timeout) if session and timeout else None
 

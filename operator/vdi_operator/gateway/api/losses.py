@@ -6,7 +6,7 @@ from vdi_operator.api.fields import length_of
 from vdi_operator.api.session import Session, SessionSpec
 from vdi_operator.api.template import Template
 from vdi_operator.gateway.lister import Lister
-from vdi_operator.policy.hibernation import cannot_hibernate
+from vdi_operator.policy import hibernation
 from vdi_operator.policy.limits import expiry_limit
 from vdi_operator.policy.pod_template import has_scratch_home
 from vdi_operator.policy.schedule import describe_schedule
@@ -41,24 +41,22 @@ def deletion_time_without_hold(lister: Lister, session: Session) -> datetime | N
 
 
 def restore_problem(lister: Lister, session: Session) -> str | None:
-    """Says why the next start would not restore the session's checkpoint, or one that is taken now.
-
-    Mirrors `_mismatch` in session/hibernation/restore.py, except for the keys, which the gateway does not see.
-    """
-    spec, checkpoint = session.spec, session.status.checkpoint
+    checkpoint = session.status.checkpoint
     if not (checkpoint or session.status.can_hibernate):
         return None
-    pod, pvc, template = lister.pod_of(session), lister.home_of(session), lister.template(spec.template)
-    origin = checkpoint.template if checkpoint else pod and pod.template
-    if origin not in (None, spec.template):
-        cause = "Its template has changed"
-    elif pvc is None or pvc.meta.deleting or (checkpoint and checkpoint.claim_uid != pvc.meta.uid):
-        cause = "Its home has been deleted"
-    elif template and cannot_hibernate(spec, template.spec):
-        cause = "Its settings no longer allow hibernation"
-    else:
-        return None
-    return f"{cause}, so its next start does not bring back its open windows or unsaved work."
+    pod, pvc, template = (
+        lister.pod_of(session),
+        lister.home_of(session),
+        lister.template(session.spec.template),
+    )
+    return hibernation.restore_problem(
+        session,
+        template.spec if template else None,
+        home_is_gone=bool(
+            pvc is None or pvc.meta.deleting or (checkpoint and checkpoint.claim_uid != pvc.meta.uid)
+        ),
+        pod_template=pod.template if pod else None,
+    )
 
 
 def irreplaceable_settings(spec: SessionSpec) -> list[str]:

@@ -211,6 +211,7 @@ class SessionView(Model):
     )
     settled: bool = Field(description="False while it is on its way to another phase.")
     started_temporarily: bool = Field(description="It stops after a `vdi cp -l`, unless someone starts it.")
+    stop_pending: bool = Field(description="It stops once its checkpoint succeeds, unless someone starts it.")
     stalled: bool = Field(description="Someone has to act, and `message` says how.")
     locked: bool = Field(description="Its owner is locked out, so it cannot start.")
     held: bool = Field(description="Its owner's lock has a hold, so it cannot be deleted.")

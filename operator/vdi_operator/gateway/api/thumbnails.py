@@ -5,7 +5,7 @@ frame (`portal/static/thumbnail-rfb.js`). So any VNC image has a thumbnail, and 
 """
 
 import contextlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 from aiohttp import WSCloseCode, web
 
@@ -42,9 +42,8 @@ async def thumbnail(call: Call) -> web.StreamResponse:
         raise HttpError(409, "This is an HTTP desktop, which has no screen to show.")
     if not is_websocket(request):
         raise HttpError(400, "This address takes a websocket.")
-    connection = _WatchingConnection(
-        **{field.name: getattr(admitted, field.name) for field in fields(admitted)}
-    )
+    values = {field.name: getattr(admitted, field.name) for field in fields(admitted)}
+    connection = replace(_WatchingConnection(**values), is_thumbnail=True)
     # A browser opens its websockets to a host one at a time. If the upgrade waited for the desktop's answer, one
     # frozen desktop would hold up the tiles of a whole class.
     socket = new_socket(services.settings.ping_seconds)

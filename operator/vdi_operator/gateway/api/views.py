@@ -21,7 +21,7 @@ from vdi_operator.policy.homes import fate_of_pvc, home_fate
 from vdi_operator.policy.problem import Reason
 from vdi_operator.policy.record import awaits_operator, is_started_temporarily
 from vdi_operator.policy.schedule import describe_schedule, next_scheduled_start
-from vdi_operator.policy.stop_request import stop_author
+from vdi_operator.policy.stop_request import stop_author, stop_is_pending
 
 
 def session_view(services: Services, session: Session, grant: Grant, caller: str) -> SessionView:
@@ -56,6 +56,7 @@ def session_view(services: Services, session: Session, grant: Grant, caller: str
         and status.reason != Reason.CHECKPOINTING
         and (status.phase is Phase.RUNNING or not status.condition("Reconciling")),
         started_temporarily=is_started_temporarily(session),
+        stop_pending=stop_is_pending(session),
         stalled=status.condition("Stalled") is not None,
         locked=lock is not None,
         held=lock is not None and lock.spec.hold,

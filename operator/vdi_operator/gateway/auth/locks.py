@@ -11,13 +11,14 @@ import time
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from vdi_operator.api.leases import Kind
 from vdi_operator.api.lock import Lock, fold_case
 from vdi_operator.api.names import LOCKED_BY_ANNOTATION, USER_ANNOTATION
 from vdi_operator.api.resources import GROUP
 from vdi_operator.gateway.audit import audit_without_request
 from vdi_operator.gateway.errors import LOCKED, HttpError
 from vdi_operator.gateway.lister import Lister
-from vdi_operator.gateway.records import Kind, Record, Records
+from vdi_operator.gateway.records import Record, Records
 from vdi_operator.kube.errors import KubeError
 from vdi_operator.kube.index import Index
 

@@ -10,7 +10,8 @@ import logging
 import math
 import time
 
-from vdi_operator.gateway.records import Kind, Records
+from vdi_operator.api.leases import Kind
+from vdi_operator.gateway.records import Records
 from vdi_operator.kube.errors import KubeError
 
 log = logging.getLogger(__name__)

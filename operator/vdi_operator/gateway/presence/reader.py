@@ -3,16 +3,11 @@
 from collections.abc import Callable
 
 from vdi_operator.api.fields import Model
-from vdi_operator.api.resources import GROUP
+from vdi_operator.api.leases import CONNECTION_ANNOTATION, SESSION_ANNOTATION, Kind
 from vdi_operator.api.session import Access
-from vdi_operator.gateway.records import Kind, Record, Records
+from vdi_operator.gateway.records import Record, Records
 from vdi_operator.kube.index import Index
 from vdi_operator.policy.access import Role
-
-SESSION_ANNOTATION = f"{GROUP}/session-uid"
-# In place of SESSION_ANNOTATION on an owner's tunnel or transfer. Only `vdi restart --when-idle` reads those.
-CHANNEL_ANNOTATION = f"{GROUP}/channel-to"
-CONNECTION_ANNOTATION = f"{GROUP}/connected"
 
 
 class Connected(Model):

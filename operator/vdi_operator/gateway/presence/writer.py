@@ -10,17 +10,18 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from vdi_operator.api.names import digest
-from vdi_operator.api.resources import LEASES
-from vdi_operator.gateway.errors import HttpError
-from vdi_operator.gateway.presence.reader import (
+from vdi_operator.api.leases import (
     CHANNEL_ANNOTATION,
     CONNECTION_ANNOTATION,
     SESSION_ANNOTATION,
-    Connected,
-    PresenceReader,
+    THUMBNAIL_ANNOTATION,
+    Kind,
 )
-from vdi_operator.gateway.records import WRITE_TIMEOUT_SECONDS, Kind, Record, Records
+from vdi_operator.api.names import digest
+from vdi_operator.api.resources import LEASES
+from vdi_operator.gateway.errors import HttpError
+from vdi_operator.gateway.presence.reader import Connected, PresenceReader
+from vdi_operator.gateway.records import WRITE_TIMEOUT_SECONDS, Record, Records
 from vdi_operator.kube.errors import KubeError
 from vdi_operator.policy.access import Grant, Role
 
@@ -43,6 +44,7 @@ class _Entry:
     session_uid: str
     connected: Connected
     shown: bool
+    is_thumbnail: bool
     open: int = 0
     listed_until: float = 0
     recorded: asyncio.Event = field(default_factory=asyncio.Event)
@@ -69,7 +71,14 @@ class PresenceWriter:
 
     @contextlib.asynccontextmanager
     async def connected(
-        self, session_uid: str, user: str, grant: Grant, *, many_requests: bool, shown: bool = True
+        self,
+        session_uid: str,
+        user: str,
+        grant: Grant,
+        *,
+        many_requests: bool,
+        shown: bool = True,
+        is_thumbnail: bool = False,
     ) -> AsyncIterator[None]:
         """Lists a connection while the block runs. With `many_requests`, all of a person's count as one.
 
@@ -82,7 +91,7 @@ class PresenceWriter:
         )
         if (entry := self._entries.get(key)) is None:
             connected = Connected(id=key, user=user, role=grant.role, access=grant.access)
-            entry = self._entries[key] = _Entry(session_uid, connected, shown)
+            entry = self._entries[key] = _Entry(session_uid, connected, shown, is_thumbnail)
             self._changed.set()
         entry.open += 1
         try:
@@ -175,6 +184,8 @@ class PresenceWriter:
             SESSION_ANNOTATION if entry.shown else CHANNEL_ANNOTATION: entry.session_uid,
             CONNECTION_ANNOTATION: entry.connected.model_dump_json(),
         }
+        if entry.is_thumbnail:
+            annotations[THUMBNAIL_ANNOTATION] = "true"
         await self._records.create(
             Kind.CONNECTION, record_id, annotations=annotations, ownerReferences=[owner]
         )

@@ -108,6 +108,7 @@ class Connection:
     password: str | None = field(repr=False)
     needs: Capability | None = None
     """The one capability that a connection to the agent uses. Any other connection depends on the whole grant."""
+    is_thumbnail: bool = False
 
     def is_allowed_by(self, grant: Grant | None) -> bool:
         if grant is None or self.needs is None:
@@ -196,6 +197,7 @@ class Connections:
             connection.principal.person.name,
             connection.grant,
             many_requests=not is_window,
+            is_thumbnail=connection.is_thumbnail,
         )
 
     def recorded(self, connection: Connection) -> AbstractAsyncContextManager[None]:

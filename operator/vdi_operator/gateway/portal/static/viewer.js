@@ -33,7 +33,7 @@ history.replaceState(history.state, "", location.pathname);
 
 const installation = document.title;
 
-let info, lastRead, mayStart = deliberate, everConnected = false, signedOut = false;
+let info, lastRead, mayStart = deliberate, everConnected = false, signedOut = false, joinedCopy = false;
 let failures = 0, unsettledPolls = 0, interrupt = () => {};
 let connection, announcementReadAt = -Infinity;
 let directAttempts = null; // A number while the viewer reconnects without reading the session first.
@@ -228,8 +228,12 @@ async function step() {
   if (vnc && info.viewerProblem) return show("This desktop cannot be shown", info.viewerProblem);
 
   const running = session.phase === "Running";
-  const mayStop = session.startedTemporarily || (running && !session.settled);
-  const starts = mayStart && inCharge(session) && !isExpired(session) && (isStopped(session) || mayStop);
+  const mayStop = session.startedTemporarily || session.stopPending || (running && !session.settled);
+  // A viewer that was left open is about to connect. Without a wake, a later copy would stop the desktop under it.
+  const joinsCopy = running && session.settled && session.startedTemporarily && !joinedCopy;
+  joinedCopy = session.startedTemporarily && (joinedCopy || joinsCopy);
+  const wakes = joinsCopy || (mayStart && (isStopped(session) || mayStop));
+  const starts = wakes && inCharge(session) && !isExpired(session);
   mayStart = false;
   if (starts) return start().then(() => 0);
   // A change may be about to end this run. But if the operator is away, the desktop must still open.
