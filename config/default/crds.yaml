@@ -1725,7 +1725,7 @@ spec:
                 pattern: ^2[0-9]{3}-[0-9-]{5}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-](0[0-9]|1[0-4]):[0-5][0-9])$
                 type: string
                 description: The last backup at or before this time is used, such as 2027-01-07T12:00:00Z. If unset,
-                  the newest is.
+                  it is the newest that has `path`.
               path:
                 maxLength: 4096
                 minLength: 1

@@ -1008,6 +1008,7 @@ spec:
         - --log-format=json
         - --log-level=info
         - --backup-image=localhost/vdi-operator:0.1.0
+        - --repository-secret=home-backups
         - --max-backup-jobs=4
         - --backup-resources={"limits":{"cpu":1,"memory":"1Gi"},"requests":{"cpu":"100m","memory":"256Mi"}}
         ports:

@@ -230,3 +230,17 @@ def test_a_file_that_cannot_be_read_is_counted_and_not_named(original, tmp_path,
 
     assert (result["unreadable"], result["size"]) == (1, len("readable"))
     assert "diagnosis" not in result["message"]
+
+
+def test_a_restore_finds_a_deleted_file_and_points_to_the_backups_of_a_lost_volume(original, tmp_path):
+    job = Job(tmp_path, shutil.copytree(original / "repository", tmp_path / "repository"))
+    (job.home / "new").write_text("new")
+    for volume, year in (("lost", 2098), ("new", 2099)):
+        restic = ["restic", "--no-cache", f"--repo={job.repository}", "backup", f"--tag=volume={volume}"]
+        environment = os.environ | {"RESTIC_PASSWORD": "password", "TZ": "UTC"}
+        subprocess.run(
+            [*restic, f"--time={year}-01-01 00:00:00", "."], cwd=job.home, env=environment, check=True
+        )
+
+    assert (job.home / job.restore(path="large")["folder"] / "large").stat().st_size == 2_000_000
+    assert "whose last backup is of 2098-01-01T00:00:00Z" in job.restore()["message"]

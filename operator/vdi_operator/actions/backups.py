@@ -43,9 +43,13 @@ async def read_repository(client: Client, secret: Key, home: HomeIdentity) -> Re
     except ApiError as error:
         if error.code != 403:
             raise
-        message = f'Secret "{secret.name}" may not be read. Add it to the chart\'s backups.repositorySecrets.'
-        raise BackupError(Fault.INVALID_REPOSITORY_SECRET, message) from error
+        raise secret_is_not_allowed(secret.name) from error
     if body is None:
         message = f'There is no Secret "{secret.name}" in namespace "{secret.namespace}".'
         raise BackupError(Fault.INVALID_REPOSITORY_SECRET, message)
     return repository_of(home, secret.name, entries_of(body))
+
+
+def secret_is_not_allowed(name: str) -> BackupError:
+    message = f'Secret "{name}" may not be read. Add it to the chart\'s backups.repositorySecrets.'
+    return BackupError(Fault.INVALID_REPOSITORY_SECRET, message)

@@ -40,8 +40,8 @@ class RestoreSpec(Model):
     )
     at: Deadline | None = Field(
         None,
-        description="The last backup at or before this time is used, such as 2027-01-07T12:00:00Z. If unset, the"
-        " newest is.",
+        description="The last backup at or before this time is used, such as 2027-01-07T12:00:00Z. If unset, it is"
+        " the newest that has `path`.",
     )
     path: str | None = Field(
         None,

@@ -1,13 +1,16 @@
-"""Follows a backup or a restore until it has ended."""
+"""What the verbs for backups share: their checks, and following a backup or a restore until it has ended."""
 
 import asyncio
+import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from datetime import timedelta
 
 from vdi_operator.api.meta import Json, Key, Resource
+from vdi_operator.api.names import SESSION_LABEL
+from vdi_operator.api.resources import HOME_BACKUPS
 from vdi_operator.api.session import Session
-from vdi_operator.cli.cluster import Cluster
+from vdi_operator.cli.cluster import Cluster, unless_forbidden
 from vdi_operator.cli.terminal import Failure, note
 
 
@@ -19,6 +22,23 @@ async def require_backups(cluster: Cluster, session: Session) -> None:
         raise Failure(
             f'Template "{template.meta.name}" makes no backups. Its persistence.backup turns them on.'
         )
+
+
+@contextlib.asynccontextmanager
+async def pointing_to_kept_backups(cluster: Cluster, name: str | None) -> AsyncIterator[None]:
+    """Adds to the failure to find a session that its backups are still there, if they are."""
+    try:
+        yield
+    except Failure as error:
+        records = name and await unless_forbidden(
+            cluster.list_objects(HOME_BACKUPS, f"{SESSION_LABEL}={name}")
+        )
+        if not records:
+            raise
+        raise Failure(
+            f'There is no session "{name}" in {cluster.scope}, but the backups of its home are kept. Create it again'
+            f' with that name, the user "{records[0]["spec"]["user"]}" and state Suspended, and then restore.'
+        ) from error
 
 
 async def until_ended(

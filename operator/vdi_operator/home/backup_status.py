@@ -86,6 +86,9 @@ def _rest(status: HomeBackupStatus, home: HomeSnapshot, due: datetime | None, *,
     if home.policy is None:
         message = f'Template "{status.template}" makes no backups here. Those that were made stay.'
         return Cause("NotConfigured", message)
+    if (last := status.last_backup) and last.time < home.pvc.meta.created:
+        message = f"The home has a new volume. The earlier one's last backup is of {format_time(last.time)}."
+        return Cause("VolumeReplaced", message)
     if due:
         return Cause("Scheduled", f"The next backup is due at {format_time(due)}.")
     if status.last_backup is None:

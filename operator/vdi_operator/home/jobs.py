@@ -3,7 +3,7 @@
 import secrets
 from typing import Any
 
-from vdi_operator.actions.backups import read_repository
+from vdi_operator.actions.backups import read_repository, secret_is_not_allowed
 from vdi_operator.api.meta import Json, Key, Meta
 from vdi_operator.api.names import HOME_LABEL
 from vdi_operator.api.resources import JOBS, PODS, SECRETS
@@ -29,6 +29,10 @@ class JobStarter:
         """Creates a suspended Job and its Secret. Returns its UID, or None if the home has just got another Job."""
         if not self._settings.image:
             raise BackupError(Fault.JOB_CANNOT_START, "The operator was started without --backup-image.")
+        allowed = self._settings.repository_secrets
+        if allowed and request.repository_secret not in allowed:
+            # The operator may be able to read it, but the gateway could not list what was backed up there.
+            raise secret_is_not_allowed(request.repository_secret)
         repository = await read_repository(
             self._client, Key(self._system_namespace, request.repository_secret), request.home
         )

@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 from vdi_operator.restic.command import Restic
 from vdi_operator.restic.errors import NoRepository
 
+VOLUME_TAG = "volume="
+
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
@@ -14,6 +16,11 @@ class Snapshot:
     """When the backup began, in whole seconds, so that a time which was shown can be used to name it."""
     size: int
     """The size of its files in bytes."""
+    volume: str | None = None
+    """The UID of the PVC that it was taken from, unless someone made it with restic alone."""
+
+    def is_of_another_volume(self, volume: str | None) -> bool:
+        return self.volume not in (None, volume)
 
 
 async def list_snapshots(restic: Restic) -> list[Snapshot]:
@@ -25,7 +32,13 @@ async def list_snapshots(restic: Restic) -> list[Snapshot]:
     timed = [(datetime.fromisoformat(one["time"]).astimezone(UTC), one) for page in listed for one in page]
     return [
         Snapshot(
-            one["id"], time.replace(microsecond=0), one.get("summary", {}).get("total_bytes_processed", 0)
+            one["id"],
+            time.replace(microsecond=0),
+            one.get("summary", {}).get("total_bytes_processed", 0),
+            next(
+                (tag.removeprefix(VOLUME_TAG) for tag in one.get("tags", ()) if tag.startswith(VOLUME_TAG)),
+                None,
+            ),
         )
         for time, one in sorted(timed, key=lambda entry: entry[0])
     ]

@@ -48,6 +48,8 @@ class JobSettings:
     image: str | None
     resources: Json
     max_running: int
+    repository_secrets: tuple[str, ...] = ()
+    """If any are named, a template may use no other."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -53,7 +53,7 @@ In another terminal{as_root}:
 """
 _LINK_HELP = """
 Open this link in a browser. It works once, within 60 s. For a fresh one, press Enter here, or run
-`kubectl vdi connect {session}`.
+`kubectl vdi connect {session}`. It opens this one desktop. Overview needs a sign-in, which the demo lacks.
 
   {link}
 """
@@ -133,12 +133,16 @@ def _local_repository(cluster: Cluster, kube: Kube, stand_in: StandInKubelet | N
     with contextlib.ExitStack() as stack:
         try:
             server = stack.enter_context(S3Server())
-            backups.Repository(kube, server, cluster.expose(server.port)).write_secret()
+            repository = backups.Repository(kube, server, cluster.expose(server.port))
+            repository.write_secret()
         except (BinaryError, ClusterError) as error:
             # Docker Desktop's nodes cannot reach this machine's loopback. The desktop is worth showing anyway.
             _say(f"Backups will fail, because there is no repository. {error}")
         else:
-            _say(f"Backups go to an S3 server on 127.0.0.1:{server.port}")
+            _say(
+                f"Backups go to a local S3 server. Its address in the Secret {backups.SECRET} is only for Pods. On this"
+                f" machine, use RESTIC_REPOSITORY=s3:http://127.0.0.1:{server.port}/{repository.bucket}"
+            )
         if stand_in:
             put_restic_on_path()
             stack.enter_context(JobRunner(kube, stand_in, [install.VDI], cluster.kubeconfig.parent / "jobs"))

@@ -58,7 +58,11 @@ def install(
     if Feature.REAL_PODS not in cluster.features:
         install_chart(cluster, *settings)
         kubeconfig = write_kubeconfig(cluster, NAMESPACE, SERVICE_ACCOUNT, directory / "operator.kubeconfig")
-        flags = [f"--gateway-url={url}", f"--backup-image={images.tag('operator')}"]
+        flags = [
+            f"--gateway-url={url}",
+            f"--backup-image={images.tag('operator')}",
+            "--repository-secret=home-backups",
+        ]
         return OperatorProcess([VDI, "operator", *flags], kubeconfig, log, READY_TEXT)
     with ThreadPoolExecutor(1) as loader:
         loading = loader.submit(images.load, cluster, "operator")

@@ -186,3 +186,11 @@ def test_a_hold_refuses_to_erase_or_forget_a_homes_backups(desktops, template, k
             kube.delete("VDIHomeBackup", record)
         with pytest.raises(ApiError, match="holds the data"):
             kube.patch("VDIHomeBackup", record, {"spec": {"eraseRequestedAt": "2026-01-01T00:00:00Z"}})
+
+
+def test_a_template_cannot_name_a_secret_that_the_gateway_may_not_read(desktops, template):
+    template.edit(persistence={"backup": {"repositorySecret": "vdi-password-key"}})
+    session = desktops.create(template=template, state="Suspended")
+    shows(session, "Scheduled")
+    request_backup(session)
+    assert "backups.repositorySecrets" in session.gains("BackupFailed")["message"]

@@ -62,7 +62,7 @@ def test_an_owner_finds_a_deleted_file_in_a_backup_of_a_stopped_desktop_and_gets
     thesis.unlink()
     session.suspend()
 
-    assert alice.get(api_path(session, "backups")).json()["items"] == [made]
+    assert alice.get(api_path(session, "backups")).json()["items"] == [made | {"earlierVolume": False}]
     assert summary(alice, session)["lastTime"] == made["time"]
     listed = folder(alice, session, at=made["time"], path=ODD_FOLDER).json()
     assert [(one["name"], one["type"], one["size"]) for one in listed["items"]] == [

@@ -27,7 +27,7 @@ def test_a_person_backs_up_and_restores_their_own_home(alice, desktops, reposito
     notes.write_text("second")
 
     assert "not a path within the home" in alice.vdi("restore", "work", "--path=", code=2).stderr
-    assert 'has no "Notes"' in alice.refused("restore", "work", "--path=Notes")
+    assert 'has "Notes". Check its spelling' in alice.refused("restore", "work", "--path=Notes")
     assert "must be suspended" in alice.refused("restore", "work", "--in-place", "--yes")
     session.suspend()
     assert "Pass --yes" in alice.refused("restore", "work", "--in-place")
@@ -51,6 +51,7 @@ def test_purge_erases_a_persons_backups_even_if_their_home_is_gone_and_nobody_el
         name_of(record_of(leaver)),
     )
     leaver.delete()
+    assert "backups of its home are kept" in admin.refused("restore", "-n", namespace, "alice")
     purge = ("purge", "-n", namespace, "--yes")
     assert admin.json(*purge, "--unused-for=1d")["items"] == []
     eventually(

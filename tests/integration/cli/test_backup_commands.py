@@ -33,8 +33,8 @@ def test_a_listed_time_restores_that_backup_and_delete_says_that_backups_stay(
     items = eventually(lambda: alice.json("backups", "alice")["items"], what="the gateway to see the backup")
     headings, row = map(str.split, alice.vdi("backups", "alice").stdout.splitlines())
 
-    assert (items, headings) == ([made], ["TIME", "AGE", "SIZE"])
-    assert (row[0], row[2:]) == (made["time"], ["1.5", "KiB"])
+    assert (items, headings) == ([made | {"earlierVolume": False}], ["TIME", "AGE", "SIZE", "VOLUME"])
+    assert (row[0], row[2:]) == (made["time"], ["1.5", "KiB", "current"])
     assert session.status()["phase"] == "Suspended"
     alice.run("vdi", "restore", "alice", "--at", row[0])
     [restored] = (home / "Restored").iterdir()

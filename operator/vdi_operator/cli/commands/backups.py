@@ -1,7 +1,7 @@
 """`vdi backups` lists a home's backups. It asks the gateway, because people may not read the repository's Secret."""
 
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -31,10 +31,11 @@ async def backups(cluster: "Cluster", name: str, port_forward: bool, system_name
 
     "restore --at" takes a TIME as it is shown. A stopped desktop stays stopped.
     """
-    from vdi_operator.cli.backup_progress import require_backups
+    from vdi_operator.cli.backup_progress import pointing_to_kept_backups, require_backups
     from vdi_operator.cli.gateway_client import GatewayError, connect_to_gateway
 
-    session = await cluster.find_session(name)
+    async with pointing_to_kept_backups(cluster, name):
+        session = await cluster.find_session(name)
     await require_backups(cluster, session)
     flags = GatewayFlags(timedelta(0), port_forward, system_namespace, start=False)
     async with connect_to_gateway(cluster, session, flags) as gateway:
@@ -45,8 +46,12 @@ async def backups(cluster: "Cluster", name: str, port_forward: bool, system_name
     if cluster.flags.output:
         dump(listed, cluster.flags.output)
     elif listed["items"]:
-        timed = [(datetime.fromisoformat(one["time"]), one["size"]) for one in listed["items"]]
-        table(["TIME", "AGE", "SIZE"], [[format_time(at), age(at), format_size(size)] for at, size in timed])
+        table(["TIME", "AGE", "SIZE", "VOLUME"], map(_row, listed["items"]))
     else:
         name = session.meta.name
         note(f'The home of session "{name}" has no backups yet. "kubectl vdi backup {name}" makes one.')
+
+
+def _row(backup: dict[str, Any]) -> list[str]:
+    time, volume = datetime.fromisoformat(backup["time"]), "earlier" if backup["earlierVolume"] else "current"
+    return [format_time(time), age(time), format_size(backup["size"]), volume]

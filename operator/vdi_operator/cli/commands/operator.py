@@ -45,6 +45,12 @@ if TYPE_CHECKING:
     default=4,
     help="How many backups may run at once. As many restores may run beside them.",
 )
+@click.option(
+    "--repository-secret",
+    metavar="NAME",
+    multiple=True,
+    help="Let templates name only this Secret. Repeatable.",
+)
 def operator(
     watch_timeout: int,
     listen: tuple[str, int] | None,
@@ -55,6 +61,7 @@ def operator(
     backup_image: str | None,
     backup_resources: dict[str, Any],
     max_backup_jobs: int,
+    repository_secret: tuple[str, ...],
     **options: Any,
 ) -> None:
     """Run the controller."""
@@ -72,7 +79,7 @@ def operator(
             gateway_url=gateway_url,
             max_running_per_user=max_running_per_user,
             helm_release=helm_release,
-            backup_jobs=JobSettings(backup_image, backup_resources, max_backup_jobs),
+            backup_jobs=JobSettings(backup_image, backup_resources, max_backup_jobs, repository_secret),
         ).run(listen)
 
     serve(options, run)

@@ -185,7 +185,12 @@ def _summary(gone: "list[UserResource]", target: "Target", whose: str, scope: st
 def _count_by_kind(resources: "list[UserResource]") -> str:
     """Returns a phrase such as "1 session, 2 homes and 1 share"."""
     counts = Counter(resource.kind.lower() for resource in resources)
-    *most, last = (f"{count} {kind}{'s' * (count > 1)}" for kind, count in counts.items())
+    *most, last = (
+        f"all backups of {count} home{'s' * (count > 1)}"
+        if kind == "backup"
+        else f"{count} {kind}{'s' * (count > 1)}"
+        for kind, count in counts.items()
+    )
     return f"{', '.join(most)} and {last}" if most else last
 
 

@@ -44,7 +44,8 @@ def _past_time(ctx: click.Context, param: click.Parameter, at: datetime | time |
     "--at",
     type=Time(),
     callback=_past_time,
-    help="Use the last backup at or before this time. A date alone means its start. Default: the newest backup.",
+    help="Use the last backup at or before this time. A date alone means its start. Default: the newest"
+    " that has the path.",
 )
 @click.option(
     "--in-place", is_flag=True, help="Replace the files in the home. The desktop must be suspended."
@@ -71,9 +72,10 @@ async def restore(
     """
     from vdi_operator.actions.backups import create_restore
     from vdi_operator.api.restore import RestoreSpec
-    from vdi_operator.cli.backup_progress import require_backups
+    from vdi_operator.cli.backup_progress import pointing_to_kept_backups, require_backups
 
-    selection = await select(cluster, name, selector)
+    async with pointing_to_kept_backups(cluster, name):
+        selection = await select(cluster, name, selector)
     if in_place and not yes:
         sessions = selection.sessions
         whose = count_sessions(len(sessions)) if selection.many else f'session "{sessions[0].meta.name}"'

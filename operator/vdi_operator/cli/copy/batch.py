@@ -62,8 +62,10 @@ class Batch:
             yield
         except Skipped as error:
             self._report(subject, str(error))
-        except Exists:
-            self._found_existing(subject)
+        except Exists as error:
+            self._found_existing(
+                error
+            )  # It names the local file, which is the one that --replace would replace.
         except GatewayError as error:
             if error.field is None:
                 raise Failure(f"{subject}: {error.message}") from error

@@ -175,5 +175,5 @@ def _replaced_mode(batch: Batch, path: Path) -> int | None:
     if not stat.S_ISREG(status.st_mode):
         raise Skipped(f"{path} is in the way, as it is not a regular file.")
     if not batch.replace:
-        raise Exists
+        raise Exists(path)
     return status.st_mode & 0o777

@@ -44,7 +44,7 @@ def backup_summary(lister: Lister, session: Session, grant: Grant) -> BackupSumm
     last, enabled = session.status.last_backup, source_of(lister, session) is not None
     if not (may_use_backups(grant) and session.spec.persistence.enabled and (enabled or last)):
         return None
-    problem, detail = _problem(session) if enabled else ("Its template makes no more backups.", None)
+    problem, detail = _problem(lister, session) if enabled else ("Its template makes no more backups.", None)
     return BackupSummary(
         last_time=last.time if last else None,
         problem=problem,
@@ -55,7 +55,7 @@ def backup_summary(lister: Lister, session: Session, grant: Grant) -> BackupSumm
     )
 
 
-def _problem(session: Session) -> tuple[str | None, str | None]:
+def _problem(lister: Lister, session: Session) -> tuple[str | None, str | None]:
     status = session.status
     # After RetentionFailed the backup was made, and nothing of the person's is at risk.
     if (failed := status.condition("BackupFailed")) and failed.reason != Fault.RETENTION_FAILED:
@@ -63,6 +63,15 @@ def _problem(session: Session) -> tuple[str | None, str | None]:
         return f"{words} If this lasts, tell your administrator.", failed.message
     if overdue := status.condition("BackupOverdue"):
         return f"A backup is overdue, so recent changes are not backed up. {_TELL}", overdue.message
+    if (
+        status.last_backup
+        and (home := lister.home_of(session))
+        and status.last_backup.time < home.meta.created
+    ):
+        return (
+            "This home is new. The files of the one that it replaced can be restored from its backups.",
+            None,
+        )
     if status.last_backup and status.last_backup.warning:
         words = "The last backup left out files that could not be read. Check that you can open all of yours."
         return words, status.last_backup.warning

@@ -34,6 +34,9 @@ PathInHome = Annotated[str, Field(max_length=MAX_PATH), AfterValidator(_within_h
 class BackupView(Model):
     time: Time = Field(description="When it began. Pass it as `at`.")
     size: int = Field(description="The size of its files in bytes.")
+    earlier_volume: bool = Field(
+        description="It was taken from a volume that has since been lost or replaced."
+    )
 
 
 class BackupList(Model):
@@ -67,8 +70,12 @@ async def list_backups(call: Call) -> web.Response:
     services, session = call.services, await session_with_access(call)
     with _explained():
         snapshots = await services.backups.snapshots(call.user, require_source(services.lister, session))
+    volume = home.meta.uid if (home := services.lister.home_of(session)) else None
     # A time names the last backup of that second, so an earlier one of the same second cannot be chosen.
-    by_time = {one.time: BackupView(time=one.time, size=one.size) for one in snapshots}
+    by_time = {
+        one.time: BackupView(time=one.time, size=one.size, earlier_volume=one.is_of_another_volume(volume))
+        for one in snapshots
+    }
     return reply(BackupList(items=list(reversed(by_time.values()))))
 
 

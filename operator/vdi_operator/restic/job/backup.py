@@ -8,7 +8,7 @@ from vdi_operator.restic.command import Restic
 from vdi_operator.restic.errors import BackupError, Fault, NoRepository
 from vdi_operator.restic.job.restore import STAGING
 from vdi_operator.restic.job.task import BackupTask, JobResult
-from vdi_operator.restic.snapshots import list_snapshots
+from vdi_operator.restic.snapshots import VOLUME_TAG, list_snapshots
 
 # The first two are not a person's files. Programs refill the third, which changes by gigabytes a day.
 _LEFT_OUT = ("lost+found", STAGING, ".cache")
@@ -22,7 +22,7 @@ async def back_up(restic: Restic, task: BackupTask, home: Path) -> JobResult:
     if all(entry.name in _LEFT_OUT for entry in home.iterdir()):
         return JobResult(message="The home is empty, so there is nothing to back up.")
     excluded = [f"--exclude={home / name}" for name in _LEFT_OUT]
-    command = ["backup", "--host=vdi", f"--tag=volume={task.volume}", "--no-scan", *excluded, "."]
+    command = ["backup", "--host=vdi", f"--tag={VOLUME_TAG}{task.volume}", "--no-scan", *excluded, "."]
     is_first = False
     try:
         messages = await _run_past_stale_locks(restic, *command, cwd=home)
@@ -66,7 +66,7 @@ async def _apply_retention(restic: Restic, volume: str, keep: dict[str, int]) ->
     counts = [f"--keep-{period}={count}" for period, count in keep.items() if count]
     policy = ["--keep-last=1", f"--keep-within={_KEEP_ALL_WITHIN}", *counts]
     listed = await _run_past_stale_locks(
-        restic, "forget", f"--tag=volume={volume}", "--group-by=tags", *policy
+        restic, "forget", f"--tag={VOLUME_TAG}{volume}", "--group-by=tags", *policy
     )
     if removed := {one["id"] for groups in listed for group in groups for one in group["remove"] or ()}:
         await _prune_after_forgetting(restic, removed)

@@ -14,9 +14,10 @@ from pathlib import Path
 
 from vdi_operator.restic.command import Restic
 from vdi_operator.restic.errors import BackupError, Fault
+from vdi_operator.restic.job.choice import choose, note_on_earlier_volume, written
 from vdi_operator.restic.job.merge import check_merge, merge_into, remove_tree
 from vdi_operator.restic.job.task import JobResult, RestoreTask
-from vdi_operator.restic.snapshots import Snapshot, last_before, list_snapshots
+from vdi_operator.restic.snapshots import Snapshot, list_snapshots
 
 STAGING = ".vdi-restore"
 RESTORED = "Restored"
@@ -30,12 +31,10 @@ async def restore(restic: Restic, task: RestoreTask, home: Path) -> JobResult:
     staging, wanted = home / STAGING, _parts_of(task.path)
     try:
         remove_tree(staging)  # A Job that was killed may have left it.
-        snapshot = _choose(await list_snapshots(restic), task.at)
+        snapshots = await list_snapshots(restic)
+        snapshot = await choose(restic, snapshots, task.at, "/".join(wanted))
         try:
             size = await _download(restic, snapshot, wanted, staging, check_room=not task.in_place)
-            if not os.path.lexists(staging.joinpath(*wanted)):
-                message = f'The backup of {_written(snapshot.time)} has no "{"/".join(wanted)}".'
-                raise BackupError(Fault.PATH_NOT_FOUND, message)
             # Nothing below awaits, so a request to stop cannot cut the renaming short.
             if task.in_place:
                 _replace_files(staging, home, len(wanted))
@@ -48,7 +47,9 @@ async def restore(restic: Restic, task: RestoreTask, home: Path) -> JobResult:
         message = f"Cannot write to a folder of the home: {error.strerror}. {_ADVICE_ON_FOLDERS}"
         raise BackupError(Fault.HOME_NOT_WRITABLE, message) from error
     where = f"to {folder} in the home" if folder else "in place"
-    message = f"Restored the backup of {_written(snapshot.time)} {where}."
+    message = f"Restored the backup of {written(snapshot.time)} {where}."
+    if not (task.at or wanted):
+        message += note_on_earlier_volume(snapshots, snapshot)
     return JobResult(message=message, time=snapshot.time, size=size, folder=folder)
 
 
@@ -57,17 +58,6 @@ def _parts_of(path: str | None) -> list[str]:
     if ".." in parts:  # The CRD refuses this too.
         raise BackupError(Fault.PATH_NOT_FOUND, "The path must lie within the home.")
     return parts
-
-
-def _choose(snapshots: list[Snapshot], at: datetime | None) -> Snapshot:
-    if snapshot := last_before(snapshots, at):
-        return snapshot
-    if at and snapshots:
-        message = (
-            f"There is no backup from before {_written(at)}. The oldest is of {_written(snapshots[0].time)}."
-        )
-        raise BackupError(Fault.NO_BACKUP, message)
-    raise BackupError(Fault.NO_BACKUP, "This home has no backups.")
 
 
 async def _download(
@@ -121,7 +111,3 @@ def _move_to_restored(staging: Path, home: Path, time: datetime) -> str:
     shutil.copymode(parent, staging)
     staging.rename(parent / name)
     return f"{RESTORED}/{name}"
-
-
-def _written(time: datetime) -> str:
-    return f"{time:%Y-%m-%dT%H:%M:%SZ}"
