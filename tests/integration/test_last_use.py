@@ -58,6 +58,12 @@ def test_a_kept_home_records_that_its_running_session_was_deleted(desktops, kube
     kube.delete("VDISession", session.name, propagationPolicy=cascade)
 
     is_recorded_since(kube, home, before)
+    eventually(
+        lambda: kube.get(CLAIM, name_of(home))["metadata"]["annotations"].get(
+            "vdi-operator.dev/last-template"
+        ),
+        lambda template: template == desktops.default_template.name,
+    )
 
 
 @pytest.mark.parametrize("earlier", ["2020-01-01T00:00:00Z", "last week"])

@@ -19,6 +19,8 @@ ADA = "ada.adams@uni.example"
         "https://login.example/realm#ADA.adams@uni.example",
         "UNI\\ada.adams",
         "ada.adams",
+        "ada.a'dams@uni.example",
+        "ada_adams@uni.example",
         "\uff41da.adams@uni.example",
     ],
 )
@@ -36,6 +38,7 @@ def test_another_spelling_of_a_name_is_near_it_both_ways(other):
         ("system:serviceaccount:a:ada", "system:serviceaccount:b:ada"),
         ("system:serviceaccount:a:ada", "ada"),
         ("a:", "b:"),
+        ("system:serviceaccount:a:bc", "system:serviceaccount:ab:c"),
     ],
 )
 def test_another_persons_name_is_not_near(one, other):

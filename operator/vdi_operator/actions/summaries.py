@@ -47,6 +47,7 @@ class TemplateSummary:
     name: str
     has_idle_timeout: bool
     enables_hibernation: bool
+    makes_backups: bool
 
     @classmethod
     def read(cls, body: Json) -> Self:
@@ -55,6 +56,7 @@ class TemplateSummary:
             name=body["metadata"]["name"],
             has_idle_timeout=bool(spec.get("lifecycle", {}).get("idleTimeout")),
             enables_hibernation=bool(spec.get("hibernation", {}).get("enabled")),
+            makes_backups=bool(spec.get("persistence", {}).get("backup")),
         )
 
 

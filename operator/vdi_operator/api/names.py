@@ -42,6 +42,8 @@ SESSION_ANNOTATION = f"{GROUP}/session"
 USER_ANNOTATION = f"{GROUP}/user"
 # On a PVC: when a desktop that had the home last stopped, in RFC 3339. controller/last_use.py writes it.
 LAST_USED = f"{GROUP}/last-used"
+# On a home that has outlived its session: the template that the session named.
+LAST_TEMPLATE = f"{GROUP}/last-template"
 # On a PVC that has no session: a time since which it has certainly not been used. policy/last_use.py says why.
 UNUSED_SINCE = f"{GROUP}/unused-since"
 

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import signal
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 import click
@@ -15,10 +15,12 @@ from vdi_operator.api.meta import Json, Key, Resource
 from vdi_operator.api.resources import PODS, SESSIONS, TEMPLATES
 from vdi_operator.api.session import Session
 from vdi_operator.cli.command import DEFAULT_SYSTEM_NAMESPACE, Flags
+from vdi_operator.cli.refusals import CliClient
 from vdi_operator.cli.terminal import Failure, dump, note, say, table
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import ApiError, KubeError
 from vdi_operator.kube.login import Login
+from vdi_operator.policy.user_names import quote_names
 
 if TYPE_CHECKING:
     from vdi_operator.api.template import Template
@@ -139,9 +141,10 @@ class Cluster:
             raise Failure(f'You have several sessions of template "{name}". Name one: {names}.')
         body = matches[0].body if matches else await self.client.get(SESSIONS, Key(self.namespace, name))
         if body is None:
+            similar = similar_names(name, listed)
+            hint = f"Did you mean {quote_names(similar)}?" if similar else 'See "kubectl vdi list".'
             raise Failure(
-                f'There is no session "{name}" in {self.scope}, nor one of yours from such a template.'
-                ' See "kubectl vdi list".'
+                f'There is no session "{name}" in {self.scope}, nor one of yours from such a template. {hint}'
             )
         return body
 
@@ -160,6 +163,13 @@ class Cluster:
             table(["NAMESPACE", *headings], rows)
         else:
             table(headings, [row[1:] for row in rows])
+
+
+def similar_names(typed: str, listed: Sequence[SessionSummary]) -> list[str]:
+    """The sessions whose title in the portal is `typed`, or else those whose name starts with it."""
+    typed = typed.lower()
+    titled = [one.meta.name for one in listed if sessions.title_of(one.meta.name, one.user) == typed]
+    return titled or [one.meta.name for one in listed if one.meta.name.startswith(typed)]
 
 
 async def unless_forbidden(call: Awaitable[T]) -> T | None:
@@ -193,7 +203,7 @@ async def _run(flags: Flags, body: Callable[[Cluster], Awaitable[T]], silent_for
                 asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, task.cancel)
     async with asyncio.timeout(silent_for):
         login = await Login.open(flags.kubeconfig, flags.context, silent=silent_for is not None)
-        return await _run_with(Client(login), flags, body)
+        return await _run_with(CliClient(login), flags, body)
 
 
 async def _run_with(client: Client, flags: Flags, body: Callable[[Cluster], Awaitable[T]]) -> T:

@@ -1,34 +1,75 @@
 """What `vdi lock`, `vdi unlock` and `vdi delete` need to know about a person's locks and sessions."""
 
 import asyncio
+import contextlib
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 
 from vdi_operator.actions.locks import locks_on
+from vdi_operator.actions.sessions import title_of
+from vdi_operator.actions.summaries import SessionSummary
 from vdi_operator.api.fields import length_of
 from vdi_operator.api.lock import fold_case
-from vdi_operator.api.meta import Json
-from vdi_operator.api.resources import SESSIONS
-from vdi_operator.api.session import Session, read_session
+from vdi_operator.api.meta import Json, Resource
+from vdi_operator.api.resources import LOCKS, SESSIONS
+from vdi_operator.api.session import Session, UnreadableSession, read_session
 from vdi_operator.cli.cluster import Cluster, unless_forbidden
 from vdi_operator.cli.terminal import Failure
+from vdi_operator.kube.errors import ApiError
 from vdi_operator.policy.problem import Reason
+from vdi_operator.policy.user_names import UserNames, quote_names
 
 _POLL_SECONDS = 0.2
 
 
-async def sessions_of(cluster: Cluster, user: str) -> list[Session] | None:
-    """The sessions that a lock on `user` applies to, in every namespace. None if the caller may not list those."""
+@contextlib.contextmanager
+def naming_the_role() -> Iterator[None]:
+    """Replaces RBAC's refusal of a request for VDIUserLocks with the role to ask for."""
+    try:
+        yield
+    except ApiError as error:
+        if error.code != 403 or f'resource "{LOCKS.plural}"' not in str(error):
+            raise
+        raise Failure(
+            'You may not lock or unlock people. That needs the role "vdi-operator-locker", bound across the'
+            " cluster. Ask an administrator."
+        ) from error
+
+
+async def list_everywhere(cluster: Cluster, resource: Resource, labels: str = "") -> list[Json] | None:
+    """None if the caller may not list the resource in all namespaces."""
 
     async def everywhere() -> list[Json]:
-        return [body async for body in cluster.client.list(SESSIONS)]
+        return [body async for body in cluster.client.list(resource, labels=labels)]
 
-    bodies = await unless_forbidden(everywhere())
-    if bodies is None:
-        return None
+    return await unless_forbidden(everywhere())
+
+
+def sessions_of(bodies: Iterable[Json], user: str) -> list[Session]:
+    """The sessions that a lock on `user` applies to."""
     theirs = [body for body in bodies if fold_case(str(body["spec"].get("user"))) == fold_case(user)]
     return [one for one in map(read_session, theirs) if isinstance(one, Session) and not one.meta.deleting]
+
+
+def mistaken_name_warning(
+    name: str, sessions: Iterable[SessionSummary], home_owners: Iterable[str] = ()
+) -> str | None:
+    """Says who was probably meant, if nothing belongs to `name` and it resembles a user or names a session."""
+    users, owners = set(home_owners), set()
+    for session in sessions:
+        users.update([session.user], (share.user for share in session.shares if share.user))
+        if name in (session.meta.name, str(session.meta.key), title_of(session.meta.name, session.user)):
+            owners.add(session.user)
+    if fold_case(name) in map(fold_case, users):
+        return None
+    if owners:
+        return (
+            f'"{name}" is the name of a session, not of its user. Did you mean {quote_names(sorted(owners))}?'
+        )
+    if near := UserNames(users).near(name):
+        return f'Nothing belongs to "{name}". Did you mean {quote_names(near)}?'
+    return None
 
 
 async def loses_files_at_a_stop(cluster: Cluster, session: Session) -> bool:
@@ -54,7 +95,7 @@ async def overdue_warning(cluster: Cluster, sessions: Iterable[Session]) -> str 
     return None
 
 
-def is_reported_locked(session: Session) -> bool:
+def is_reported_locked(session: Session | UnreadableSession) -> bool:
     """Goes by the Ready condition, because a problem such as a missing template replaces `status.reason`."""
     ready = session.status.condition("Ready")
     return ready is not None and ready.reason == Reason.LOCKED

@@ -10,7 +10,8 @@ is watching goes unrecorded, because the operator sets no finalizer.
 
 So that such a home never looks older than it is, each home without a session also gets `unused-since`. That is its
 session's last sign of use if the deletion was seen, and otherwise the time at which the home was found. The
-annotation is removed when a session takes the home back.
+annotation is removed when a session takes the home back. So is `last-template`, which a deletion that was seen
+leaves in the same write, for the portal to offer the same template again.
 """
 
 from collections.abc import Callable
@@ -19,7 +20,7 @@ from typing import NamedTuple
 
 from vdi_operator.actions.homes import owner_of, pvc_name_of
 from vdi_operator.api.meta import Json, Key
-from vdi_operator.api.names import LAST_USED, UNUSED_SINCE, child_name
+from vdi_operator.api.names import LAST_TEMPLATE, LAST_USED, UNUSED_SINCE, child_name
 from vdi_operator.api.resources import PVCS
 from vdi_operator.api.session import Session, UnreadableSession
 from vdi_operator.kube.client import Client
@@ -71,6 +72,7 @@ class LastUseRecorder:
         self._enqueue = enqueue
         self._ends: dict[Key, _EndOfRun] = {}
         self._last_signs: dict[Key, datetime] = {}
+        self._last_templates: dict[Key, str] = {}
         caches.sessions.track(self._note_end_of_run)
         caches.sessions.track(self._note_change_of_session)
         caches.pvcs.track(self._note_change_of_pvc)
@@ -88,19 +90,25 @@ class LastUseRecorder:
             self._last_signs[pvc.meta.key] = (
                 datetime.now(UTC) if old.status.pod_name else last_sign_of_use(old)
             )
+            if isinstance(old, Session):
+                self._last_templates[pvc.meta.key] = old.spec.template
             self._enqueue(pvc.meta.key)
         if new and (pvc := self._pvcs.get(Key(new.meta.namespace, pvc_name_of(new)))):
-            self._last_signs.pop(pvc.meta.key, None)
+            self._forget(pvc.meta.key)
             self._note_change_of_pvc(None, pvc)
 
     def _note_change_of_pvc(self, old: Pvc | None, new: Pvc | None) -> None:
         if new and self._unused_since_change(new):
             self._enqueue(new.meta.key)
         elif old and not new:
-            self._last_signs.pop(old.meta.key, None)
+            self._forget(old.meta.key)
+
+    def _forget(self, key: Key) -> None:
+        self._last_signs.pop(key, None)
+        self._last_templates.pop(key, None)
 
     def _unused_since_change(self, pvc: Pvc) -> Json:
-        """The annotation to merge into the PVC, if it needs a change."""
+        """The annotations to merge into the PVC, if it needs a change."""
         owner, meta = owner_of(pvc), pvc.meta
         if owner is None or meta.deleting or meta.name != child_name(*owner):
             return {}
@@ -108,11 +116,14 @@ class LastUseRecorder:
         if session and pvc_name_of(session) == meta.name:
             # A session does not take back a home that has another owner, and that PVC is not ours to change.
             is_taken_back = UNUSED_SINCE in meta.annotations and meta.owners.keys() <= {session.meta.uid}
-            return {UNUSED_SINCE: None} if is_taken_back else {}
+            return {UNUSED_SINCE: None, LAST_TEMPLATE: None} if is_taken_back else {}
         seen, recorded = self._last_signs.get(meta.key), pvc.unused_since
         if is_garbage(meta, None) or (recorded and (seen is None or seen.replace(microsecond=0) <= recorded)):
             return {}
-        return {UNUSED_SINCE: format_time(seen or datetime.now(UTC))}
+        return {
+            UNUSED_SINCE: format_time(seen or datetime.now(UTC)),
+            LAST_TEMPLATE: self._last_templates.get(meta.key),
+        }
 
     def _note_end_of_run(self, old: StoredSession, new: StoredSession) -> None:
         if old is None or _started_pod_uid(old) in (None, _started_pod_uid(new)):

@@ -36,7 +36,7 @@ def user_is_locked(inputs: RunInputs) -> Stop | None:
     """Stores nothing and keeps a checkpoint, so that deleting the lock leaves the session as it was."""
     if inputs.lock is None:
         return None
-    message = f'Its user is locked by VDIUserLock "{inputs.lock.meta.name}". "kubectl vdi unlock" lifts that.'
+    message = f'Its user is locked out by VDIUserLock "{inputs.lock.meta.name}", until an administrator unlocks them.'
     return Stop(Reason.LOCKED, message, keeps_checkpoint=True)
 
 

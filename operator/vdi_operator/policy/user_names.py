@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 _MAX_LISTED = 5
+_LIKE_APOSTROPHES = "`\N{COMBINING ACUTE ACCENT}"
 
 
 def _fold(name: str) -> str:
@@ -23,6 +24,12 @@ def _parts(name: str) -> tuple[str, str]:
     # Service accounts of one name in two namespaces are not one person.
     bare = folded if folded.startswith("system:") else re.split(r"[:#|\\]", folded)[-1] or folded
     local, _, domain = bare.partition("@")
+    # "sean.o'brien" is often typed as "sean.obrien". In a service account's name, punctuation does matter.
+    if not folded.startswith("system:"):
+        local = (
+            "".join(c for c in local if unicodedata.category(c)[0] != "P" and c not in _LIKE_APOSTROPHES)
+            or local
+        )
     return local, domain
 
 
@@ -36,7 +43,7 @@ class UserNames:
             self._by_local_part[local][name] = domain
 
     def near(self, name: str) -> list[str]:
-        """The other names that differ only in case, padding or a prefix, or in that one has no mail domain."""
+        """The other names that differ only in case, padding, punctuation, a prefix or a missing mail domain."""
         local, domain = _parts(name)
         return sorted(
             other

@@ -21,7 +21,8 @@ def sam(installed, person, kube):
 
 def test_lock_stops_a_persons_desktops_and_unlock_removes_every_lock_on_them(sam, alice, desktops, kube):
     session = desktops.running("lena")
-    assert "forbidden" in alice.refused("lock", LENA)
+    assert 'the role "vdi-operator-locker"' in alice.refused("lock", LENA)
+    assert f'Did you mean "{LENA}"?' in sam.refused("lock", "le'na@example.com")
     assert "cannot lock yourself" in sam.refused("lock", sam.user.upper())
     assert "is not locked" in sam.refused("unlock", LENA)
     assert "No session belongs to" in sam.vdi("lock", "lean@example.com").stderr
@@ -34,6 +35,15 @@ def test_lock_stops_a_persons_desktops_and_unlock_removes_every_lock_on_them(sam
         assert len(sam.json("unlock", LENA)["locks"]) == 2
     assert session.status()["reason"] != "Locked"
     assert [lock["spec"]["user"] for lock in kube.list(LOCK)] == ["lean@example.com"]
+
+
+def test_a_locked_person_without_a_session_is_told_so_in_the_policys_own_words(alice, desktops, kube):
+    template = desktops.default_template
+    with locked(kube, alice.user):
+        # The API server learns of a lock a moment after it is made.
+        assert "You are locked out" in eventually(lambda: alice.vdi("doctor", code=1).stdout)
+
+        assert "Error: You are locked out of your desktops." in alice.refused("start", template.name)
 
 
 def test_a_hold_is_never_lifted_or_broken_without_a_word(sam, admin, desktops, kube):

@@ -98,6 +98,7 @@ def test_a_kept_home_is_listed_and_starts_with_another_template(pages, desktops,
     confirm(page, "Delete thesis?", "Delete")
     expect(home).to_contain_text("last used")
     press(home, "Start with this home")
+    expect(field(page, "Template").locator("option:checked")).to_have_text("Office")
     field(page, "Template").select_option("Studio")
     press(dialog(page, "Start with the home thesis"), "Start")
 

@@ -334,6 +334,7 @@ def restore_files(scene):
     scene.page.get_by_role("button", name="chapter-1.odt").click()
     scene.press("Restore")
     restore_ends(scene, "Z/Documents/chapter-1.odt")
+    expect(scene.page.get_by_text("No file is replaced.")).to_be_in_viewport()
 
 
 @screen
@@ -341,6 +342,9 @@ def restore_without_a_listing_failed(scene):
     backed_up_desktop(scene, clipboard="None")
     scene.open_dialog("Restore files")
     scene.shows("its files are not listed")
+    scene.fill("File or folder", "/home/user/Documents")
+    scene.press("Restore")
+    scene.shows("Write the path relative to the home")
     scene.fill("File or folder", "documents/chapter-1.odt")
     scene.press("Restore")
     restore_ends(scene, "That backup has no such file or folder")

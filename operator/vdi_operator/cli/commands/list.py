@@ -10,6 +10,7 @@ from vdi_operator.cli.selection import matching_sessions, selector_option
 from vdi_operator.cli.terminal import age, dump, short_duration
 
 if TYPE_CHECKING:
+    from vdi_operator.api.session import Session, UnreadableSession
     from vdi_operator.api.status import SessionStatus
     from vdi_operator.cli.cluster import Cluster
 
@@ -36,14 +37,39 @@ async def list_sessions(cluster: "Cluster", mine: bool, selector: str | None) ->
         return
     rows = []
     for session in sessions:
-        meta, status = session.meta, read_session(session.body).status
-        phase = status.phase or Phase.PENDING
-        rows.append([*meta.key, session.user, session.template, phase, age(meta.created), _message(status)])
+        meta, parsed = session.meta, read_session(session.body)
+        phase = parsed.status.phase or Phase.PENDING
+        rows.append([*meta.key, session.user, session.template, phase, age(meta.created), message_of(parsed)])
     cluster.print_table("sessions", ["NAME", "USER", "TEMPLATE", "PHASE", "AGE", "MESSAGE"], rows)
 
 
-def _message(status: "SessionStatus") -> str:
-    """The MESSAGE column, which shows the most urgent thing that the status has to say."""
+def message_of(session: "Session | UnreadableSession") -> str:
+    """The MESSAGE column."""
+    from vdi_operator.api.session import Session, State
+    from vdi_operator.policy.problem import Reason
+    from vdi_operator.restic.errors import Fault
+
+    status = session.status
+    sentences = [_most_urgent(status)]
+    # "vdi resume" would not start a desktop that is locked or has expired, and their messages say so.
+    if (
+        isinstance(session, Session)
+        and session.spec.schedule
+        and session.spec.state is not State.RUNNING
+        and status.reason not in (Reason.LOCKED, Reason.EXPIRED)
+    ):
+        sentences.append(
+            f'Its schedule is off until it is opened or you run "kubectl vdi resume {session.meta.name}".'
+        )
+    if failed := status.condition("BackupFailed"):
+        subject = "Removing its old backups" if failed.reason == Fault.RETENTION_FAILED else "Its backup"
+        sentences.append(f"{subject} failed ({failed.reason}).")
+    elif status.condition("BackupOverdue"):
+        sentences.append("Its backup is overdue.")
+    return " ".join(filter(None, sentences))
+
+
+def _most_urgent(status: "SessionStatus") -> str:
     from vdi_operator.api.status import STOPPED_PHASES
     from vdi_operator.policy.problem import Reason
 

@@ -10,6 +10,7 @@ from vdi_operator.cli.parameters import UserName
 from vdi_operator.cli.terminal import Failure, confirm, note
 
 if TYPE_CHECKING:
+    from vdi_operator.api.meta import Json
     from vdi_operator.api.session import Session
     from vdi_operator.cli.cluster import Cluster
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     "--hold/--no-hold", default=None, help="Keep their sessions, homes and backups from being deleted."
 )
 @click.option("--message", metavar="TEXT", help="What they are shown, such as whom to contact.")
-@click.option("-y", "--yes", is_flag=True, help="Do not ask, even if files are lost.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask, even if files are lost or USER looks mistaken.")
 @wait_option
 @timeout_option
 @output_option
@@ -41,6 +42,7 @@ async def lock(
     """
     from vdi_operator.actions import locks
     from vdi_operator.api.lock import Lock, fold_case, strictest
+    from vdi_operator.api.resources import SESSIONS
     from vdi_operator.cli import locking
 
     caller = await cluster.user()
@@ -48,15 +50,20 @@ async def lock(
         raise Failure(
             "You cannot lock yourself, because you could not unlock yourself again. Ask a colleague."
         )
-    found = await locking.sessions_of(cluster, user)
-    sessions = found or []
-    if found is None:
+    with locking.naming_the_role():
+        is_locked = bool(await locks.locks_on(cluster.client, user))
+    everyones = await locking.list_everywhere(cluster, SESSIONS)
+    sessions = locking.sessions_of(everyones or (), user)
+    if not (sessions or is_locked):
+        await _question_the_name(cluster, user, everyones, yes)
+    if everyones is None:
         note("You may not list sessions in all namespaces, so this cannot say which desktops stop.")
-    elif not found:
+    elif not sessions:
         note(f'No session belongs to "{user}". Check that this is their Kubernetes name, with any prefix.')
     await _warn_of_losses(cluster, sessions, hold, yes)
 
-    written = await locks.lock(cluster.client, user, by=caller, message=message, hold=hold)
+    with locking.naming_the_role():
+        written = await locks.lock(cluster.client, user, by=caller, message=message, hold=hold)
     in_force = strictest(map(Lock.read, written))
     assert in_force
     if wait and sessions:
@@ -72,6 +79,27 @@ async def lock(
         sentences.append(f"{'Stopped' if wait else 'To stop'}: {locking.names_of(sessions)}.")
     body = next(body for body in written if body["metadata"]["uid"] == in_force.meta.uid)
     cluster.report(body, " ".join(sentences))
+
+
+async def _question_the_name(
+    cluster: "Cluster", user: str, everyones: "list[Json] | None", yes: bool
+) -> None:
+    """A lock on a mistaken name succeeds, and leaves the person who was meant with all their access."""
+    from vdi_operator.actions.summaries import SessionSummary
+    from vdi_operator.api.meta import Meta
+    from vdi_operator.api.names import MANAGED_SELECTOR, USER_ANNOTATION
+    from vdi_operator.api.resources import PVCS
+    from vdi_operator.cli import locking
+    from vdi_operator.cli.cluster import unless_forbidden
+
+    if everyones is None:
+        sessions = await unless_forbidden(cluster.list_sessions()) or []
+    else:
+        sessions = [SessionSummary.read(body) for body in everyones]
+    homes = map(Meta.read, await locking.list_everywhere(cluster, PVCS, MANAGED_SELECTOR) or ())
+    owners = [home.annotations[USER_ANNOTATION] for home in homes if USER_ANNOTATION in home.annotations]
+    if warning := locking.mistaken_name_warning(user, sessions, owners):
+        (note if yes else confirm)(f'{warning} A lock on "{user}" does not lock them out.')
 
 
 async def _warn_of_losses(

@@ -26,16 +26,23 @@ async def unlock(cluster: "Cluster", user: str, yes: bool, wait: bool, max_wait:
     It deletes every lock that matches USER, in any letter case. The desktops that were running start again.
     """
     from vdi_operator.actions import locks
+    from vdi_operator.api.resources import SESSIONS
     from vdi_operator.cli import locking
+    from vdi_operator.policy.user_names import UserNames, quote_names
 
-    found = await locks.locks_on(cluster.client, user)
+    with locking.naming_the_role():
+        all_locks = await locks.list_locks(cluster.client)
+    found = [one for one in all_locks if one.matches(user)]
     if not found:
-        raise Failure(f'"{user}" is not locked. "kubectl get vdiuserlocks" lists who is.')
-    sessions = await locking.sessions_of(cluster, user) or []
+        near = UserNames(one.spec.user for one in all_locks).near(user)
+        hint = f"Did you mean {quote_names(near)}?" if near else '"kubectl get vdiuserlocks" lists who is.'
+        raise Failure(f'"{user}" is not locked. {hint}')
+    sessions = locking.sessions_of(await locking.list_everywhere(cluster, SESSIONS) or (), user)
     is_held = any(one.spec.hold for one in found)
     if is_held and not yes and (warning := await locking.overdue_warning(cluster, sessions)):
         confirm(warning)
-    await locks.unlock(cluster.client, found)
+    with locking.naming_the_role():
+        await locks.unlock(cluster.client, found)
     if wait:
         # Otherwise a "vdi resume" that follows could still find the session Locked, and fail.
         try:

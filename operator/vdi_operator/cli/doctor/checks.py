@@ -7,7 +7,7 @@ import asyncio
 from typing import NamedTuple
 
 from vdi_operator.cli.cluster import Cluster
-from vdi_operator.cli.doctor import gateway, hibernation, idle_stops, installation, user
+from vdi_operator.cli.doctor import backups, gateway, hibernation, idle_stops, installation, user
 from vdi_operator.cli.doctor.target import Check, Result, Target
 from vdi_operator.kube.errors import ApiError, KubeError, Unreachable
 
@@ -26,6 +26,7 @@ _CHECKS: dict[str, Check] = {
     "policy": installation.check_admission_policy,
     "storage": installation.check_default_storage_class,
     "hibernation": hibernation.check_hibernation,
+    "backups": backups.check_backups,
     "sessions": user.check_sessions,
     "names": user.check_user_names,
     "kubectl": user.check_kubectl,

@@ -3,7 +3,9 @@
 import shutil
 
 from vdi_operator.api.resources import SESSIONS, TEMPLATES
+from vdi_operator.cli.doctor.locks import lockout_message
 from vdi_operator.cli.doctor.target import Outcome, Target
+from vdi_operator.cli.locking import is_reported_locked
 from vdi_operator.kube.permissions import Permission, is_allowed, missing_permissions
 from vdi_operator.policy.user_names import UserNames, quote_names
 
@@ -32,6 +34,8 @@ async def check_usable_templates(target: Target) -> Outcome:
     ]
     if not usable:
         return "failed", f'You lack the verb "use" on every template, in {cluster.scope}. Ask for it.'
+    if lockout := await lockout_message(cluster, usable[0]):
+        return "failed", lockout
     return "ok", f"You may start {', '.join(usable)}."
 
 
@@ -45,6 +49,8 @@ async def check_sessions(target: Target) -> Outcome:
     if held_up:
         more = f' "kubectl vdi list" shows {len(held_up) - 1} more.' if held_up[1:] else ""
         return "warning", held_up[0] + more
+    if locked := [session.meta.name for session in sessions if is_reported_locked(session)]:
+        return "warning", f"These cannot start, because their users are locked out: {quote_names(locked)}."
     return "ok", f"{len(sessions)} in {target.cluster.scope}, and none is held up."
 
 

@@ -10,6 +10,7 @@ from aiohttp import web
 from vdi_operator.actions.homes import owner_of
 from vdi_operator.actions.sessions import MAX_STEM, session_name, title_of
 from vdi_operator.api.meta import Key
+from vdi_operator.api.names import LAST_TEMPLATE
 from vdi_operator.gateway.api.call import Call, reply
 from vdi_operator.gateway.api.models import HomeList, HomeView
 from vdi_operator.gateway.lister import Lister
@@ -74,7 +75,9 @@ def _home_view(lister: Lister, key: Key, user: str, pvc: Pvc, may_create: bool) 
         last_used=pvc.last_used,
         in_use=bool(session and lister.pod_of(session)),
         session=session.meta.name if session else None,
-        template=session.spec.template if session else _namesake(lister, title),
+        template=session.spec.template
+        if session
+        else pvc.meta.annotations.get(LAST_TEMPLATE) or _namesake(lister, title),
         unavailable=why_unavailable(lister, key, user)
         or (
             None
@@ -99,5 +102,5 @@ def why_unavailable(lister: Lister, key: Key, user: str) -> str | None:
 
 
 def _namesake(lister: Lister, title: str) -> str | None:
-    """Returns the template whose `suggestedName` this title was. A PVC does not record its template."""
+    """Returns the template whose `suggestedName` this title was. Not every PVC records its template."""
     return next((name for name in (title, re.sub(r"-[0-9]+$", "", title)) if lister.template(name)), None)

@@ -1,5 +1,6 @@
 // A person's homes: the row for each, and the dialog that starts a desktop with a kept one.
 
+import { ApiError } from "./api.js";
 import { button, element, icon } from "./dom.js";
 import { describeExpiry, expiryUnder } from "./expiry.js";
 import { browserTimeZone, Field, grid, select, timeZoneField } from "./fields.js";
@@ -55,30 +56,38 @@ export function startWithHome(home, templates, create) {
     ask({ title, content: [element("p", {}, advice)], confirm: false, cancel: "Close", submit: async () => {} });
     return;
   }
-  const template = new Field("Template", select(offered.map((one) => [one.displayName, one.name])), "template");
+  const known =
+    offered.length === 1 && !home.template ? offered[0] : offered.find(({ name }) => name === home.template);
+  const choices = offered.map((one) => [one.displayName, one.name]);
+  const template = new Field("Template", select(known ? choices : [["Choose a template", ""], ...choices]), "template");
   const [resources, zone] = [resourceFields(), timeZoneField(browserTimeZone)];
   const fields = [template, zone, ...resources];
   template.control.addEventListener("input", () => {
-    const chosen = offered[template.control.selectedIndex];
+    const chosen = offered.find(({ name }) => name === template.value);
+    for (const field of resources) field.node.hidden = !chosen;
+    template.hint.textContent = "";
+    if (!chosen) return;
     for (const field of resources) field.follow(chosen, chosen.limits);
     const expiry = expiryUnder(chosen);
     const files = describeFiles({ ...expiry, home: "Kept", homeWarning: chosen.homeWarning }, "create");
     template.hint.textContent = [describeExpiry(expiry), files.isLoss && files.text].filter(Boolean).join(" ");
   });
-  template.enter((offered.find(({ name }) => name === home.template) ?? offered[0]).name);
+  template.enter(known?.name ?? "");
   const note = `The new desktop gets your home ${describeHome(home)}, with its files.`;
   ask({
     title,
     content: [element("p", { className: "note" }, note), grid(fields)],
     fields,
     confirm: "Start",
-    submit: () =>
-      create({
+    async submit() {
+      if (!template.value) throw new ApiError(422, "Choose a template.", "template");
+      await create({
         template: template.value,
         home: home.name,
         namespace: home.namespace,
         timeZone: zone.value || undefined,
         resources: resourcesOf(resources.filter((field) => field.value)),
-      }),
+      });
+    },
   });
 }

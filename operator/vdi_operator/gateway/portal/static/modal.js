@@ -15,7 +15,8 @@ export const technicalDetail = (text) =>
  * @typedef {object} Question
  * @property {string} title Also the dialog's accessible name.
  * @property {(Node | false | null)[]} content
- * @property {import("./fields.js").Field[]} [fields] The fields in `content`.
+ * @property {Node} [footer] Stays in view with the buttons while `content` scrolls.
+ * @property {import("./fields.js").Field[]} [fields] The fields in `content` and `footer`.
  * @property {string | false} confirm The label of the button that submits, if there is one.
  * @property {string} [cancel]
  * @property {boolean} [danger]
@@ -28,7 +29,8 @@ export const technicalDetail = (text) =>
  * Returns `attempt`, which runs another request with the same error handling as `submit`.
  * @param {Question} question
  */
-export function ask({ title, content, fields = [], confirm, cancel = "Cancel", danger, stayOpen, submit, afterwards }) {
+export function ask(question) {
+  const { title, content, fields = [], confirm, cancel = "Cancel", danger, stayOpen, submit, afterwards } = question;
   const problem = element("div", { className: "error", role: "alert" });
   const buttons = [
     button(cancel, () => dialog.close(), ""),
@@ -39,6 +41,7 @@ export function ask({ title, content, fields = [], confirm, cancel = "Cancel", d
     { noValidate: true, oninput: () => problem.replaceChildren() },
     element("h2", {}, title),
     element("div", { className: "content" }, ...content),
+    question.footer ?? false,
     problem,
     element("div", { className: "buttons" }, ...buttons),
   );
