@@ -30,9 +30,8 @@ async def pointing_to_kept_backups(cluster: Cluster, name: str | None) -> AsyncI
     try:
         yield
     except Failure as error:
-        records = name and await unless_forbidden(
-            cluster.list_objects(HOME_BACKUPS, f"{SESSION_LABEL}={name}")
-        )
+        labels = f"{SESSION_LABEL}={name}"
+        records = await unless_forbidden(cluster.list_objects(HOME_BACKUPS, labels)) if name else None
         if not records:
             raise
         raise Failure(
