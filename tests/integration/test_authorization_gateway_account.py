@@ -58,7 +58,7 @@ def test_the_gateway_holds_only_the_permissions_that_it_uses(account, cluster, k
         ),
         *((verb, "vdisessions") for verb in ("create", "patch", "delete", "manage")),
         *((verb, "vdiuserlocks") for verb in (*READ, "create", "patch", "delete", "manage")),
-        *((verb, "vdirestores") for verb in ("list", "create", "patch", "delete")),
+        *((verb, "vdirestores") for verb in ("list", "create", "delete")),
         ("use", "vditemplates"),
         ("create", "subjectaccessreviews"),
     }

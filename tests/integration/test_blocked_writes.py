@@ -18,6 +18,7 @@ needs_webhooks = pytest.mark.needs(Feature.HOST_NETWORK)
 
 
 @needs_webhooks
+@pytest.mark.slow
 def test_a_webhook_that_hangs_is_reported(desktops, kube, namespace):
     with socket.create_server(("127.0.0.1", 0)) as mute:
         pods = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}

@@ -62,6 +62,7 @@ def test_activity_ends_a_warning_and_keep_awake_puts_it_off(desktops):
     session.reaches("Suspended", "Idle")
 
 
+@pytest.mark.slow
 def test_after_an_outage_of_the_operator_a_whole_warning_comes_first(desktops, operator):
     session = desktops.running(template=desktops.template(lifecycle={"idleTimeout": "8s"}))
     due = time_of(eventually(session.status, lambda status: "stopsAt" in status)["stopsAt"])

@@ -11,6 +11,7 @@ def selected(pods, labels):
     return [uid(pod) for pod in pods if labels.items() <= pod["metadata"]["labels"].items()]
 
 
+@pytest.mark.slow
 def test_many_users_at_once_each_get_their_own_pod_home_password_and_policy(desktops, kube, cluster):
     count = 5 if Feature.REAL_PODS in cluster.features else 25
     sessions = [desktops.create(f"user-{number}") for number in range(count)]

@@ -52,6 +52,7 @@ def test_an_operator_killed_in_mid_work_leaves_nothing_half_done_or_doubled(desk
 
 
 @needs_a_process
+@pytest.mark.slow
 def test_deletions_that_no_watch_reported_are_noticed(desktops, operator, cluster, kube):
     podless, deleted = (
         desktops.running("podless"),
@@ -90,6 +91,7 @@ def test_a_second_operator_waits_its_turn_and_takes_over(desktops, operator, tmp
 
 
 @needs_a_process
+@pytest.mark.slow
 def test_a_restart_of_etcd_and_the_api_server_stops_no_desktop_and_work_goes_on(desktops, cluster):
     session = desktops.running()
     pod = session.pod()

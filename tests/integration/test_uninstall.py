@@ -52,6 +52,7 @@ def test_without_permissions_the_operator_names_one_that_it_lacks_in_one_line(
     assert "vdisessions" in fatal_error(powerless)
 
 
+@pytest.mark.slow
 def test_without_the_crds_the_operator_says_so_and_a_retained_home_lives_on(
     desktops, operator, cluster, kubectl, tmp_path
 ):

@@ -26,6 +26,7 @@ def home(session, kube):
     return folder
 
 
+@pytest.mark.slow
 def test_a_deleted_file_comes_back_beside_the_others_and_nothing_of_the_job_stays(session, home, kube):
     made = back_up(session)["lastBackup"]
     assert made["size"] == len("chapter one")

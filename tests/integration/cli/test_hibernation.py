@@ -38,6 +38,7 @@ def template(desktops, node):
     return desktops.template(hibernation=ENABLED)
 
 
+@pytest.mark.slow
 def test_the_pod_ends_only_after_the_checkpoint_even_if_the_operator_dies_between(
     desktops, template, operator
 ):
@@ -155,6 +156,7 @@ def test_an_agent_changes_only_its_own_labels_and_annotations_on_its_own_node(de
             attempt()
 
 
+@pytest.mark.slow
 def test_a_checkpoint_outlives_the_rotation_of_its_key_and_a_new_image(
     desktops, template, kube, gateway, operator
 ):

@@ -194,7 +194,7 @@ def test_purge_names_a_desktop_that_has_outlived_its_session(admin, desktops, ku
         assert f"{name_of(pod)} has outlived its session" in admin.refused(*purge, "--yes")
 
     eventually(lambda: not kube.list("Pod"))
-    assert "Nothing is held" in admin.vdi(*purge, "--yes").stdout
+    assert "belongs to" in admin.vdi(*purge, "--yes").stdout
 
 
 def test_delete_says_that_the_orphan_finalizer_keeps_the_home(admin, desktops, kube, namespace):

@@ -168,6 +168,7 @@ def test_reconnects_wake_nothing_and_a_start_brings_a_whole_new_idle_period(alic
     assert datetime.fromisoformat(stops_at) - asked >= timedelta(seconds=IDLE)
 
 
+@pytest.mark.slow
 def test_a_desktop_whose_reports_are_denied_runs_on_and_gets_a_whole_warning_afterwards(alice, held, kube):
     session, bystander = held(), held("bystander")
     pod, own = session.pod(), uid(session.read())

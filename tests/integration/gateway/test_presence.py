@@ -69,6 +69,7 @@ def test_all_of_a_guests_requests_to_an_http_desktop_show_as_one_connection(gate
     assert people(seen) == [(BOB, "Guest", "Control", False)]
 
 
+@pytest.mark.slow
 def test_nobody_but_the_owner_connects_while_it_cannot_be_recorded(
     cluster, gateway, start_gateway, session, tmp_path
 ):
@@ -107,6 +108,7 @@ def test_a_frozen_replicas_connections_leave_the_list_and_return_with_it(gateway
         eventually(listed, what="the connection to be listed again")
 
 
+@pytest.mark.slow
 def test_a_listed_guest_goes_on_using_an_http_desktop_while_writes_fail(
     cluster, gateway, start_gateway, web_desktop, tmp_path
 ):

@@ -210,6 +210,7 @@ def idle_dropping_proxy(gateway, idle_seconds):
         yield near
 
 
+@pytest.mark.slow
 def test_pings_keep_a_still_desktop_open_behind_a_proxy_that_drops_idle_connections(
     gateway, pinging, alice, user, session, desktop
 ):

@@ -147,6 +147,7 @@ def test_manage_controls_and_observe_watches_in_their_namespace_until_the_role_i
     assert can_type(owner)
 
 
+@pytest.mark.slow
 def test_a_replica_that_is_cut_off_keeps_owners_and_trusts_no_share(
     cluster, gateway, start_gateway, session, can_type, tmp_path
 ):

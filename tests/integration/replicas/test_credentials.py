@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import yaml
 
 from vdi_testkit.kube import ApiError, Kube, uid
@@ -19,6 +20,7 @@ def is_refused(client):
     return False
 
 
+@pytest.mark.slow
 def test_a_rotated_token_is_picked_up_from_its_file_and_from_an_exec_plugin(
     start_replica, desktops, kubeconfig, system, namespace, tmp_path
 ):

@@ -143,6 +143,7 @@ def test_bookmarks_keep_the_version_of_a_quiet_watch_recent(inform, cache, kube,
     assert (len(cache), len(lists(proxy))) == (0, 1)
 
 
+@pytest.mark.slow
 def test_denied_watches_back_off_and_are_reported_until_one_is_accepted(inform, cache, kube, proxy):
     manager = inform(watch_seconds=1)
     assert manager.stuck() is None

@@ -1,11 +1,14 @@
 """Only one replica ever writes. benchmarks/hand_over.py times the change from one to the next."""
 
+import pytest
+
 from vdi_testkit.waiting import consistently, eventually
 
 SHORT_LEASE = "--lease-seconds=6"
 """For a leader that is to lose its Lease. The standby has the default, and must go by what the leader wrote."""
 
 
+@pytest.mark.slow
 def test_a_leader_that_cannot_renew_stops_writing_before_a_standby_takes_over(
     start_replica, desktops, system, namespace
 ):
@@ -64,6 +67,7 @@ def test_deleting_the_lease_does_not_make_a_second_leader(start_replica, system)
     assert not standby.leads()
 
 
+@pytest.mark.slow
 def test_a_leader_that_thaws_after_its_lease_has_passed_writes_nothing(proxy, start_replica, desktops):
     leader = start_replica(SHORT_LEASE, kubeconfig=proxy.kubeconfig)
     session = desktops.running()

@@ -1,5 +1,7 @@
 """A replica that no longer hears from the cluster says so, and recovers when it can."""
 
+import pytest
+
 from vdi_testkit.fakes.link import Link
 from vdi_testkit.kube import name_of
 from vdi_testkit.operators import write_kubeconfig
@@ -20,6 +22,7 @@ def liveness_becomes(replica, code):
     return eventually(lambda: replica.get("/healthz"), lambda answer: answer[0] == code, timeout=60)[1]
 
 
+@pytest.mark.slow
 def test_watches_that_stall_fail_liveness_and_are_then_replaced(
     start_replica, desktops, kubeconfig, tmp_path
 ):
@@ -38,6 +41,7 @@ def test_watches_that_stall_fail_liveness_and_are_then_replaced(
         replica.stop()
 
 
+@pytest.mark.slow
 def test_watches_that_are_denied_fail_liveness_until_the_rights_return(
     start_replica, desktops, cluster, kube, system, namespace, tmp_path
 ):
@@ -64,6 +68,13 @@ def test_a_listed_namespace_that_is_gone_is_skipped_and_the_others_are_served(
     everything = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "vdi-operator"}
     assert list(grant(system, "RoleBinding", namespace))
     kube.create("RoleBinding", "operator", roleRef=everything, subjects=account)
+    locks = {
+        "apiGroups": ["vdi-operator.dev"],
+        "resources": ["vdiuserlocks"],
+        "verbs": ["get", "list", "watch"],
+    }
+    kube.create("ClusterRole", namespace, rules=[locks])
+    kube.create("ClusterRoleBinding", namespace, roleRef=everything | {"name": namespace}, subjects=account)
     kubeconfig = write_kubeconfig(cluster, namespace, "default", tmp_path / "own")
 
     flags = ["-n", install.NAMESPACE, "--watch-namespace=gone", f"--watch-namespace={namespace}"]

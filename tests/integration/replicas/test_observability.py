@@ -4,6 +4,7 @@ import json
 import re
 
 from vdi_testkit.vdi import install
+from vdi_testkit.vdi.backups import POLICY, back_up
 from vdi_testkit.waiting import eventually
 
 FILES = install.CHECKOUT / "charts/vdi-operator/files"
@@ -30,7 +31,8 @@ def test_metrics_and_json_logs_tell_what_happened_and_name_no_user(start_replica
     used = re.findall(
         r"\bvdi_\w+", (FILES / "alerts.yaml").read_text() + (FILES / "dashboard.json").read_text()
     )
-    assert set(used) <= set(re.findall(r"^vdi_\w+", scrape, re.MULTILINE))
+    # A gauge of problems has no sample while there is none, and shows only its type.
+    assert set(used) <= set(re.findall(r"^(?:# TYPE )?(vdi_\w+)", scrape, re.MULTILINE))
 
     replica.stop()
     lines = [json.loads(line) for line in replica.logs().splitlines()]
@@ -39,3 +41,17 @@ def test_metrics_and_json_logs_tell_what_happened_and_name_no_user(start_replica
         line["message"] for line in lines if line.get("session") == f"{alice.kube.namespace}/alice"
     ]
     assert any(message.startswith("DesktopReady") for message in about_alice)
+
+
+def test_a_failing_backup_shows_in_the_metric_that_its_alert_reads(start_replica, desktops):
+    replica = start_replica()
+    session = desktops.create(template=desktops.template(persistence=POLICY), state="Suspended")
+
+    back_up(session)
+
+    labels = {
+        "namespace": session.kube.namespace,
+        "condition": "BackupFailed",
+        "reason": "InvalidRepositorySecret",
+    }
+    eventually(lambda: replica.metric("vdi_backup_conditions", **labels) == 1, what="the metric")

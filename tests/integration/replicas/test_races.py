@@ -39,6 +39,7 @@ def at_once(count, create):
 
 
 @with_and_without_lost_replies
+@pytest.mark.slow
 def test_twenty_claims_at_once_get_one_pod_each(proxy, start_replica, desktops, kube, history, lossy):
     start_replica(kubeconfig=proxy.kubeconfig)
     pool = Pool.create(kube, desktops.default_template, replicas=12)
@@ -114,6 +115,7 @@ def test_an_unschedulable_pool_stays_at_its_size_without_churn(proxy, start_repl
 
 
 @with_and_without_lost_replies
+@pytest.mark.slow
 def test_the_cap_holds_under_concurrent_creates(proxy, start_replica, desktops, kube, namespaces, lossy):
     start_replica("--max-running-per-user=2", kubeconfig=proxy.kubeconfig)
     places = [desktops, Desktops(kube.within(namespaces.create()), desktops.image)]

@@ -110,6 +110,7 @@ def reconnected(page, server):
     return server.peers[-1]
 
 
+@pytest.mark.slow
 def test_a_silent_network_is_noticed_within_5_s_and_dropped_keys_are_reported(pages, desktop, network, alice):
     session, server = desktop()
     page = opened(pages.signed_in(alice), session, network)
