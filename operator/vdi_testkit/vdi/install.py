@@ -12,7 +12,7 @@ from vdi_testkit.clusters.local import free_ports
 from vdi_testkit.deployment import OperatorDeployment
 from vdi_testkit.helm import Helm
 from vdi_testkit.images import ImageSource
-from vdi_testkit.kube import Kube, condition
+from vdi_testkit.kube import Kube, Object, condition
 from vdi_testkit.namespaces import RESTRICTED
 from vdi_testkit.operators import OperatorProcess, write_kubeconfig
 from vdi_testkit.waiting import eventually
@@ -136,17 +136,21 @@ def check_unused(cluster: Cluster) -> None:
 
 
 def wait_for_crds(cluster: Cluster) -> None:
-    """Wait until the chart's CRDs are served, and the garbage collector has noticed them."""
+    """Wait until the chart's CRDs are served, and the garbage collector has noticed them.
+
+    An earlier release's chart has fewer, so this waits for those that have been created.
+    """
     kube = Kube(cluster.kubeconfig)
-    eventually(
-        lambda: [
-            condition(kube.get("CustomResourceDefinition", crd)["status"], "Established") for crd in CRDS
-        ],
-        lambda found: all(entry and entry["status"] == "True" for entry in found),
+    crds = eventually(
+        lambda: [crd for name in CRDS if (crd := kube.find("CustomResourceDefinition", name))],
+        lambda found: bool(found) and all(map(_is_established, found)),
         what="the CRDs to be established",
     )
     eventually(
-        lambda: [kube.list(kind) for kind in ("VDISession", "VDITemplate", "VDIPool")],
-        what="the CRDs to be served",
+        lambda: [kube.list(crd["spec"]["names"]["kind"]) for crd in crds], what="the CRDs to be served"
     )
     cluster.discover_new_kinds()
+
+
+def _is_established(crd: Object) -> bool:
+    return (condition(crd["status"], "Established") or {}).get("status") == "True"
