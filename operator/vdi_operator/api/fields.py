@@ -42,6 +42,14 @@ class Model(BaseModel):
 M = TypeVar("M", bound=Model)
 
 
+def read_if_valid(model: type[M], stored: object) -> M | None:
+    """Reads a spec, or returns None if it was stored under a schema that this release does not accept."""
+    try:
+        return model.model_validate(stored)
+    except ValidationError:
+        return None
+
+
 def read_leniently(model: type[M], stored: Mapping[str, Any]) -> M:
     """Reads a status, leaving out only the fields that cannot be read.
 

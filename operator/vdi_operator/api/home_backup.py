@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field
 
 from vdi_operator.api.backup_policy import SecretName
 from vdi_operator.api.fields import (
@@ -18,6 +18,7 @@ from vdi_operator.api.fields import (
     Subject,
     Time,
     checked,
+    read_if_valid,
     read_leniently,
     rule,
 )
@@ -117,7 +118,4 @@ class HomeBackup:
     @classmethod
     def read(cls, body: Mapping[str, Any]) -> Self:
         status = read_leniently(HomeBackupStatus, body.get("status", {}))
-        try:
-            return cls(Meta.read(body), HomeBackupSpec.model_validate(body.get("spec")), status)
-        except ValidationError:
-            return cls(Meta.read(body), None, status)
+        return cls(Meta.read(body), read_if_valid(HomeBackupSpec, body.get("spec")), status)

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import Field, ValidationError
 
-from vdi_operator.api.fields import OBJECT_NAME_PATTERN, Model
+from vdi_operator.api.fields import OBJECT_NAME_PATTERN, Model, read_if_valid
 from vdi_operator.api.meta import Meta
 from vdi_operator.api.status import MAX_MESSAGE, Conditions
 
@@ -72,7 +72,4 @@ class Pool:
             status = PoolStatus.model_validate(body.get("status", {}))
         except ValidationError:
             status = PoolStatus()
-        try:
-            return cls(Meta.read(body), PoolSpec.model_validate(body.get("spec")), status)
-        except ValidationError:
-            return cls(Meta.read(body), None, status)
+        return cls(Meta.read(body), read_if_valid(PoolSpec, body.get("spec")), status)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field
 
 from vdi_operator.api.fields import (
     OBJECT_NAME_PATTERN,
@@ -13,6 +13,7 @@ from vdi_operator.api.fields import (
     Subject,
     Time,
     checked,
+    read_if_valid,
     read_leniently,
     rule,
 )
@@ -107,7 +108,4 @@ class Restore:
     @classmethod
     def read(cls, body: Mapping[str, Any]) -> Self:
         status = read_leniently(RestoreStatus, body.get("status", {}))
-        try:
-            return cls(Meta.read(body), RestoreSpec.model_validate(body.get("spec")), status)
-        except ValidationError:
-            return cls(Meta.read(body), None, status)
+        return cls(Meta.read(body), read_if_valid(RestoreSpec, body.get("spec")), status)

@@ -9,7 +9,7 @@ from vdi_operator.api.template import Clipboard, Connection, Protocol, Sharing, 
 from vdi_operator.policy.problem import Problem, Reason, stalled
 
 _INWARD = (Clipboard.BOTH, Clipboard.TO_DESKTOP)
-_OUTWARD = (Clipboard.BOTH, Clipboard.FROM_DESKTOP)
+OUTWARD = (Clipboard.BOTH, Clipboard.FROM_DESKTOP)
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,12 +67,12 @@ def capabilities_of(connection: Connection) -> frozenset[Capability]:
     allowed = {
         Capability.INPUT: True,
         Capability.PASTE_IN: connection.clipboard in _INWARD,
-        Capability.COPY_OUT: connection.clipboard in _OUTWARD,
+        Capability.COPY_OUT: connection.clipboard in OUTWARD,
     }
     if agent := connection.agent:
         allowed |= {
             Capability.UPLOAD: agent.files in _INWARD,
-            Capability.DOWNLOAD: agent.files in _OUTWARD,
+            Capability.DOWNLOAD: agent.files in OUTWARD,
             Capability.LISTEN: agent.audio.output,
             Capability.SPEAK: agent.audio.microphone,
             Capability.TUNNEL: agent.tunnels,

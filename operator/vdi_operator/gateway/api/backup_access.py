@@ -3,17 +3,14 @@
 from vdi_operator.api.resources import RESTORES, SESSIONS
 from vdi_operator.api.session import Session
 from vdi_operator.api.status import Phase
-from vdi_operator.api.template import Clipboard
 from vdi_operator.gateway.api.call import Call
 from vdi_operator.gateway.backup_reader import BackupSource
 from vdi_operator.gateway.errors import HttpError
 from vdi_operator.gateway.lister import Lister
 from vdi_operator.kube.permissions import Permission
-from vdi_operator.policy.access import Grant, Role
+from vdi_operator.policy.access import OUTWARD, Grant, Role
 from vdi_operator.policy.pod_template import has_scratch_home
 from vdi_operator.restic.repository import HomeIdentity
-
-_OUTWARD = (Clipboard.BOTH, Clipboard.FROM_DESKTOP)
 
 
 def may_use_backups(grant: Grant) -> bool:
@@ -73,6 +70,6 @@ def names_may_leave(lister: Lister, session: Session) -> bool:
     templates = [lister.template(session.spec.template), lister.template_in_force(session)]
     pod = lister.pod_of(session)
     agent = pod.connection.agent if pod and pod.connection else None
-    if agent and agent.files not in _OUTWARD:
+    if agent and agent.files not in OUTWARD:
         return False
-    return all(one and (one.spec.files or one.spec.clipboard) in _OUTWARD for one in templates)
+    return all(one and (one.spec.files or one.spec.clipboard) in OUTWARD for one in templates)

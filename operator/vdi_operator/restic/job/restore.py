@@ -12,9 +12,10 @@ import shutil
 from datetime import datetime
 from pathlib import Path
 
+from vdi_operator.policy.formatting import format_time
 from vdi_operator.restic.command import Restic
 from vdi_operator.restic.errors import BackupError, Fault
-from vdi_operator.restic.job.choice import choose, note_on_earlier_volume, written
+from vdi_operator.restic.job.choice import choose, note_on_earlier_volume
 from vdi_operator.restic.job.merge import check_merge, merge_into, remove_tree
 from vdi_operator.restic.job.task import JobResult, RestoreTask
 from vdi_operator.restic.snapshots import Snapshot, list_snapshots
@@ -47,7 +48,7 @@ async def restore(restic: Restic, task: RestoreTask, home: Path) -> JobResult:
         message = f"Cannot write to a folder of the home: {error.strerror}. {_ADVICE_ON_FOLDERS}"
         raise BackupError(Fault.HOME_NOT_WRITABLE, message) from error
     where = f"to {folder} in the home" if folder else "in place"
-    message = f"Restored the backup of {written(snapshot.time)} {where}."
+    message = f"Restored the backup of {format_time(snapshot.time)} {where}."
     if not (task.at or wanted):
         message += note_on_earlier_volume(snapshots, snapshot)
     return JobResult(message=message, time=snapshot.time, size=size, folder=folder)
