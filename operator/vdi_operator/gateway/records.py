@@ -37,6 +37,10 @@ class Record:
     def kind(self) -> str:
         return self.meta.labels[GATEWAY_RECORD_LABEL]
 
+    @property
+    def id(self) -> str:
+        return self.meta.name.removeprefix(f"{GATEWAY_LEASE}-{self.kind}-")
+
 
 class Records:
     """Reads come from the cache. A write that succeeds shows in the cache at once."""
@@ -45,9 +49,12 @@ class Records:
         self.cache = Cache(LEASES, Record.read, GATEWAY_RECORD_LABEL)
         self._client = client
         self._namespace = namespace
+        self._by_id: dict[tuple[str, str], Record] = {}
+        self.cache.track(self._index)
 
     def get(self, kind: Kind, record_id: str) -> Record | None:
-        return self.cache.get(self._key(kind, record_id))
+        """This is asked every second for each open connection's sign-in, so it builds no name."""
+        return self._by_id.get((kind, record_id))
 
     async def create(
         self, kind: Kind, record_id: str, *, seconds: int | None = None, **metadata: object
@@ -67,6 +74,12 @@ class Records:
         async with _write(ignoring=404):
             await self._client.delete(LEASES, record.meta)
         self.cache.evict(record.meta.key, record.meta.uid, record.meta.version)
+
+    def _index(self, old: Record | None, new: Record | None) -> None:
+        if old:
+            self._by_id.pop((old.kind, old.id), None)
+        if new:
+            self._by_id[new.kind, new.id] = new
 
     def _key(self, kind: Kind, record_id: str) -> Key:
         return Key(self._namespace, f"{GATEWAY_LEASE}-{kind}-{record_id}")

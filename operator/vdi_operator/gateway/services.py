@@ -53,6 +53,7 @@ class Services:
             self.sign_outs,
             self.locks,
             self.presence,
+            records,
             settings.max_connections_per_user,
         )
 

@@ -1,7 +1,8 @@
 """Admits connections to desktops, and closes each one as soon as its authorization no longer holds.
 
 A connection can last for hours. While its pumps (the coroutines that copy data, one for each direction) run,
-the sign-in, the locks, the Pod and the grant are checked again every second.
+the sign-in, the locks, the Pod and the grant are checked again within a second of any change to them. The checks are
+in `checks.py`, and `supervisor.py` decides when to run them.
 """
 
 import asyncio
@@ -11,10 +12,9 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from enum import StrEnum
 from typing import Any
 
-from aiohttp import WebSocketError, WSCloseCode, WSMsgType, web
+from aiohttp import WSCloseCode, web
 
 from vdi_operator.api.session import Session
 from vdi_operator.api.template import AuthType, Display, Protocol
@@ -22,72 +22,20 @@ from vdi_operator.gateway.audit import audit
 from vdi_operator.gateway.auth.authenticator import Principal
 from vdi_operator.gateway.auth.authorizer import Authorizer
 from vdi_operator.gateway.auth.keys import KeyCache
-from vdi_operator.gateway.auth.locks import Locks, locked_out
+from vdi_operator.gateway.auth.locks import Locks
 from vdi_operator.gateway.auth.sign_outs import SignOuts
 from vdi_operator.gateway.errors import HttpError
 from vdi_operator.gateway.lister import Lister
 from vdi_operator.gateway.presence.writer import PresenceWriter, cannot_be_shown
-from vdi_operator.kube.errors import KubeError
+from vdi_operator.gateway.records import Records
+from vdi_operator.gateway.streams.checks import Checks, DesktopAccess, SignIn
+from vdi_operator.gateway.streams.close_reasons import CLOSE_CODES, CloseReason, close_reason_for, error_for
 from vdi_operator.kube.manager import cancel
 from vdi_operator.policy.access import Capability, Grant, Role
 
-_CHECK_SECONDS = 1
+__all__ = ["CloseReason", "Connection", "Connections", "close_reason_for", "error_for"]
+
 _CLOSE_TIMEOUT_SECONDS = 1
-
-
-class CloseReason(StrEnum):
-    """Why a connection ended. A websocket's close frame carries it as its reason."""
-
-    CLIENT_LEFT = "ClientLeft"
-    DESKTOP_CLOSED = "DesktopClosed"
-    ACCESS_CHANGED = "AccessChanged"
-    SIGN_IN_EXPIRED = "SignInExpired"
-    SIGNED_OUT = "SignedOut"
-    LOCKED = "Locked"
-    GATEWAY_STOPPING = "GatewayStopping"
-    CLUSTER_UNREACHABLE = "ClusterUnreachable"
-    PROTOCOL_ERROR = "ProtocolError"
-    TOO_LARGE = "TooLarge"
-
-
-_CLOSE_CODES = {
-    CloseReason.ACCESS_CHANGED: WSCloseCode.POLICY_VIOLATION,
-    CloseReason.SIGN_IN_EXPIRED: WSCloseCode.POLICY_VIOLATION,
-    CloseReason.SIGNED_OUT: WSCloseCode.POLICY_VIOLATION,
-    CloseReason.LOCKED: WSCloseCode.POLICY_VIOLATION,
-    CloseReason.GATEWAY_STOPPING: WSCloseCode.SERVICE_RESTART,
-    CloseReason.CLUSTER_UNREACHABLE: WSCloseCode.TRY_AGAIN_LATER,
-    CloseReason.PROTOCOL_ERROR: WSCloseCode.PROTOCOL_ERROR,
-    CloseReason.TOO_LARGE: WSCloseCode.MESSAGE_TOO_BIG,
-}
-
-
-def close_reason_for(kind: WSMsgType, data: object) -> CloseReason:
-    """Returns the reason to close with when a browser's message is not one that can be forwarded."""
-    if isinstance(data, WebSocketError):
-        return (
-            CloseReason.TOO_LARGE if data.code == WSCloseCode.MESSAGE_TOO_BIG else CloseReason.PROTOCOL_ERROR
-        )
-    return CloseReason.PROTOCOL_ERROR if kind is WSMsgType.TEXT else CloseReason.CLIENT_LEFT
-
-
-_ERRORS = {
-    CloseReason.ACCESS_CHANGED: (
-        403,
-        "Your access to this desktop has changed, or its template's rules have.",
-    ),
-    CloseReason.SIGN_IN_EXPIRED: (401, "Your sign-in has expired. Open this desktop from the portal."),
-    CloseReason.SIGNED_OUT: (401, "You have signed out."),
-    CloseReason.CLUSTER_UNREACHABLE: (503, "The gateway has lost touch with the cluster."),
-    CloseReason.GATEWAY_STOPPING: (503, "The gateway is restarting. Try again."),
-}
-
-
-def error_for(reason: CloseReason) -> HttpError:
-    """Returns the error for an HTTP request that was ended before it had a response."""
-    if reason is CloseReason.LOCKED:
-        return locked_out()
-    return HttpError(*_ERRORS.get(reason, (502, "The desktop does not answer.")))
 
 
 CloseWebSocket = Callable[[int, bytes], Awaitable[object]]
@@ -125,21 +73,20 @@ class Connections:
         sign_outs: SignOuts,
         locks: Locks,
         presence: PresenceWriter,
+        records: Records,
         max_per_user: int,
     ) -> None:
         self._lister = lister
-        self._authorizer = authorizer
         self._keys = keys
-        self._sign_outs = sign_outs
         self._locks = locks
         self._presence = presence
         self._max_per_user = max_per_user
         self._open: Counter[str] = Counter()
-        self._stopping = False
+        self._checks = Checks(lister, authorizer, sign_outs, locks, presence, records)
 
     def stop(self) -> None:
         """Makes every open connection close at its next check."""
-        self._stopping = True
+        self._checks.stopping = True
 
     async def admit(
         self, request: web.Request, principal: Principal, session: Session, grant: Grant
@@ -209,10 +156,22 @@ class Connections:
         self, connection: Connection, *pumps: Coroutine[Any, Any, CloseReason]
     ) -> CloseReason:
         """Runs the pumps until one of them ends or a check fails, and returns the reason."""
-        tasks = [asyncio.create_task(job) for job in (*pumps, self._watch(connection))]
+        access = DesktopAccess(self._checks, connection)
+        reviews = [access.keep_reviewing()] if access.depends_on_rbac else []
+        return await self._run(access, *pumps, *reviews)
+
+    async def supervise_sign_in(
+        self, request: web.Request, principal: Principal, *pumps: Coroutine[Any, Any, CloseReason]
+    ) -> CloseReason:
+        """Like `supervise`, for a connection that reaches no desktop, and so depends only on its sign-in."""
+        return await self._run(SignIn(self._checks, request, principal), *pumps)
+
+    async def _run(self, supervised: SignIn, *pumps: Coroutine[Any, Any, CloseReason]) -> CloseReason:
+        tasks = [asyncio.create_task(pump) for pump in pumps]
         try:
-            # One side's close makes the other side close at once, so the order tells which of them was the cause.
-            return await next(asyncio.as_completed(tasks))
+            with self._checks.supervisor.supervising(supervised) as ending:
+                # One side's close makes the other close at once, so the order tells which of them was the cause.
+                return await next(asyncio.as_completed([*tasks, ending]))
         finally:
             await cancel(tasks)
 
@@ -238,7 +197,7 @@ class Connections:
                 reason = await self.supervise(connection, *pumps)
         finally:
             audit(request, "disconnect", **about, reason=reason, seconds=round(time.monotonic() - opened, 1))
-        code = _CLOSE_CODES.get(reason, WSCloseCode.OK)
+        code = CLOSE_CODES.get(reason, WSCloseCode.OK)
         try:
             with contextlib.suppress(OSError):  # This includes the timeout.
                 async with asyncio.timeout(_CLOSE_TIMEOUT_SECONDS):
@@ -248,44 +207,3 @@ class Connections:
             if request.transport and request.transport.get_write_buffer_size():
                 request.transport.abort()
         return reason
-
-    async def _watch(self, connection: Connection) -> CloseReason:
-        while True:
-            await asyncio.sleep(_CHECK_SECONDS)
-            if reason := await self._reason_to_close(connection):
-                return reason
-
-    async def _reason_to_close(self, connection: Connection) -> CloseReason | None:
-        transport = connection.request.transport
-        if transport is None or transport.is_closing():
-            return CloseReason.CLIENT_LEFT
-        if self._sign_outs.has_ended(connection.principal.sign_in_id):
-            return CloseReason.SIGNED_OUT
-        user = connection.principal.person.name
-        if self._locks.is_locked(user):
-            return CloseReason.LOCKED
-        if self._locks.has_ended(user, connection.principal.began):
-            return CloseReason.SIGNED_OUT  # The lock came and went between two checks.
-        if self._stopping:
-            return CloseReason.GATEWAY_STOPPING
-        if time.time() >= connection.principal.expires:
-            return CloseReason.SIGN_IN_EXPIRED
-        session = self._lister.session_with_uid(connection.session.meta.uid)
-        pod = session and self._lister.pod_of(session)
-        if session is None or pod is None or pod.meta.uid != connection.pod_uid:
-            return CloseReason.DESKTOP_CLOSED
-        if self._locks.is_locked(session.spec.user):
-            return CloseReason.DESKTOP_CLOSED
-        if connection.grant.role is not Role.OWNER and (
-            self._lister.is_stale() or self._presence.has_lapsed()
-        ):
-            return CloseReason.CLUSTER_UNREACHABLE
-        # Owners and guests are checked without RBAC, so a slow API server cannot prolong a share.
-        if connection.grant.role in (Role.OWNER, Role.GUEST):
-            grant = self._authorizer.grant_without_review(connection.principal, session)
-        else:
-            try:
-                grant = await self._authorizer.grant(connection.principal, session)
-            except KubeError:
-                return CloseReason.CLUSTER_UNREACHABLE
-        return None if connection.is_allowed_by(grant) else CloseReason.ACCESS_CHANGED
