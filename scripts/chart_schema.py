@@ -20,7 +20,7 @@ STRING_MAP: Json = {"type": "object", "additionalProperties": STRING}
 WORD: Json = {"type": "string", "pattern": r"^\S*$"}
 LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 SUBDOMAIN = rf"{LABEL}(\.{LABEL})*"
-LATER_VALUES = ("gateway.branding", "gateway.oidc.postLogoutRedirect")
+LATER_VALUES = ("gateway.branding", "gateway.namespaceDiscovery", "gateway.oidc.postLogoutRedirect")
 
 
 def values_schema() -> Json:
@@ -80,6 +80,7 @@ def gateway() -> Json:
             ),
             supportUrl=text(r"((https?://|mailto:)\S+)?", 2000),
         ),
+        namespaceDiscovery=one_of("Auto", "RoleBindings", "Reviews"),
         signInSeconds=count(30 * 86400),
         pingSeconds=count(600),
         maxSessionsPerUser=count(),

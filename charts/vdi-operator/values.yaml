@@ -91,6 +91,10 @@ gateway:
   # The gateway pings a websocket that has been silent for this many seconds. Keep this below the idle timeout
   # of your proxy.
   pingSeconds: 20
+  # Where the gateway asks whether a person may oversee or start desktops. RoleBindings: for the whole cluster,
+  # and in the namespaces whose RoleBindings name the person. Reviews: in every namespace. Auto: as RoleBindings,
+  # unless the cluster has an authorizer besides RBAC.
+  namespaceDiscovery: Auto
   # The gateway refuses to create a session for a user who already has this many.
   maxSessionsPerUser: 10
   # How many connections to desktops one user may have open on each replica.

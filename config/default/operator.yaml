@@ -102,6 +102,14 @@ rules:
   verbs:
   - create
 - apiGroups:
+  - rbac.authorization.k8s.io
+  resources:
+  - clusterroles
+  - clusterrolebindings
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - vdi-operator.dev
   resources:
   - vdisessions
@@ -119,6 +127,7 @@ rules:
   - vdirestores
   verbs:
   - list
+  - watch
   - create
   - delete
 - apiGroups:
@@ -134,6 +143,14 @@ rules:
   - persistentvolumeclaims
   verbs:
   - get
+  - list
+  - watch
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resources:
+  - roles
+  - rolebindings
+  verbs:
   - list
   - watch
 ---

@@ -58,7 +58,12 @@ def test_the_gateway_holds_only_the_permissions_that_it_uses(account, cluster, k
         ),
         *((verb, "vdisessions") for verb in ("create", "patch", "delete", "manage")),
         *((verb, "vdiuserlocks") for verb in (*READ, "create", "patch", "delete", "manage")),
-        *((verb, "vdirestores") for verb in ("list", "create", "delete")),
+        *((verb, "vdirestores") for verb in ("list", "watch", "create", "delete")),
+        *(
+            (verb, resource)
+            for verb in ("list", "watch")
+            for resource in ("roles", "rolebindings", "clusterroles", "clusterrolebindings")
+        ),
         ("use", "vditemplates"),
         ("create", "subjectaccessreviews"),
     }

@@ -1,18 +1,21 @@
 {{- /*
 The gateway checks a user's permissions, and then writes sessions under its own account. The admission policy
-allows those writes only if the gateway has the verbs manage and use.
+allows those writes only if the gateway has the verbs manage and use. It reads roles and bindings to know
+in which namespaces to ask about a user, and when to ask again.
 */ -}}
 {{- define "vdi.gateway.sessionRules" -}}
 - {apiGroups: [vdi-operator.dev], resources: [vdisessions], verbs: [get, list, watch, create, patch, delete, manage]}
-- {apiGroups: [vdi-operator.dev], resources: [vdirestores], verbs: [list, create, delete]}
+- {apiGroups: [vdi-operator.dev], resources: [vdirestores], verbs: [list, watch, create, delete]}
 - {apiGroups: [vdi-operator.dev], resources: [vditemplates], verbs: [use]}
 - {apiGroups: [""], resources: [pods, persistentvolumeclaims], verbs: [get, list, watch]}
+- {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [list, watch]}
 {{- end -}}
 
 {{- define "vdi.gateway.clusterRules" -}}
 - {apiGroups: [vdi-operator.dev], resources: [vditemplates], verbs: [get, list, watch]}
 - {apiGroups: [vdi-operator.dev], resources: [vdiuserlocks], verbs: [get, list, watch, create, patch, delete, manage]}
 - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+- {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles, clusterrolebindings], verbs: [list, watch]}
 {{- end -}}
 
 {{- define "vdi.gateway.systemRules" -}}

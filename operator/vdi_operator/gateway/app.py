@@ -16,6 +16,7 @@ from vdi_operator.gateway.portal.pages import security_headers
 from vdi_operator.gateway.services import SERVICES, Services
 from vdi_operator.gateway.sites import SITE
 from vdi_operator.gateway.streams.http.host import DesktopHosts
+from vdi_operator.gateway.updates.changes import UPDATES, Updates
 from vdi_operator.kube.errors import ApiError, KubeError
 
 log = logging.getLogger(__name__)
@@ -25,7 +26,9 @@ MAX_BODY_BYTES = 16 * 1024
 _HEALTH_PATHS = ("/healthz", "/readyz")
 
 
-def build_application(services: Services, upstream: aiohttp.ClientSession) -> web.Application:
+def build_application(
+    services: Services, updates: Updates, upstream: aiohttp.ClientSession
+) -> web.Application:
     hosts = DesktopHosts(services, upstream)
 
     @web.middleware
@@ -54,6 +57,7 @@ def build_application(services: Services, upstream: aiohttp.ClientSession) -> we
 
     application = web.Application(middlewares=[dispatch], client_max_size=MAX_BODY_BYTES)
     application[SERVICES] = services
+    application[UPDATES] = updates
     application.add_routes(
         [
             web.get("/", file("/static/portal.html")),

@@ -21,7 +21,7 @@ from vdi_operator.kube.cache import Cache
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.index import Index
 from vdi_operator.kube.manager import Manager
-from vdi_operator.policy.access import ConnectionPolicy, Person, connection_policy
+from vdi_operator.policy.access import ConnectionPolicy, connection_policy
 from vdi_operator.policy.homes import is_garbage
 from vdi_operator.workload.child import name_of_children
 from vdi_operator.workload.pod_state import Pod
@@ -33,36 +33,38 @@ class Lister:
         self.sessions = Cache(SESSIONS, read_session)
         self.templates = Cache(TEMPLATES, read_template)
         self.locks = Cache(LOCKS, Lock.read)
-        self._pods = Cache(PODS, Pod.read, MANAGED_SELECTOR)
-        self._pvcs = Cache(PVCS, Pvc.read, MANAGED_SELECTOR)
+        self.pods = Cache(PODS, Pod.read, MANAGED_SELECTOR)
+        self.pvcs = Cache(PVCS, Pvc.read, MANAGED_SELECTOR)
         self.manager = Manager(
-            client, [self.templates, self.sessions, self.locks, self._pods, self._pvcs], watch_seconds
+            client, [self.templates, self.sessions, self.locks, self.pods, self.pvcs], watch_seconds
         )
         self._by_namespace = MultiIndex(self.sessions, lambda session: [session.meta.namespace])
-        self._by_guest = MultiIndex(self.sessions, _guests)
+        self._by_template = Index(self.sessions, _template_of)
+        self._pods_by_template = Index(self.pods, lambda pod: pod.template)
+        self._pvcs_by_session = Index(self.pvcs, _session_of_home)
         # Users are indexed without letter case, so that the same indexes find the spellings of a name.
         self._by_user = Index(self.sessions, _folded_user)
-        self._pvcs_by_user = Index(self._pvcs, _folded_user_of_home)
+        self._pvcs_by_user = Index(self.pvcs, _folded_user_of_home)
         self._locks_by_user = Index(self.locks, lambda lock: fold_case(lock.spec.user))
-        self._warm_pods = Index(self._pods, _pool_of)
+        self._warm_pods = Index(self.pods, _pool_of)
         self._by_uid = Index(self.sessions, lambda session: session.meta.uid)
         self._subscribers: dict[str, set[asyncio.Event]] = {}
         self.sessions.on_change(lambda session: self._notify_subscribers(session.meta.uid))
         self._records = records.cache
         self.presence = PresenceReader(records)
         self.presence.on_change(self._notify_subscribers)
-        self._announcements = Cache(
+        self.announcements = Cache(
             CONFIG_MAPS, Announcement.read, fields=f"metadata.name={ANNOUNCEMENT_CONFIG_MAP}"
         )
-        self._announcements.on_change(lambda _: self._notify_subscribers(*self._subscribers))
+        self.announcements.on_change(lambda _: self.notify_all_subscribers())
         self.manager.add(records.cache, system_namespace)
-        self.manager.add(self._announcements, system_namespace)
+        self.manager.add(self.announcements, system_namespace)
 
     def may_miss_connections(self) -> bool:
         return self.is_stale() or self.manager.is_failing(self._records)
 
     def announcement(self) -> str | None:
-        return next((announcement.message for announcement in self._announcements), None)
+        return next((announcement.message for announcement in self.announcements), None)
 
     def is_stale(self) -> bool:
         """True if a watch has been failing for so long that the caches cannot be trusted."""
@@ -78,8 +80,18 @@ class Lister:
     def namespaces_with_sessions(self) -> list[str]:
         return self._by_namespace.terms()
 
-    def sessions_in(self, namespace: str) -> list[Session]:
-        return _readable(self._by_namespace[namespace])
+    def has_sessions_in(self, namespace: str) -> bool:
+        return namespace in self._by_namespace
+
+    def keys_using(self, template: str) -> Iterator[Key]:
+        """Yields the sessions whose spec or whose Pod has this template, some of them twice."""
+        yield from (session.meta.key for session in self._by_template[template])
+        for pod in self._pods_by_template[template]:
+            yield from (found.meta.key for uid in pod.meta.owners for found in self._by_uid[uid])
+
+    def users_with_home_for(self, key: Key) -> list[str]:
+        """Returns those whose home goes with a session of this name, whoever has that name now."""
+        return [pvc.meta.annotations[USER_ANNOTATION] for pvc in self._pvcs_by_session[key]]
 
     def sessions_of(self, user: str) -> list[Session]:
         return [session for session in _readable(self._by_user[user.casefold()]) if session.spec.user == user]
@@ -90,11 +102,6 @@ class Lister:
     def sessions_locked_by(self, lock: Lock) -> list[Session]:
         found = _readable(self._by_user[lock.spec.user.casefold()])
         return [session for session in found if lock.matches(session.spec.user)]
-
-    def sessions_shared_with(self, person: Person) -> list[Session]:
-        """Returns each session with a share that names the person or a group of theirs, expired or not."""
-        terms = [f"user {person.name}", *(f"group {group}" for group in person.groups)]
-        return _readable({found.meta.key: found for term in terms for found in self._by_guest[term]}.values())
 
     def spellings_of(self, user: str) -> set[str]:
         """Returns the owners of sessions and homes who have this name, in any letter case."""
@@ -109,7 +116,7 @@ class Lister:
 
     def home_of(self, session: Session) -> Pvc | None:
         """Returns the session's PVC, unless there is none yet, or only an earlier session's that is to go."""
-        pvc = self._pvcs.get(Key(session.meta.namespace, name_of_children(session)))
+        pvc = self.pvcs.get(Key(session.meta.namespace, name_of_children(session)))
         if pvc is None or not session.spec.persistence.enabled or not pvc.is_home_of(session):
             return None
         return None if is_garbage(pvc.meta, session.meta.uid) else pvc
@@ -134,7 +141,7 @@ class Lister:
         forged, so a Pod counts only if its owner reference has the session's UID.
         """
         for name in (name_of_children(session), session.status.pod_name):
-            pod = self._pods.get(Key(session.meta.namespace, name)) if name else None
+            pod = self.pods.get(Key(session.meta.namespace, name)) if name else None
             if pod and session.meta.uid in pod.meta.owners:
                 return pod
         return None
@@ -176,6 +183,9 @@ class Lister:
         pod, template = self.pod_of(session), self.template_in_force(session)
         return connection_policy(template.spec if template else None, pod.connection if pod else None)
 
+    def notify_all_subscribers(self) -> None:
+        self._notify_subscribers(*self._subscribers)
+
     def _notify_subscribers(self, *uids: str) -> None:
         for uid in uids:
             for subscriber in self._subscribers.get(uid, ()):
@@ -186,9 +196,13 @@ def _readable(found: Iterable[Session | UnreadableSession]) -> list[Session]:
     return [session for session in found if isinstance(session, Session)]
 
 
-def _guests(session: Session | UnreadableSession) -> list[str]:
-    shares = session.spec.shared_with if isinstance(session, Session) else ()
-    return [f"user {share.user}" if share.user else f"group {share.group}" for share in shares]
+def _template_of(session: Session | UnreadableSession) -> str | None:
+    return session.spec.template if isinstance(session, Session) else None
+
+
+def _session_of_home(pvc: Pvc) -> Key | None:
+    owner = owner_of(pvc)
+    return Key(pvc.meta.namespace, owner.session) if owner else None
 
 
 def _folded_user(session: Session | UnreadableSession) -> str | None:

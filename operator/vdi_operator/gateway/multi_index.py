@@ -1,4 +1,4 @@
-"""An index of a cache under which one object can have several terms, such as a session's guests."""
+"""An index of a cache under which one object can have several terms, such as a RoleBinding's subjects."""
 
 from collections.abc import Callable, Iterable
 from typing import Generic
@@ -15,6 +15,9 @@ class MultiIndex(Generic[T]):
 
     def __getitem__(self, term: str) -> list[T]:
         return list(self._objects.get(term, {}).values())
+
+    def __contains__(self, term: str) -> bool:
+        return term in self._objects
 
     def terms(self) -> list[str]:
         return list(self._objects)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import resource
 from collections.abc import Iterator
 
 from aiohttp import web
@@ -27,6 +28,7 @@ from vdi_operator.gateway.services import Services
 from vdi_operator.gateway.settings import Settings
 from vdi_operator.gateway.streams.agent.client import agent_session
 from vdi_operator.gateway.streams.http.upstream import upstream_session
+from vdi_operator.gateway.updates.changes import Updates
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.health import listen_at, serve_health
 from vdi_operator.kube.permissions import READ, Permission
@@ -43,11 +45,13 @@ class Gateway:
         self._settings = settings
         self._agent_http = agent_session()
         self._services = Services(client, settings, self._agent_http)
+        self._updates = Updates(self._services)
         self._manager = self._services.lister.manager
         self._serving = False
 
     async def run(self, listen: tuple[str, int], health: tuple[str, int] | None) -> None:
         client, settings = self._client, self._settings
+        _raise_open_file_limit()
         async with contextlib.AsyncExitStack() as stack:
             await stack.enter_async_context(self._agent_http)
             if health:
@@ -56,7 +60,9 @@ class Gateway:
                 client, _own_permissions(settings.system_namespace), _permissions_in, settings.watched
             )
             runner = web.AppRunner(
-                build_application(self._services, await stack.enter_async_context(upstream_session())),
+                build_application(
+                    self._services, self._updates, await stack.enter_async_context(upstream_session())
+                ),
                 access_log=None,
                 auto_decompress=False,
                 max_line_size=_MAX_HEADER_BYTES,
@@ -89,6 +95,9 @@ class Gateway:
                 self._services.sign_outs.run(),
                 self._services.locks.run(),
                 self._services.presence.run(),
+                self._services.bindings.run(served),
+                self._services.index.run(),
+                self._updates.run(served),
                 activity.run(),
                 cpu.run(),
                 heartbeat.run(),
@@ -99,6 +108,8 @@ class Gateway:
     async def _serve(self, runner: web.AppRunner, address: tuple[str, int]) -> None:
         # With empty caches, the gateway would answer 404 for sessions that exist.
         await self._manager.synced.wait()
+        await self._services.index.caught_up.wait()
+        await self._services.bindings.started()
         await listen_at(runner, address)
         self._serving = True
         if problem := self._services.files.viewer_problem:
@@ -108,6 +119,15 @@ class Gateway:
 
     def _not_ready(self) -> str | None:
         return None if self._serving else "The caches are still being filled."
+
+
+def _raise_open_file_limit() -> None:
+    """Every open portal holds a socket, and some container runtimes start a process with a soft limit of 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    try:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    except (ValueError, OSError) as error:
+        log.warning("The gateway can have only %d connections and files open: %s", soft, error)
 
 
 def _alive() -> None:

@@ -8,13 +8,17 @@ from vdi_operator.gateway.activity.reporter import ActivityReporter
 from vdi_operator.gateway.auth.authenticator import Authenticator
 from vdi_operator.gateway.auth.authorizer import Authorizer
 from vdi_operator.gateway.auth.cookies import Cookies
+from vdi_operator.gateway.auth.discovery import Discovery
 from vdi_operator.gateway.auth.keys import KeyCache
 from vdi_operator.gateway.auth.locks import Locks
 from vdi_operator.gateway.auth.oidc import Provider
+from vdi_operator.gateway.auth.role_bindings import RoleBindings
 from vdi_operator.gateway.auth.sign_outs import SignOuts
 from vdi_operator.gateway.auth.tokens import EncryptedTokens
 from vdi_operator.gateway.backup_reader import BackupReader
 from vdi_operator.gateway.lister import Lister
+from vdi_operator.gateway.listing.index import SessionIndex
+from vdi_operator.gateway.pacer import Pacer
 from vdi_operator.gateway.portal.pages import StaticFiles
 from vdi_operator.gateway.presence.writer import PresenceWriter
 from vdi_operator.gateway.records import Records
@@ -42,7 +46,12 @@ class Services:
         self.authenticator = Authenticator(self.cookies, self.provider, self.sign_outs, self.locks)
         self.presence = PresenceWriter(records, self.lister.presence, settings.watch_seconds)
         self.activity = ActivityReporter(client, self.lister)
-        self.authorizer = Authorizer(client, self.lister)
+        # Work in the background takes its turns apart from requests, so that neither can hold up the other.
+        self.pacer, self.request_pacer = Pacer(), Pacer()
+        self.index = SessionIndex(self.lister, self.pacer)
+        self.bindings = RoleBindings(client, settings)
+        self.authorizer = Authorizer(client, self.lister, self.bindings)
+        self.discovery = Discovery(self.authorizer, self.bindings, self.lister, settings.session_namespaces)
         self.agents = Agents(agent_http, self.lister, self.keys)
         self.backups = BackupReader(client, settings.system_namespace)
         self.cpu = CpuMonitor(client, self.lister, self.agents)

@@ -2,8 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 from typing import Any, Self
+
+
+class NamespaceDiscovery(StrEnum):
+    """In which namespaces the gateway asks about a person's permissions."""
+
+    AUTO = "Auto"
+    ROLE_BINDINGS = "RoleBindings"
+    REVIEWS = "Reviews"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,6 +46,7 @@ class Settings:
     """The namespaces whose sessions the gateway serves. Empty means all of them."""
     session_namespaces: tuple[str, ...]
     """The namespaces in which the portal offers to create sessions."""
+    namespace_discovery: NamespaceDiscovery
     url: str | None
     desktop_domain: str | None
     oidc: OidcSettings | None
@@ -73,6 +83,7 @@ class Settings:
             system_namespace=system_namespace,
             watched=watched,
             session_namespaces=flags["session_namespace"] or watched or ("default",),
+            namespace_discovery=NamespaceDiscovery(flags["namespace_discovery"]),
             url=flags["url"],
             desktop_domain=flags["desktop_domain"],
             oidc=oidc,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from vdi_operator.api.meta import Json, Resource
 from vdi_operator.api.resources import ACCESS_REVIEWS, OWN_ACCESS_REVIEWS
 from vdi_operator.kube.client import Client
+from vdi_operator.kube.errors import KubeError
 
 READ = ("get", "list", "watch")
 
@@ -45,7 +46,13 @@ async def is_allowed(client: Client, permission: Permission) -> bool:
 
 async def user_is_allowed(client: Client, user: str, groups: Iterable[str], permission: Permission) -> bool:
     spec = {"user": user, "groups": list(groups), "resourceAttributes": permission.attributes()}
-    return bool((await client.create(ACCESS_REVIEWS, {"spec": spec}))["status"]["allowed"])
+    status = (await client.create(ACCESS_REVIEWS, {"spec": spec}))["status"]
+    # An authorizer that could not answer, such as a webhook that is down, has not said no.
+    if status.get("evaluationError") and not (status["allowed"] or status.get("denied")):
+        raise KubeError(
+            f"The cluster could not decide whether a user may {permission}: {status['evaluationError']}"
+        )
+    return bool(status["allowed"])
 
 
 async def missing_permissions(client: Client, permissions: Iterable[Permission]) -> list[Permission]:

@@ -142,9 +142,15 @@ def test_a_home_that_will_be_reused_is_announced_and_never_promised_deleted(page
 def test_delete_says_what_is_true_now_and_what_cannot_be_set_again(pages, desktops, alice):
     desktops.running("thesis", user=alice).delete()
     session = desktops.running("thesis", user=alice, persistence={"reclaimPolicy": "Delete"})
-    page = pages.signed_in(alice)
+    page, is_frozen = pages.signed_in(alice), False
+
+    def relay(route):
+        route.connect_to_server().on_message(lambda message: is_frozen or route.send(message))
+
+    page.route_web_socket("**/updates?*", relay)
+    page.reload()
     expect(row(page, "thesis")).to_be_visible()
-    page.route("**/sessions?all=false", lambda route: route.abort())  # The row stays as it is from here on.
+    is_frozen = True  # The row stays as it is from here on.
 
     session.edit(schedule={"start": "45 8 * * 1-5"})
     eventually(

@@ -510,9 +510,12 @@ def test_the_announcement_is_live_and_nothing_covers_the_task_bar_or_titles(
         expect(page.get_by_role("heading")).to_have_text("thesis is suspended")
         system.patch("ConfigMap", "vdi-announcement", {"data": {"message": "Down at 10."}})
         press(notice(page, "Down at 10."), "Dismiss")
-        with page.expect_response("**/announcement"):
-            page.reload()
+        page.reload()
         expect(page.get_by_role("heading")).to_have_text("thesis is suspended")
+        # The page reads its session again after the first update, which has the announcement.
+        page.wait_for_function(
+            "() => performance.getEntriesByType('resource').filter((one) => one.name.endsWith('/thesis')).length > 1"
+        )
         expect(notice(page, "Down at 10.")).to_have_count(0)
         system.patch("ConfigMap", "vdi-announcement", {"data": {"message": "Down at 11."}})
         expect(notice(page, "Down at 11.")).to_be_visible()

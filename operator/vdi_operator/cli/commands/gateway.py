@@ -83,6 +83,13 @@ def _check_support_url(_context: click.Context, _parameter: click.Parameter, url
     help="The most connections that one user may have open on each replica.",
 )
 @click.option(
+    "--namespace-discovery",
+    type=click.Choice(["Auto", "RoleBindings", "Reviews"]),
+    default="Auto",
+    help="Ask about a person's rights only where RoleBindings point, or in every namespace with Reviews. Auto does"
+    " the first unless the cluster has another authorizer.",
+)
+@click.option(
     "--oidc-issuer-url",
     type=WebAddress(with_path=True),
     help="The identity provider. Without one, people sign in only with one-time tickets.",

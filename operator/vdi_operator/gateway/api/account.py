@@ -1,6 +1,5 @@
 """The handlers for the caller's own account: who they are, signing out, and redeeming a ticket."""
 
-import asyncio
 import time
 from datetime import UTC, datetime
 
@@ -8,18 +7,14 @@ from aiohttp import web
 
 from vdi_operator import __version__
 from vdi_operator.actions import tickets
-from vdi_operator.api.meta import Key
-from vdi_operator.api.resources import LOCKS
 from vdi_operator.gateway.api.call import Call, reply
 from vdi_operator.gateway.api.models import Info, Me, Ticket
+from vdi_operator.gateway.api.views import account_view
 from vdi_operator.gateway.audit import USER, audit
 from vdi_operator.gateway.auth.authenticator import Principal
 from vdi_operator.gateway.auth.sign_in import remember_sign_out
 from vdi_operator.gateway.errors import HttpError, json_error
-from vdi_operator.gateway.services import Services
 from vdi_operator.gateway.sites import SITE, check_origin
-from vdi_operator.kube.errors import KubeError
-from vdi_operator.kube.permissions import Permission
 from vdi_operator.policy.access import Person
 
 _MAX_TICKETS_PER_COOKIE = 64
@@ -41,40 +36,15 @@ async def info(call: Call) -> web.Response:
 
 async def me(call: Call) -> web.Response:
     """Who you are."""
-    principal = await call.principal()
+    services, principal = call.services, await call.principal()
+    oversight = await services.discovery.oversight(principal)
     return reply(
         Me(
-            user=principal.person.name,
-            groups=principal.person.groups,
-            expires_at=datetime.fromtimestamp(int(principal.expires), UTC),
-            by_ticket=principal.session_uids is not None,
-            oversees=bool(await overseen_namespaces(call.services, principal)),
-            may_lock=await _may_lock(call.services, principal),
+            **dict(account_view(principal)),
+            oversees=oversight.covers_a_session(services.lister),
+            may_lock=await services.discovery.may(principal, "create"),
         )
     )
-
-
-async def _may_lock(services: Services, principal: Principal) -> bool:
-    if principal.session_uids is not None:
-        return False
-    try:
-        return await services.authorizer.is_allowed(principal.person, Permission("create", LOCKS))
-    except KubeError:
-        return False  # The person's own desktops can still be listed.
-
-
-async def overseen_namespaces(services: Services, principal: Principal) -> dict[str, bool]:
-    """Maps each namespace in which the principal may see every session to whether they manage it."""
-    if principal.session_uids is not None:
-        return {}
-    names = services.lister.namespaces_with_sessions()
-    try:
-        answers = await asyncio.gather(
-            *(services.authorizer.admin_permissions(principal.person, Key(name, "")) for name in names)
-        )
-    except KubeError:
-        return {}  # The person's own desktops can still be listed.
-    return {name: manages for name, (manages, observes) in zip(names, answers, strict=True) if observes}
 
 
 async def sign_out(call: Call) -> web.Response:

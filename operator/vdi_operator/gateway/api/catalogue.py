@@ -1,6 +1,5 @@
 """The handlers that list templates and create a session from one."""
 
-import asyncio
 from collections import Counter
 
 from aiohttp import web
@@ -12,13 +11,12 @@ from vdi_operator.api.session import ReclaimPolicy, SessionSpec
 from vdi_operator.api.template import Template
 from vdi_operator.gateway.api import checks, homes
 from vdi_operator.gateway.api.call import Call, reply
-from vdi_operator.gateway.api.models import NewSession, TemplateList
+from vdi_operator.gateway.api.models import NewSession, TemplateList, TemplateView
 from vdi_operator.gateway.api.sessions import respond_to_write
 from vdi_operator.gateway.api.views import template_view
-from vdi_operator.gateway.auth.authenticator import Principal
+from vdi_operator.gateway.auth.discovery import Startable
 from vdi_operator.gateway.errors import HttpError
 from vdi_operator.gateway.lister import Lister
-from vdi_operator.gateway.services import Services
 from vdi_operator.kube.errors import ApiError
 from vdi_operator.workload.pvc import Pvc
 
@@ -29,24 +27,30 @@ _being_created: Counter[str] = Counter()
 async def list_templates(call: Call) -> web.Response:
     """The templates that you may start."""
     services, principal = call.services, await call.principal()
-    templates = [template for template in services.lister.templates if isinstance(template, Template)]
-    allowed = await asyncio.gather(
-        *(_allowed_namespaces(services, principal, template.meta.name) for template in templates)
-    )
-    lister, user, views = services.lister, principal.person.name, []
+    lister = services.lister
+    startable = await services.discovery.startable(principal, template_names(lister))
+    return reply(TemplateList(items=template_views(lister, principal.person.name, startable)))
+
+
+def template_names(lister: Lister) -> list[str]:
+    return [template.meta.name for template in lister.templates if isinstance(template, Template)]
+
+
+def template_views(lister: Lister, user: str, startable: Startable) -> list[TemplateView]:
+    views = []
     kept, own = homes.homes_of(lister, user), homes.own_keys(lister, user)
     # A session's whole name is taken too, because typing it leads to that session.
     names = {session.meta.name for session in lister.sessions_of(user)}
     names |= {key.name for key in kept if lister.sessions.get(key)}
     taken = names | {sessions.session_name(name, user) for name in names}
-    for template, where in zip(templates, allowed, strict=True):
-        if where:
+    for template in lister.templates:
+        if isinstance(template, Template) and (
+            where := _namespaces_for(lister, template.meta.name, startable)
+        ):
             stem = sessions.free_stem(template.meta.name, user, taken)
             key = homes.key_for(stem, user, where[0], own)
             views.append(template_view(lister, template, where, stem, key.name if key in kept else None))
-    return reply(
-        TemplateList(items=sorted(views, key=lambda view: (view.display_name.casefold(), view.name)))
-    )
+    return sorted(views, key=lambda view: (view.display_name.casefold(), view.name))
 
 
 async def create_session(call: Call) -> web.Response:
@@ -58,7 +62,8 @@ async def create_session(call: Call) -> web.Response:
     if asked.namespace not in (None, *offered):
         raise HttpError(422, f"The namespace must be one of these: {', '.join(offered)}.", "namespace")
     lister, user = services.lister, principal.person.name if asked.user is None else asked.user
-    allowed = [] if asked.namespace else await _allowed_namespaces(services, principal, asked.template)
+    startable = () if asked.namespace else await services.discovery.startable(principal, [asked.template])
+    allowed = _namespaces_for(lister, asked.template, startable)
     key = _choose_key(lister, asked, user, [asked.namespace] if asked.namespace else [*allowed, *offered])
     await services.authorizer.require(principal.person, "create", key, user, starts=asked.template)
     template = checks.offered_template(lister, asked.template, key.namespace)
@@ -145,12 +150,11 @@ def _name_is_taken(lister: Lister, asked: NewSession, user: str, key: Key) -> Ht
     return HttpError(409, message, "home" if asked.home else "name")
 
 
-async def _allowed_namespaces(services: Services, principal: Principal, template: str) -> list[str]:
-    """Returns the namespaces in which the principal may create a session from this template."""
-    found = services.lister.template(template)
+def _namespaces_for(lister: Lister, template: str, startable: Startable) -> list[str]:
+    """Returns the namespaces in which the person may create a session from this template."""
+    found = lister.template(template)
     return [
         namespace
-        for namespace in (services.settings.session_namespaces if principal.session_uids is None else ())
-        if (found is None or found.spec.is_offered_in(namespace))
-        and await services.authorizer.may_create(principal.person, namespace, template)
+        for namespace, usable in startable
+        if (usable is None or template in usable) and (found is None or found.spec.is_offered_in(namespace))
     ]

@@ -13,22 +13,26 @@ from vdi_operator.api.meta import Key
 from vdi_operator.api.names import LAST_TEMPLATE
 from vdi_operator.gateway.api.call import Call, reply
 from vdi_operator.gateway.api.models import HomeList, HomeView
+from vdi_operator.gateway.auth.authenticator import Principal
 from vdi_operator.gateway.lister import Lister
+from vdi_operator.gateway.services import Services
 from vdi_operator.policy.homes import is_garbage
 from vdi_operator.workload.pvc import Pvc
 
 
 async def list_homes(call: Call) -> web.Response:
     """Your homes, including those that were kept when their sessions were deleted."""
-    services, principal = call.services, await call.principal()
+    return reply(HomeList(items=home_views(call.services, await call.principal())))
+
+
+def home_views(services: Services, principal: Principal) -> list[HomeView]:
     lister, user, views = services.lister, principal.person.name, []
+    own, offered = own_keys(lister, user), services.settings.session_namespaces
     for key, pvc in sorted(homes_of(lister, user).items()):
         session = lister.session(key)
         if principal.session_uids is None or (session and session.meta.uid in principal.session_uids):
-            views.append(
-                _home_view(lister, key, user, pvc, key.namespace in services.settings.session_namespaces)
-            )
-    return reply(HomeList(items=views))
+            views.append(_home_view(lister, key, user, pvc, own, key.namespace in offered))
+    return views
 
 
 def homes_of(lister: Lister, user: str) -> dict[Key, Pvc]:
@@ -60,9 +64,8 @@ def key_for(typed: str, user: str, namespace: str, own: set[Key]) -> Key:
     return exact if exact in own else hashed
 
 
-def _home_view(lister: Lister, key: Key, user: str, pvc: Pvc, may_create: bool) -> HomeView:
-    title, own = title_of(key.name, user), own_keys(lister, user)
-    session = lister.session(key)
+def _home_view(lister: Lister, key: Key, user: str, pvc: Pvc, own: set[Key], may_create: bool) -> HomeView:
+    title, session = title_of(key.name, user), lister.session(key)
     if session and not (session.spec.user == user and session.spec.persistence.enabled):
         session = None
     return HomeView(

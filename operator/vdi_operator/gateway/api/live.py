@@ -19,8 +19,6 @@ from vdi_operator.gateway.sites import is_websocket
 from vdi_operator.gateway.streams.connections import CloseReason
 
 _CLOSE_TIMEOUT_SECONDS = 1
-# No event says that the gateway has lost touch with the cluster.
-_RECHECK_SECONDS = 3
 _COUNTDOWNS: dict[str, Any] = {"seconds": True, "coming_stop": {"seconds"}}
 
 
@@ -72,7 +70,7 @@ async def _push(call: Call, view: Callable[[Session], Model | None]) -> web.Stre
         )
         await socket.prepare(call.request)
         with contextlib.suppress(ConnectionError, TimeoutError):
-            pumps = _send_changes(socket, services.lister, session.meta.uid, view), _wait_for_close(socket)
+            pumps = _send_changes(socket, services.lister, session.meta.uid, view), wait_for_close(socket)
             reason = await services.connections.supervise(connection, *pumps)
             async with asyncio.timeout(_CLOSE_TIMEOUT_SECONDS):
                 await socket.close(code=WSCloseCode.OK, message=reason.encode(), drain=False)
@@ -91,13 +89,11 @@ async def _send_changes(
             if (current := message and message.model_dump(exclude=_COUNTDOWNS)) != sent:
                 sent = current
                 await socket.send_str(message.model_dump_json() if message else "null")
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_RECHECK_SECONDS):
-                    await changed.wait()
+            await changed.wait()
     return CloseReason.DESKTOP_CLOSED
 
 
-async def _wait_for_close(socket: web.WebSocketResponse) -> CloseReason:
+async def wait_for_close(socket: web.WebSocketResponse) -> CloseReason:
     """Waits for the client to leave. aiohttp handles pongs only while something waits for a message."""
     await socket.receive()
     return CloseReason.CLIENT_LEFT

@@ -45,7 +45,7 @@ class NewLock(LockedUser):
         return message
 
 
-class LockView(Model):
+class LockSummary(Model):
     """One locked person. If several VDIUserLocks match them, this is one with a hold, if any has one."""
 
     user: str
@@ -53,6 +53,11 @@ class LockView(Model):
     hold: bool
     since: Time
     by: str | None = Field(description="Who locked them, if that is known.")
+
+
+class LockView(LockSummary):
+    """One locked person, with what their hold keeps."""
+
     overdue: list[str] = Field(
         description="Their sessions, as namespace/name, that only the hold keeps from `deleteAfterExpiry`."
     )
@@ -65,9 +70,12 @@ class LockList(Model):
 async def list_locks(call: Call) -> web.Response:
     """The people who are locked."""
     await _require(call, "list")
-    lister = call.services.lister
+    return reply(LockList(items=lock_views(call.services.lister)))
+
+
+def lock_views(lister: Lister) -> list[LockView]:
     users = sorted({fold_case(one.spec.user) for one in lister.locks})
-    return reply(LockList(items=[_view(lister, one) for one in map(lister.lock_of, users) if one]))
+    return [_view(lister, one) for one in map(lister.lock_of, users) if one]
 
 
 async def lock(call: Call) -> web.Response:

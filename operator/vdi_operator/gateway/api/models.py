@@ -100,11 +100,14 @@ class Info(Model):
     support_url: str | None = Field(description="Where people can get help.")
 
 
-class Me(Model):
+class Account(Model):
     user: str
     groups: tuple[str, ...]
     expires_at: Time
     by_ticket: bool = Field(description="They can reach only the sessions that their tickets were for.")
+
+
+class Me(Account):
     oversees: bool = Field(description='They hold "manage" or "observe" where there are sessions.')
     may_lock: bool = Field(description="They may lock people out.")
 
@@ -269,7 +272,15 @@ class SessionList(Model):
     items: list[SessionView]
     rosters: list[str] = Field(
         [],
-        description="The rosters of the sessions, before `labelSelector` is applied. Left out if there are none.",
+        description="The rosters of the sessions, before any filter is applied. Left out if there are none.",
+    )
+    total: int | None = Field(None, description="With `limit`: how many sessions match, on all pages.")
+    counts: dict[str, int] | None = Field(
+        None,
+        description="With `limit`: how many have each of the portal's statuses, before `search` is applied.",
+    )
+    continue_: str | None = Field(
+        None, alias="continue", description="With `limit`: pass it to get the next page. Null on the last."
     )
 
 

@@ -41,7 +41,7 @@ def openapi_document(endpoints: Sequence[Endpoint]) -> Json:
 
 
 def _operation(endpoint: Endpoint) -> Json:
-    query = endpoint.query.model_json_schema()["properties"] if endpoint.query else {}
+    query = endpoint.query.model_json_schema(ref_template=_SCHEMAS)["properties"] if endpoint.query else {}
     codes = ", ".join(f"{status} {code}" for status, code in CODES.items())
     operation: Json = {
         "operationId": endpoint.handler.__name__,

@@ -1,6 +1,6 @@
 """The handlers that start a restore into ~/Restored, and say how a session's restores stand.
 
-Restores are read live. They are asked for only while a dialog is open, which does not justify a watch.
+Restores are read live, because they are asked for only while a dialog is open. `updates` tells it when to ask.
 """
 
 import asyncio

@@ -16,11 +16,13 @@ from vdi_operator.gateway.api import (
     locks,
     restores,
     scale,
+    session_list,
     sessions,
     settings_reset,
     shares,
     thumbnails,
     tunnels,
+    updates,
 )
 from vdi_operator.gateway.api.endpoint import PREFIX, SESSION, Endpoint
 from vdi_operator.gateway.api.models import (
@@ -46,7 +48,7 @@ ENDPOINTS = (
     Endpoint("GET", "/announcement", live.announcement, live.AnnouncementView),
     Endpoint("GET", "/templates", catalogue.list_templates, TemplateList),
     Endpoint("GET", "/homes", homes.list_homes, HomeList),
-    Endpoint("GET", "/sessions", sessions.list_sessions, SessionList, query=sessions.Selection),
+    Endpoint("GET", "/sessions", session_list.list_sessions, SessionList, query=session_list.Selection),
     Endpoint("POST", "/sessions", catalogue.create_session, SessionView, 201, body=NewSession),
     Endpoint("GET", SESSION, sessions.get_session, SessionView),
     Endpoint("PATCH", SESSION, changes.change_session, SessionView, body=SessionChange),
@@ -75,6 +77,7 @@ ENDPOINTS = (
     *scale.ENDPOINTS,
     *thumbnails.ENDPOINTS,
     *settings_reset.ENDPOINTS,
+    *updates.ENDPOINTS,
 )
 
 

@@ -1,74 +1,20 @@
-"""The handlers that read, start, stop and delete existing sessions."""
+"""The handlers that read, start, stop and delete one existing session."""
 
 from datetime import UTC, datetime
 
 from aiohttp import web
-from pydantic import Field
 
 from vdi_operator.actions import sessions
 from vdi_operator.api.meta import Json
-from vdi_operator.api.names import ROSTER_LABEL
 from vdi_operator.api.resources import SESSIONS
 from vdi_operator.api.session import Session
-from vdi_operator.gateway.api.account import overseen_namespaces
 from vdi_operator.gateway.api.call import Call, reply
 from vdi_operator.gateway.api.losses import restore_problem
-from vdi_operator.gateway.api.models import Body, SessionList
 from vdi_operator.gateway.api.views import session_view
 from vdi_operator.gateway.audit import audit
-from vdi_operator.gateway.errors import HttpError, quoted
-from vdi_operator.kube.label_selector import InvalidSelector, LabelSelector
+from vdi_operator.gateway.errors import HttpError
 from vdi_operator.policy.access import Grant
 from vdi_operator.policy.expiry import is_known_to_be_expired
-
-# Overview reads the list every few seconds. Uncompressed, a class's list is more traffic than its thumbnails.
-_COMPRESS_FROM_SESSIONS = 10
-
-
-class Selection(Body):
-    all: bool = False
-    label_selector: str = Field("", max_length=2048, description="As for `kubectl get -l`.")
-
-
-async def list_sessions(call: Call) -> web.Response:
-    """Your sessions and those shared with you. With `all`, also those that you manage or observe."""
-    services, principal = call.services, await call.principal()
-    selection = call.query(Selection)
-    selector = _parse_selector(selection.label_selector)
-    namespaces = await overseen_namespaces(services, principal) if selection.all else {}
-    lister, views, rosters = services.lister, [], set()
-    candidates = [
-        *lister.sessions_of(principal.person.name),
-        *lister.sessions_shared_with(principal.person),
-        *(session for namespace in namespaces for session in lister.sessions_in(namespace)),
-        *filter(None, map(lister.session_with_uid, principal.session_uids or ())),
-    ]
-    for session in {session.meta.key: session for session in candidates}.values():
-        namespace = session.meta.namespace
-        if session.meta.uid in (principal.session_uids or ()):
-            grant = await services.authorizer.grant(principal, session)
-        else:
-            manages, observes = namespaces.get(namespace, False), namespace in namespaces
-            grant = services.authorizer.grant_without_review(principal, session, manages, observes)
-        if grant and (roster := session.meta.labels.get(ROSTER_LABEL)):
-            rosters.add(roster)
-        if grant and selector.matches(session.meta.labels):
-            views.append(session_view(services, session, grant, call.user))
-    views.sort(key=lambda view: (view.namespace, view.name))
-    listed = SessionList(items=views, rosters=sorted(rosters))
-    response = web.json_response(text=listed.model_dump_json(exclude=None if rosters else {"rosters"}))
-    if len(views) >= _COMPRESS_FROM_SESSIONS:
-        response.enable_compression()
-    return response
-
-
-def _parse_selector(text: str) -> LabelSelector:
-    try:
-        return LabelSelector.parse(text)
-    except InvalidSelector as error:
-        fault = f"cannot have {quoted(error.requirement)}" if error.requirement else "has a comma too many"
-        forms = "key=value, key!=value, key in (a,b), key notin (a,b), key or !key"
-        raise HttpError(422, f"The label selector {fault}. Write {forms}.", "labelSelector") from error
 
 
 async def get_session(call: Call) -> web.Response:

@@ -12,16 +12,34 @@ from vdi_operator.api.status import Phase
 from vdi_operator.api.template import Protocol, Template
 from vdi_operator.gateway.api import losses
 from vdi_operator.gateway.api.backup_wording import backup_summary
-from vdi_operator.gateway.api.models import ComingStop, ConnectedView, Limits, SessionView, TemplateView
+from vdi_operator.gateway.api.models import (
+    Account,
+    ComingStop,
+    ConnectedView,
+    Limits,
+    SessionView,
+    TemplateView,
+)
 from vdi_operator.gateway.api.wording import explain, explain_lost_programs
+from vdi_operator.gateway.auth.authenticator import Principal
 from vdi_operator.gateway.lister import Lister
+from vdi_operator.gateway.listing.status import is_settled
 from vdi_operator.gateway.services import Services
 from vdi_operator.policy.access import Capability, Grant, Role, grantable
 from vdi_operator.policy.homes import fate_of_pvc, home_fate
 from vdi_operator.policy.problem import Reason
-from vdi_operator.policy.record import awaits_operator, is_started_temporarily
+from vdi_operator.policy.record import is_started_temporarily
 from vdi_operator.policy.schedule import describe_schedule, next_scheduled_start
 from vdi_operator.policy.stop_request import stop_author, stop_is_pending
+
+
+def account_view(principal: Principal) -> Account:
+    return Account(
+        user=principal.person.name,
+        groups=principal.person.groups,
+        expires_at=datetime.fromtimestamp(int(principal.expires), UTC),
+        by_ticket=principal.session_uids is not None,
+    )
 
 
 def session_view(services: Services, session: Session, grant: Grant, caller: str) -> SessionView:
@@ -52,9 +70,7 @@ def session_view(services: Services, session: Session, grant: Grant, caller: str
         explanation=explanation.text,
         technical_detail=explanation.detail,
         suspended_by=stop_author(session) if status.stopped_by == Reason.STOPPED else suspended_by(session),
-        settled=not awaits_operator(session)
-        and status.reason != Reason.CHECKPOINTING
-        and (status.phase is Phase.RUNNING or not status.condition("Reconciling")),
+        settled=is_settled(session),
         started_temporarily=is_started_temporarily(session),
         stop_pending=stop_is_pending(session),
         stalled=status.condition("Stalled") is not None,

@@ -2,7 +2,8 @@
 
 The gateway writes with its own service account, so the chart's admission policy never sees the person. The
 authorizer therefore asks RBAC the same questions through SubjectAccessReviews. Reads use cached answers, and
-writes always ask again. What owners and guests may do on a desktop follows from the session alone.
+writes always ask again. A change to a role or a binding outdates the cache at once. What owners and guests may do on
+a desktop follows from the session alone.
 """
 
 import asyncio
@@ -15,23 +16,26 @@ from vdi_operator.api.names import digest
 from vdi_operator.api.resources import SESSIONS, TEMPLATES
 from vdi_operator.api.session import Session
 from vdi_operator.gateway.auth.authenticator import Principal
+from vdi_operator.gateway.auth.role_bindings import RoleBindings
 from vdi_operator.gateway.errors import HttpError, no_such_session
 from vdi_operator.gateway.lister import Lister
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import KubeError, Unreachable
 from vdi_operator.kube.permissions import Permission, user_is_allowed
-from vdi_operator.policy.access import Grant, Person, Role, grant_for, share_has_expired
+from vdi_operator.policy.access import ConnectionPolicy, Grant, Person, Role, grant_for, share_has_expired
 
 CACHE_SECONDS = 10
-_OUTAGE_CACHE_SECONDS = 45
+OUTAGE_CACHE_SECONDS = 45
 _REVIEW_TIMEOUT_SECONDS = 3
 _MAX_CACHED_REVIEWS = 20_000
 
 
 class Authorizer:
-    def __init__(self, client: Client, lister: Lister) -> None:
+    def __init__(self, client: Client, lister: Lister, bindings: RoleBindings) -> None:
         self._client = client
         self._lister = lister
+        self._bindings = bindings
+        self._in_flight: dict[tuple[tuple[str, Permission], float], asyncio.Task[bool]] = {}
         self._reviews: OrderedDict[tuple[str, Permission], tuple[float, bool]] = OrderedDict()
 
     async def find(self, principal: Principal, key: Key) -> tuple[Session, Grant]:
@@ -61,12 +65,20 @@ class Authorizer:
         return self.grant_without_review(principal, session, manages, observes)
 
     def grant_without_review(
-        self, principal: Principal, session: Session, manages: bool = False, observes: bool = False
+        self,
+        principal: Principal,
+        session: Session,
+        manages: bool = False,
+        observes: bool = False,
+        policy: ConnectionPolicy | None = None,
     ) -> Grant | None:
-        """Like `grant`, but takes the RBAC answers as arguments, so it needs no API server."""
+        """Like `grant`, but takes the RBAC answers as arguments, so it needs no API server.
+
+        A caller who asks for many people can pass the session's `policy`, which saves working it out for each.
+        """
         if principal.session_uids is not None and session.meta.uid not in principal.session_uids:
             return None
-        policy, now = self._lister.connection_policy(session), datetime.now(UTC)
+        policy, now = policy or self._lister.connection_policy(session), datetime.now(UTC)
         spec = session.spec
         if spec.shared_with and self._lister.lock_of(spec.user):
             spec = spec.model_copy(
@@ -81,11 +93,6 @@ class Authorizer:
         """
         manages = await self.is_allowed(person, Permission("manage", SESSIONS, *key))
         return manages, manages or await self.is_allowed(person, Permission("observe", SESSIONS, *key))
-
-    async def may_create(self, person: Person, namespace: str, template: str) -> bool:
-        return await self.is_allowed(
-            person, Permission("create", SESSIONS, namespace)
-        ) and await self.is_allowed(person, Permission("use", TEMPLATES, namespace, template))
 
     async def require(
         self, person: Person, verb: str, key: Key, owner: str, starts: str | None = None
@@ -113,24 +120,38 @@ class Authorizer:
     async def is_allowed(self, person: Person, permission: Permission) -> bool:
         """Answers from the cache for CACHE_SECONDS, and for longer while the API server is unreachable."""
         asked_at, allowed = self._reviews.get(_cache_key(person, permission), (-float("inf"), False))
-        if time.monotonic() - asked_at < CACHE_SECONDS:
+        if time.monotonic() - asked_at < CACHE_SECONDS and asked_at > self._bindings.changed_at:
             return allowed
         try:
             return await self.review(person, permission)
         except KubeError:
-            if time.monotonic() - asked_at < _OUTAGE_CACHE_SECONDS:
+            if time.monotonic() - asked_at < OUTAGE_CACHE_SECONDS:
                 return allowed
             raise
 
     async def review(self, person: Person, permission: Permission) -> bool:
+        """Asks the API server. Those who ask the same meanwhile share the call, unless RBAC has changed since."""
+        key = _cache_key(person, permission), self._bindings.changed_at
+
+        def forget(task: asyncio.Task[bool]) -> None:
+            del self._in_flight[key]
+            if not task.cancelled():
+                task.exception()  # If all who asked have left, asyncio would log a failure as never retrieved.
+
+        if key not in self._in_flight:
+            self._in_flight[key] = asyncio.create_task(self._ask(person, permission, key[0]))
+            self._in_flight[key].add_done_callback(forget)
+        return await asyncio.shield(self._in_flight[key])
+
+    async def _ask(self, person: Person, permission: Permission, key: tuple[str, Permission]) -> bool:
         asked_at = time.monotonic()
         try:
             async with asyncio.timeout(_REVIEW_TIMEOUT_SECONDS):
                 allowed = await user_is_allowed(self._client, person.name, person.groups, permission)
         except TimeoutError as error:
             raise Unreachable("The cluster did not answer an access review in time.") from error
-        key = _cache_key(person, permission)
-        self._reviews[key] = asked_at, allowed
+        # Of two reviews that overlap, the one that began later counts.
+        self._reviews[key] = max((asked_at, allowed), self._reviews.get(key, (asked_at, allowed)))
         self._reviews.move_to_end(key)
         if len(self._reviews) > _MAX_CACHED_REVIEWS:
             self._reviews.popitem(last=False)

@@ -29,7 +29,7 @@ from vdi_operator.policy.access import Role
 if TYPE_CHECKING:
     from vdi_operator.gateway.streams.connections import Connection
 
-# RBAC has no watch. With the authorizer's cache, even in an outage, a lost verb ends a connection within a minute.
+# A webhook has no watch. With the authorizer's cache, even in an outage, a lost verb ends a connection within a minute.
 _REVIEW_SECONDS = 2
 _TEMPLATES = "templates"
 

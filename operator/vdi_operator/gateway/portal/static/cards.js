@@ -1,6 +1,6 @@
 // How the portal draws a desktop and a template.
 
-import { inCharge, isCheckpointing, isExpired, isStopped, isStopping } from "./api.js";
+import { inCharge, isCheckpointing, isExpired, isStopped } from "./api.js";
 import { button, element, icon } from "./dom.js";
 import { describeFiles } from "./files.js";
 import { describeOthers, describeResources, formatSize, joinFacts, moment } from "./format.js";
@@ -12,18 +12,11 @@ const SELF_EVIDENT = ["Starting", "DesktopReady", "Stopping", "Requested", "Stop
 // What a person has unfolded, by session UID, so that a redrawn row stays as they left it.
 const openDetails = new Set(), openButtons = new Set();
 
-export function statusOf(session) {
-  const { phase, reason, settled } = session;
-  if (phase === "Terminating") return { label: "Deleting", tone: "busy" };
-  if (isCheckpointing(session)) return { label: "Hibernating", tone: "busy" };
-  if (phase === "Running") return { label: "Running", tone: "good" };
-  if (session.stalled && !isStopped(session)) return { label: "Stuck", tone: "bad" };
-  if (isStopping(session)) return { label: "Stopping", tone: "busy" };
-  if (session.locked) return { label: "Locked", tone: "bad" };
-  if (phase === "Pending" && reason) return { label: "Waiting", tone: "busy" };
-  if (phase === "Pending" || phase === "Creating" || !settled) return { label: "Starting", tone: "busy" };
-  return { label: phase === "Suspended" && reason === "Stopped" ? "Stopped" : phase, tone: "" };
-}
+const TONES = {
+  Running: "good", Stuck: "bad", Locked: "bad", Deleting: "busy", Hibernating: "busy", Stopping: "busy", Waiting: "busy", Starting: "busy",
+};
+
+export const statusOf = ({ status }) => ({ label: status, tone: TONES[status] ?? "" });
 
 /** Each template has a colour of its own. */
 function tile(template, protocol) {
@@ -75,7 +68,7 @@ function moreButton(uid) {
   return more;
 }
 
-/** Besides the API's fields, `session` has `place`, `activeShares`, `mayLock` and `suspendedByMe`. */
+/** Besides the API's fields, `session` has `place`, `mayLock` and `suspendedByMe`. */
 export function desktopRow(session, actions) {
   const { label, tone } = statusOf(session), running = session.phase === "Running";
   const size = session.homeSize && `${formatSize(session.homeSize)} `;

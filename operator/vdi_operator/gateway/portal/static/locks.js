@@ -24,7 +24,7 @@ const LOSSES =
   "Other files stay.";
 
 /** @returns {Promise<Lock[]>} */
-export const listLocks = async () => (await api("GET", "/locks")).items;
+const listLocks = async () => (await api("GET", "/locks")).items;
 
 /** @param {string} user */
 const findLock = async (user) => (await listLocks()).find((lock) => lock.user.toLowerCase() === user.toLowerCase());
@@ -127,7 +127,7 @@ export const askToUnlock = (user, afterwards) => askAbout(user, unlockQuestion, 
 export const askToChangeLock = (user, afterwards) => askAbout(user, changeQuestion, afterwards);
 
 /**
- * @param {Lock[]} locks
+ * @param {Lock[]} locks These lack `overdue`, which only the dialogs need.
  * @param {Record<"changeLock" | "unlock", (lock: Lock) => void>} actions
  */
 export function drawLocks(locks, actions) {

@@ -1,21 +1,20 @@
 // Which sessions Overview shows, and whether as a list or as thumbnails. Both choices are in the page's address, such
 // as #overview?view=thumbnails&selector=course%3Dphysics, so that they can be bookmarked.
 
-import { ApiError, api } from "./api.js";
 import { byId, element, setText } from "./dom.js";
 
 const OVERVIEW = "#overview";
 const ROSTER_LABEL = "vdi-operator.dev/roster";
+const ROWS_ON_A_PAGE = 50;
+const TILES_ON_A_PAGE = 100;
 
 const selectorInput = /** @type {HTMLInputElement} */ (byId("selector"));
 const rosterSelect = /** @type {HTMLSelectElement} */ (byId("roster"));
 
 /** The selector that the field was last given. A redraw must not undo what is being typed. @type {string | null} */
 let drawnSelector = null;
-/** @type {string[]} */
-let rosters = [];
-/** @type {string | null} */
-let refusal = null;
+/** The last selector that the gateway refused, and why. @type {{selector: string, message: string} | null} */
+let refused = null;
 
 const chosen = () => new URLSearchParams(location.hash.slice(OVERVIEW.length));
 const selector = () => chosen().get("selector") ?? "";
@@ -30,21 +29,24 @@ function addressWith(changes) {
   return entries.length ? `${OVERVIEW}?${new URLSearchParams(entries)}` : OVERVIEW;
 }
 
-/** Lists the sessions that the selector matches. One that the gateway refuses matches none, and the field says why. */
-export async function listSelected() {
-  const query = new URLSearchParams({ all: "true", ...(selector() && { labelSelector: selector() }) });
-  try {
-    const answer = await api("GET", `/sessions?${query}`);
-    [rosters, refusal] = [answer.rosters ?? [], null];
-    return answer.items;
-  } catch (error) {
-    if (!(error instanceof ApiError && error.field === "labelSelector")) throw error;
-    refusal = error.message;
-    return [];
-  }
+/** A selector that the gateway has refused matches no session, and the field says why. */
+export const selectorRefusal = () => (refused?.selector === selector() ? refused.message : null);
+
+/** @param {string} message */
+export function refuseSelector(message) {
+  refused = { selector: selector(), message };
 }
 
-export function drawChoice() {
+/** A refused selector is left out, so that the rest of the page still gets its updates. */
+export const overviewQuery = () => ({
+  view: "overview",
+  limit: String(wantsThumbnails() ? TILES_ON_A_PAGE : ROWS_ON_A_PAGE),
+  ...(selector() && !selectorRefusal() && { labelSelector: selector() }),
+});
+
+/** @param {string[]} rosters */
+export function drawChoice(rosters) {
+  const refusal = selectorRefusal();
   if (drawnSelector !== selector()) selectorInput.value = drawnSelector = selector();
   selectorInput.ariaInvalid = String(Boolean(refusal));
   setText(byId("selector-problem"), refusal ?? "");
@@ -67,8 +69,8 @@ export function drawChoice() {
 
 /** The next person at this browser must not find the names of the last one's classes. */
 export function forgetChoice() {
-  [rosters, refusal] = [[], null];
-  drawChoice();
+  refused = null;
+  drawChoice([]);
 }
 
 for (const field of [selectorInput, rosterSelect]) {

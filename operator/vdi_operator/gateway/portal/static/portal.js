@@ -2,22 +2,24 @@
 
 import { ApiError, api, pathOf, signInPath } from "./api.js";
 import { UNASKED, deliberate } from "./arrival.js";
-import { desktopRow, statusOf, templateCard } from "./cards.js";
+import { desktopRow, templateCard } from "./cards.js";
 import { confirmDelete, confirmReset, confirmScheduledStop, confirmStop, confirmSuspend, offerRestart, reread } from "./confirmations.js";
 import { byId, dismiss, drawList, notify, setText } from "./dom.js";
 import { browserTimeZone } from "./fields.js";
 import { homeRow, startWithHome } from "./homes.js";
-import { askToChangeLock, askToLock, askToUnlock, drawLocks, listLocks } from "./locks.js";
+import { askToChangeLock, askToLock, askToUnlock, drawLocks } from "./locks.js";
 import { askForOptions } from "./options.js";
-import { drawChoice, forgetChoice, listSelected, wantsOverview, wantsThumbnails } from "./overview-choice.js";
+import { drawChoice, forgetChoice, overviewQuery, refuseSelector, selectorRefusal, wantsOverview, wantsThumbnails } from "./overview-choice.js";
+import { Pager } from "./pager.js";
 import { clearRefusal, reviewRefusal, showRefusal } from "./refusals.js";
 import { askToRestore } from "./restore.js";
 import { editSettings } from "./settings.js";
 import { editShares } from "./share.js";
 import { onSignOutElsewhere, signOut } from "./sign-out.js";
 import { drawThumbnails } from "./thumbnail-grid.js";
+import { Updates } from "./updates.js";
 
-const BUSY_POLL_MS = 1000, IDLE_POLL_MS = 3000, ACCOUNT_POLL_MS = 30_000;
+const SHARED_ON_A_PAGE = 20, RETRY_MS = 3000;
 const SETTINGS_RESET =
   'The desktop is starting with new settings. The old ones will be in its home, in a folder named "Old desktop settings" with the date.';
 
@@ -26,13 +28,18 @@ let wanted = new URLSearchParams(location.search).get("open");
 if (wanted && location.hash) sessionStorage.setItem(`fragment ${wanted}`, location.hash);
 // The viewer's Files panel links here with the UID of its session.
 let wantsRestore = new URLSearchParams(location.search).get("restore");
-let info, me, accountReadAt = 0, sessions = [], timer, round = 0, launching = false;
-let homes = [], locks = [], announcement = null, templatesReadFor;
+let info, me, sessions = [], launching = false, updates, followed;
+// The last that the gateway could tell. They are unknown while the cluster does not answer.
+let permissions;
 
-const hasOverview = () => me.oversees || me.mayLock;
+const sharedPager = new Pager(byId("shared-section"), follow), overviewPager = new Pager(byId("overview"), follow);
+
+const hasOverview = () => permissions?.oversees || permissions?.mayLock;
 // A tutor oversees nothing, and still gets thumbnails of the desktops that are shared with them.
-const overviewShown = () => (hasOverview() ? wantsOverview() : wantsThumbnails());
-const locksShown = () => me.mayLock && wantsOverview() && !wantsThumbnails();
+const overviewShown = () => (hasOverview() || !permissions ? wantsOverview() : wantsThumbnails());
+
+/** A change arrives by itself, unless the page is waiting to connect again. */
+const refresh = () => updates?.retryNow();
 
 async function change(method, path) {
   await api(method, path);
@@ -49,7 +56,6 @@ const list = async (path) => (await api("GET", path)).items;
 async function rereadTemplate({ name, displayName }) {
   const template = (await list("/templates")).find((other) => other.name === name);
   if (template) return template;
-  accountReadAt = 0;
   throw new ApiError(404, `"${displayName}" is no longer offered to you.`);
 }
 
@@ -121,45 +127,64 @@ function drawDesktops(id, items) {
   const rows = items.map((session) => ({
     ...session,
     place: id === "all" ? fullName(session) : placeOf(session, items),
-    activeShares: session.sharedWith?.filter(({ expiresAt }) => !expiresAt || new Date(expiresAt) > Date.now()).length,
-    mayLock: id === "all" && me.mayLock && session.role !== "Owner",
+    mayLock: id === "all" && permissions?.mayLock && session.role !== "Owner",
     suspendedByMe: session.suspendedBy === me.user,
   }));
   drawList(byId(id), rows, (session) => session.uid, (session) => desktopRow(session, actions));
 }
 
-function drawHomes() {
+function drawHomes(homes) {
   const rows = homes.map((home) => ({ ...home, place: placeOf(home, homes) }));
   rows.sort((one, other) => Boolean(one.session) - Boolean(other.session));
   drawList(byId("homes"), rows, fullName, (home) => homeRow(home, actions.startWithHome));
 }
 
-function drawOverview() {
-  const words = byId("filter").value.toLowerCase().split(/\s+/);
-  const matches = (session) => {
-    const text = [session.user, session.namespace, session.name, session.displayName, statusOf(session).label].join(" ");
-    return words.every((word) => text.toLowerCase().includes(word));
-  };
-  const counts = new Map();
-  for (const { label } of sessions.map(statusOf)) counts.set(label, (counts.get(label) ?? 0) + 1);
-  const totals = [...counts].sort().map(([label, count]) => `${count} ${label.toLowerCase()}`);
-  setText(byId("totals"), [`${sessions.length} in all`, ...totals].join(" · "));
-  drawChoice();
-  drawLocks(locks, actions);
-  drawDesktops("all", wantsThumbnails() ? [] : sessions.filter(matches));
-  drawThumbnails(wantsThumbnails() ? sessions.filter(matches) : []);
+const sessionsOf = (state, uids) => uids.map((uid) => state.sessions.get(uid)).filter(Boolean);
+
+function describeTotals({ total, counts }) {
+  const count = (number, words) => `${number.toLocaleString("en")} ${words}`;
+  const all = Object.values(counts).reduce((sum, number) => sum + number, 0);
+  const statuses = Object.entries(counts).map(([status, number]) => count(number, status.toLowerCase()));
+  const found = overviewPager.search && count(total, total === 1 ? "matches the filter" : "match the filter");
+  return [count(all, "in all"), ...statuses, found].filter(Boolean).join(" · ");
 }
 
-function draw() {
-  const overview = overviewShown(), shared = sessions.filter((session) => session.role !== "Owner");
+function drawOverview(state) {
+  const page = selectorRefusal() ? null : state.page, listed = sessionsOf(state, page?.uids ?? []);
+  setText(byId("totals"), page ? describeTotals(state.summary) : "");
+  setText(byId("no-match"), state.page ? "No desktop matches." : "The desktops cannot be listed until the cluster answers.");
+  drawChoice(state.summary?.rosters ?? []);
+  drawLocks(state.locks ?? [], actions);
+  drawDesktops("all", wantsThumbnails() ? [] : listed);
+  drawThumbnails(wantsThumbnails() ? listed : []);
+  overviewPager.draw(page, state.summary?.total);
+}
+
+function drawHome(state) {
+  drawThumbnails([]);
+  for (const id of ["all", "locks", "totals"]) byId(id).replaceChildren();
+  drawDesktops("mine", sessionsOf(state, state.own));
+  drawDesktops("shared", sessionsOf(state, state.page.uids));
+  sharedPager.draw(state.page, state.summary.total);
+  drawHomes(state.homes);
+  byId("no-templates").hidden = !state.templates;
+  if (state.templates) {
+    drawList(byId("templates"), state.templates, (template) => template.name, (template) => templateCard(template, actions));
+  }
+}
+
+function draw(state) {
+  const overview = overviewShown(), shared = overview ? 0 : state.summary.total;
+  // The field stays while it is being emptied, until the whole list is back.
+  const isFiltered = sharedPager.search || document.activeElement === sharedPager.field;
   setText(byId("user"), me.user);
   setText(byId("viewer-problem"), info.viewerProblem ?? "");
-  setText(byId("announcement"), announcement ?? "");
+  setText(byId("announcement"), state.announcement ?? "");
   const shown = {
     "sign-out-problem": false,
     "signed-out": false,
     "locked-out": false,
-    "locks-section": locksShown(),
+    "locks-section": overview && !wantsThumbnails() && state.locks,
     account: true,
     views: hasOverview() || overview,
     layouts: hasOverview(),
@@ -169,18 +194,15 @@ function draw() {
     "by-ticket": me.byTicket,
     "sign-in-fully": info.signIn,
     "templates-section": !me.byTicket,
-    "shared-section": shared.length,
-    "shared-thumbnails": shared.length > 1,
-    "homes-section": homes.length && !me.byTicket,
+    "shared-section": shared || isFiltered,
+    "shared-filter": shared > SHARED_ON_A_PAGE || isFiltered,
+    "shared-thumbnails": shared > 1,
+    "homes-section": state.homes?.length && !me.byTicket,
   };
   for (const [id, visible] of Object.entries(shown)) byId(id).hidden = !visible;
   for (const link of byId("views").children) link.ariaCurrent = Boolean(link.hash) === overview ? "page" : null;
-  byId("views").lastElementChild.hash = hasOverview() ? "#overview" : byId("shared-thumbnails").hash;
-  if (overview) return drawOverview();
-  drawThumbnails([]);
-  drawDesktops("mine", sessions.filter((session) => session.role === "Owner"));
-  drawDesktops("shared", shared);
-  drawHomes();
+  byId("views").lastElementChild.hash = hasOverview() || !permissions ? "#overview" : byId("shared-thumbnails").hash;
+  (overview ? drawOverview : drawHome)(state);
 }
 
 function drawSignedOut() {
@@ -199,29 +221,30 @@ function drawLockedOut(message) {
 }
 
 function clearPage() {
-  accountReadAt = 0;
+  updates?.stop();
   document.querySelector("dialog")?.close();
   // The next person at this browser must find nothing of the last one in the page.
-  [sessions, homes, announcement, locks] = [[], [], null, []];
+  [sessions, permissions, followed] = [[], undefined, undefined];
   for (const id of ["mine", "shared", "homes", "templates", "all", "locks", "lock-message", "user", "totals", "announcement", "notices"]) {
     byId(id).replaceChildren();
   }
   drawThumbnails([]);
   forgetChoice();
+  sharedPager.forget();
+  overviewPager.forget();
   for (const id of ["account", "views", "home", "overview", "viewer-problem"]) byId(id).hidden = true;
   for (const id of ["locks-section", "locked-out", "signed-out"]) byId(id).hidden = true;
 }
 
-/** Also drops the answers that are on their way, which would draw the lists again. */
 function forgetAccount() {
-  clearTimeout(timer);
-  round++;
   if (info) drawSignedOut();
 }
 
+const findSession = async (uid) => (await list(`/sessions?${new URLSearchParams({ uid: uid.slice(0, 64) })}`))[0];
+
 /** An HTTP desktop's host sends people here when it cannot let them in itself. */
 async function openWanted() {
-  const session = (await api("GET", "/sessions?all=true")).items.find(({ uid }) => uid === wanted);
+  const session = await findSession(wanted);
   wanted = null;
   if (session) {
     location.replace(session.path + (deliberate ? "" : UNASKED));
@@ -232,69 +255,57 @@ async function openWanted() {
 }
 
 async function openWantedRestore() {
-  const uid = wantsRestore;
+  const session = await findSession(wantsRestore);
   wantsRestore = null;
   history.replaceState(history.state, "", "/");
-  const session = (await list("/sessions?all=true")).find((one) => one.uid === uid);
   if (session?.backups?.canRestore) askToRestore(session);
   else notify("restore", "There is no such desktop, or you cannot restore its files.");
 }
 
-async function readAccount() {
-  me = await api("GET", "/me");
-  accountReadAt = Date.now();
-  templatesReadFor = undefined;
+const currentQuery = () =>
+  overviewShown() ? overviewPager.query(overviewQuery()) : sharedPager.query({ view: "home", limit: String(SHARED_ON_A_PAGE) });
+
+function onUpdate(state) {
+  [me, permissions] = [state.account, state.permissions ?? permissions];
+  if (followed.view !== (overviewShown() ? "overview" : "home")) return follow();
+  // Overview's first page follows the person's permissions. Until then, the page stays as it is.
+  if (!state.page && !state.problem) return;
+  sessions = [...state.sessions.values()];
+  showProblem(state.problem);
+  reviewRefusal(sessions);
+  draw(state);
 }
 
-/** Not awaited: a running desktop can be opened while the cluster does not answer. */
-function readTemplates() {
-  // A card says which home a new desktop gets, and that depends on the desktops and homes that there are.
-  const state = JSON.stringify([sessions.map(({ uid }) => uid), homes.map(fullName)]);
-  if (state === templatesReadFor) return;
-  templatesReadFor = state;
-  const isCurrent = () => state === templatesReadFor && accountReadAt;
-  list("/templates").then((items) => {
-    if (!isCurrent()) return;
-    dismiss("templates");
-    byId("no-templates").hidden = false;
-    drawList(byId("templates"), items, (template) => template.name, (template) => templateCard(template, actions));
-  }, (error) => {
-    if (!isCurrent()) return;
-    templatesReadFor = undefined;
-    if (error.passing) notify("templates", `The templates cannot be listed. ${error.message}`);
-  });
+const showProblem = (text) => (text ? notify("offline", text) : dismiss("offline"));
+
+function onLost(error) {
+  if (error.status === 401) return drawSignedOut();
+  if (error.code === "locked") return drawLockedOut(error.message);
+  if (error.field !== "labelSelector") return showProblem(`${error.message} What you see may be out of date.`);
+  refuseSelector(error.message);
+  follow();
 }
 
-async function refresh() {
-  clearTimeout(timer);
-  const thisRound = ++round;
+/** Asks the gateway for what the address and the fields now choose. */
+function follow() {
+  const query = currentQuery();
+  if (!info) return;
+  updates?.stop();
+  [followed, updates] = [query, new Updates(query, onUpdate, onLost)];
+}
+
+async function begin() {
   try {
     info ??= await api("GET", "/info");
     if (wanted) await openWanted();
-    if (Date.now() - accountReadAt > ACCOUNT_POLL_MS) await readAccount();
     if (wantsRestore) await openWantedRestore();
-    const answers = await Promise.all([
-      overviewShown() ? listSelected() : list("/sessions?all=false"),
-      // During an upgrade, an older replica has neither route. The desktops matter more.
-      list("/homes").catch(() => homes),
-      api("GET", "/announcement").then(({ message }) => message, () => announcement),
-      locksShown() ? listLocks().catch(() => locks) : [],
-    ]);
-    if (thisRound !== round) return;
-    [sessions, homes, announcement, locks] = answers;
-    dismiss("offline");
-    reviewRefusal(sessions);
-    if (!overviewShown()) readTemplates();
-    draw();
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
-    if (thisRound !== round) return;
-    if (error.status === 401) return drawSignedOut();
-    if (error.code === "locked") return drawLockedOut(error.message);
-    notify("offline", `${error.message} What you see may be out of date.`);
+    if (error.passing) setTimeout(begin, RETRY_MS);
+    if (error.passing || error.status === 401 || error.code === "locked") return onLost(error);
+    notify("refusal", error.message);
   }
-  const busy = sessions.some((session) => !session.settled);
-  if (!document.hidden) timer = setTimeout(refresh, busy ? BUSY_POLL_MS : IDLE_POLL_MS);
+  follow();
 }
 
 byId("lock-someone").onclick = () => askToLock(null, refresh);
@@ -310,7 +321,7 @@ byId("sign-out").onclick = byId("locked-sign-out").onclick = async () => {
   }
 };
 onSignOutElsewhere(forgetAccount);
-byId("filter").oninput = drawOverview;
-addEventListener("hashchange", refresh);
-document.addEventListener("visibilitychange", () => document.hidden || refresh());
-refresh();
+addEventListener("hashchange", follow);
+// Someone who was signed out or locked here may have signed in again in another tab.
+document.addEventListener("visibilitychange", () => document.hidden || followed || begin());
+begin();

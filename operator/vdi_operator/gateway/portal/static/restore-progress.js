@@ -5,6 +5,7 @@ import { drawList, element } from "./dom.js";
 import { quoted } from "./file-words.js";
 import { joinFacts, moment } from "./format.js";
 import { technicalDetail } from "./modal.js";
+import { Updates } from "./updates.js";
 
 /**
  * @typedef {object} Restore
@@ -77,6 +78,8 @@ export class RestoreProgress {
   constructor(session) {
     this.session = session;
     this.requests = 0;
+    /** @type {string | null | undefined} Null while the gateway does not say when the restores change. */
+    this.version = undefined;
     /** @type {Set<string>} What has been shown at the top stays there, so that its end is not missed. */
     this.followed = new Set();
     /** @type {HTMLElement} */
@@ -89,7 +92,22 @@ export class RestoreProgress {
     this.older = element("details", { hidden: true }, element("summary", {}, "Earlier restores"), this.olderList);
   }
 
-  /** Reads the restores, and again for as long as one is under way and the dialog is open. */
+  /** Reads the restores now and whenever they change, until the dialog closes. @param {HTMLDialogElement} dialog */
+  follow(dialog) {
+    const onVersion = (/** @type {string | null} */ version) => {
+      if (version === this.version) return;
+      this.version = version;
+      this.refresh();
+    };
+    const updates = new Updates(
+      { uid: this.session.uid },
+      (state) => onVersion(state.restoresVersion ?? null),
+      () => onVersion(null),
+    );
+    dialog.addEventListener("close", () => updates.stop());
+  }
+
+  /** Without word of changes, it reads again for as long as a restore is under way and the dialog is open. */
   async refresh() {
     const request = ++this.requests;
     let again;
@@ -99,7 +117,7 @@ export class RestoreProgress {
       if (request !== this.requests) return;
       this.problem.textContent = "";
       this.draw(items);
-      again = items.some(isUnderWay);
+      again = this.version === null && items.some(isUnderWay);
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
       this.problem.textContent = `The progress of restores cannot be shown. ${error.message}`;

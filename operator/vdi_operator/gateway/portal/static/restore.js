@@ -119,5 +119,5 @@ export function askToRestore(session) {
   });
   if (!form.node.isConnected) return; // Another dialog is open.
   form.load(/** @type {HTMLButtonElement} */ (form.node.closest("form")?.querySelector("button.primary")));
-  progress.refresh();
+  progress.follow(/** @type {HTMLDialogElement} */ (form.node.closest("dialog")));
 }

@@ -6,7 +6,7 @@ import { statusOf } from "./cards.js";
 import { byId, drawList, element } from "./dom.js";
 import { Thumbnail } from "./thumbnail.js";
 
-/** @typedef {import("./models.js").Session & {protocol: string, access: string | null, path: string}} Session */
+/** @typedef {import("./models.js").Session & {protocol: string, access: string | null, path: string, status: string}} Session */
 
 /** By session UID. A thumbnail outlives the redrawing of its tile. @type {Map<string, Thumbnail>} */
 const thumbnails = new Map();

@@ -8,10 +8,10 @@ import { forgetFiles, stopUploads } from "./file-panel.js";
 import { forgetGuestRoles, rememberRole, wasGuest } from "./guest-role.js";
 import { forgetRun, setReconnecting, showAnnouncement } from "./notices.js";
 import { onSignOutElsewhere, signOutOfGateway } from "./sign-out.js";
+import { Updates, mayPass } from "./updates.js";
 
-const POLL_MS = 200, IDLE_POLL_MS = 3000, LONGEST_RETRY_MS = 5000, STEADY_MS = 5000;
-const POLLS_TO_SETTLE = 15, QUICK_POLLS = 50;
-const CONNECT_MS = 15_000, QUICK_CONNECT_MS = 3000, ANNOUNCEMENT_MS = 2500;
+const SETTLE_MS = 3000, LONGEST_RETRY_MS = 5000, STEADY_MS = 5000;
+const CONNECT_MS = 15_000, QUICK_CONNECT_MS = 3000;
 
 // The reasons in the gateway's close frames. What follows from each shows in the session that is read next.
 const ENDINGS = {
@@ -34,13 +34,13 @@ history.replaceState(history.state, "", location.pathname);
 const installation = document.title;
 
 let info, lastRead, mayStart = deliberate, everConnected = false, signedOut = false, joinedCopy = false;
-let failures = 0, unsettledPolls = 0, interrupt = () => {};
-let connection, announcementReadAt = -Infinity;
+let failures = 0, unsettledSince = null, interrupt = () => {};
+let connection, updates, hasNews = false;
 let directAttempts = null; // A number while the viewer reconnects without reading the session first.
 
 const pause = (milliseconds) => new Promise((resolve) => {
   interrupt = resolve;
-  setTimeout(resolve, milliseconds);
+  if (milliseconds < Infinity) setTimeout(resolve, milliseconds);
 });
 
 /** The jitter keeps everybody from returning at once after a gateway's restart. */
@@ -73,6 +73,7 @@ const signIn = () => location.replace(signInPath(location.pathname));
 function clearPage() {
   signedOut = true;
   forgetGuestRoles();
+  stopWaiting();
   connection?.abort("SignedOut");
   forgetFiles();
   byId("overlay").hidden = true;
@@ -123,11 +124,24 @@ function showRefusal(error) {
   show("You are not signed in", action ? error.message : "Get a new link the way you got this one.", { action });
 }
 
-/** Only a running desktop has a websocket that pushes the announcement. */
-function readAnnouncement() {
-  if (performance.now() - announcementReadAt < ANNOUNCEMENT_MS) return;
-  announcementReadAt = performance.now();
-  api("GET", "/announcement").then(({ message }) => showAnnouncement(message), () => {});
+/** While the desktop is not shown, the gateway says when to read the session again. */
+function awaitChanges({ uid }) {
+  const wake = () => {
+    hasNews = true;
+    interrupt();
+  };
+  updates ??= new Updates({ uid }, (state, isNews) => {
+    showAnnouncement(state.announcement);
+    if (isNews) wake();
+  }, (error) => {
+    if (!mayPass(error)) stopWaiting();
+    wake();
+  });
+}
+
+function stopWaiting() {
+  updates?.stop();
+  updates = null;
 }
 
 /** The token goes in a form's body, so that it is in no address and no log. */
@@ -218,9 +232,11 @@ async function step() {
   if (directAttempts !== null) return openVnc(lastRead);
   info ??= await api("GET", "/info");
   if (ticket) await redeem();
+  hasNews = false;
   const session = await api("GET", path), vnc = session.protocol === "VNC";
   if (signedOut) return;
   if (session.phase !== lastRead?.phase) dismiss("refusal");
+  if (session.uid !== lastRead?.uid) stopWaiting();
   lastRead = session;
   rememberRole(path, session.role);
   document.title = `${session.title} · ${installation}`;
@@ -237,15 +253,17 @@ async function step() {
   mayStart = false;
   if (starts) return start().then(() => 0);
   // A change may be about to end this run. But if the operator is away, the desktop must still open.
-  unsettledPolls = session.settled ? 0 : unsettledPolls + 1;
-  const opens = session.settled || (unsettledPolls > POLLS_TO_SETTLE && !isCheckpointing(session));
-  if (running && opens) return vnc ? openVnc(session) : openHttp(session);
+  unsettledSince = session.settled ? null : unsettledSince ?? performance.now();
+  const timeLeft = running && !isCheckpointing(session) ? unsettledSince + SETTLE_MS - performance.now() : Infinity;
+  if (running && (session.settled || timeLeft <= 0)) {
+    stopWaiting();
+    return vnc ? openVnc(session) : openHttp(session);
+  }
   failures = 0;
   if (!running) forgetRun();
   showWaiting(session, start);
-  readAnnouncement();
-  if (session.settled) return IDLE_POLL_MS;
-  return unsettledPolls > QUICK_POLLS ? 5 * POLL_MS : POLL_MS;
+  awaitChanges(session);
+  return hasNews ? 0 : timeLeft;
 }
 
 async function follow() {
@@ -258,7 +276,7 @@ async function follow() {
       show("Reconnecting", error.message, { busy: true });
       return backOff();
     });
-    if (wait === undefined) return;
+    if (wait === undefined) return stopWaiting();
     await pause(wait);
   }
 }

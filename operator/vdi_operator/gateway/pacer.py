@@ -1,0 +1,25 @@
+"""Spreads a long piece of work out, so that it does not hold up the desktops' traffic on the same event loop."""
+
+import asyncio
+import time
+
+_SLICE_SECONDS = 0.002
+# Without a rest, a burst would use up a Pod's CPU limit, and the kernel would then stop all of its traffic.
+_REST_SECONDS = 0.001
+
+
+class Pacer:
+    """Tasks that share a pacer share its slices, in their order of arrival."""
+
+    def __init__(self) -> None:
+        self._turn = asyncio.Lock()
+        self._slice_began = time.perf_counter()
+
+    async def pause(self) -> None:
+        """Call this before each short step. It lets other tasks run, and rests if the slice of time is used up."""
+        async with self._turn:
+            if time.perf_counter() - self._slice_began > _SLICE_SECONDS:
+                await asyncio.sleep(_REST_SECONDS)
+                self._slice_began = time.perf_counter()
+            else:
+                await asyncio.sleep(0)
