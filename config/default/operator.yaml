@@ -169,11 +169,19 @@ rules:
   - vdi-operator.dev
   resources:
   - vditemplates
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - vdi-operator.dev
+  resources:
   - vdiuserlocks
   verbs:
   - get
   - list
   - watch
+  - patch
 - apiGroups:
   - vdi-operator.dev
   resources:
@@ -768,6 +776,16 @@ rules:
   resources:
   - secrets
   resourceNames:
+  - vdi-lock-list
+  verbs:
+  - get
+  - update
+  - delete
+- apiGroups:
+  - ''
+  resources:
+  - secrets
+  resourceNames:
   - home-backups
   verbs:
   - get
@@ -1116,6 +1134,120 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: vdi-operator-locking
+  labels:
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - vdi-operator.dev
+      apiVersions:
+      - '*'
+      resources:
+      - vdiuserlocks
+      operations:
+      - CREATE
+      - UPDATE
+  variables:
+  - name: lockedBy
+    expression: object.metadata.?annotations[?'vdi-operator.dev/locked-by'].orValue('')
+  validations:
+  - expression: oldObject != null || !(size(object.spec.user) == size(request.userInfo.username) && (object.spec.user.lowerAscii()
+      == request.userInfo.username.lowerAscii() || ((object.spec.user + request.userInfo.username).matches('[^[:ascii:]]')
+      && request.userInfo.username.matches('^' + r'(?i:\Q' + object.spec.user.replace(r'\E', r'\E\\E\Q') + r'\E)'
+      + '$'))))
+    reason: Forbidden
+    message: You cannot lock yourself, because you could not delete the lock again. Ask a colleague.
+  - expression: variables.lockedBy in ['', request.userInfo.username] || authorizer.group('vdi-operator.dev').resource('vdiuserlocks').check('manage').allowed()
+      || (oldObject != null && variables.lockedBy == oldObject.metadata.?annotations[?'vdi-operator.dev/locked-by'].orValue(''))
+    reason: Forbidden
+    message: The annotation vdi-operator.dev/locked-by may name only you. Set it to your user name, or remove it.
+  - expression: request.userInfo.username != 'system:serviceaccount:vdi-system:vdi-operator' || (oldObject != null
+      && object.spec == oldObject.spec && object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferences.orValue([]))
+    reason: Forbidden
+    message: The operator may not change a lock's spec or its owners.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: vdi-operator-lock-list
+  labels:
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  paramKind:
+    apiVersion: v1
+    kind: Secret
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - vdi-operator.dev
+      apiVersions:
+      - '*'
+      resources:
+      - '*'
+      - vdipools/scale
+      operations:
+      - CREATE
+      - UPDATE
+      - DELETE
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      resources:
+      - persistentvolumeclaims
+      operations:
+      - UPDATE
+      - DELETE
+  matchConditions:
+  - name: may-be-refused
+    expression: 'request.operation == ''DELETE'' ? request.userInfo.username != ''system:serviceaccount:vdi-system:vdi-operator''
+      : !(request.userInfo.username.startsWith(''system:serviceaccount:kube-system:'') || request.userInfo.username
+      in [''system:kube-controller-manager'', ''system:serviceaccount:vdi-system:vdi-operator'', ''system:serviceaccount:vdi-system:vdi-operator-gateway''])'
+  variables:
+  - name: locked
+    expression: params.metadata.?annotations[?'vdi-operator.dev/locked'].orValue('')
+  - name: held
+    expression: params.metadata.?annotations[?'vdi-operator.dev/held'].orValue('')
+  - name: isLocked
+    expression: '!(request.userInfo.username.startsWith(''system:serviceaccount:kube-system:'') || request.userInfo.username
+      in [''system:kube-controller-manager'', ''system:serviceaccount:vdi-system:vdi-operator'', ''system:serviceaccount:vdi-system:vdi-operator-gateway''])
+      && (size(request.userInfo.username) <= 254 && (request.userInfo.username.matches(''[^[:ascii:]]'') ? variables.locked.matches(''\n''
+      + r''(?i:\Q'' + request.userInfo.username.replace(r''\E'', r''\E\\E\Q'') + r''\E)'' + ''\n'') : variables.locked.contains(''\n''
+      + request.userInfo.username.lowerAscii() + ''\n'')))'
+  - name: destroys
+    expression: request.resource.resource in ['vdisessions', 'vdihomebackups', 'persistentvolumeclaims'] && (request.operation
+      == 'DELETE' || (request.resource.resource == 'vdihomebackups' && request.operation == 'UPDATE' && has(object.spec.eraseRequestedAt)
+      && object.spec != oldObject.spec)) && !has(namespaceObject.metadata.deletionTimestamp)
+  - name: owner
+    expression: oldObject.?spec.?user.or(oldObject.?metadata.?annotations[?'vdi-operator.dev/user']).orValue('')
+  validations:
+  - expression: '!variables.isLocked'
+    reason: Forbidden
+    message: You are locked out of your desktops.
+    messageExpression: '''You are locked out of your desktops. '' + (variables.isLocked ? variables.locked .find(''\n''
+      + r''(?i:\Q'' + request.userInfo.username.replace(r''\E'', r''\E\\E\Q'') + r''\E)'' + r''\n(?:[^\t].*\n)*\t.*'').split(''\t'')[1]
+      : '''')'
+  - expression: '!(variables.destroys && (size(variables.owner) <= 254 && (variables.owner.matches(''[^[:ascii:]]'')
+      ? variables.held.matches(''\n'' + r''(?i:\Q'' + variables.owner.replace(r''\E'', r''\E\\E\Q'') + r''\E)''
+      + ''\n'') : variables.held.contains(''\n'' + variables.owner.lowerAscii() + ''\n''))))'
+    reason: Forbidden
+    message: A VDIUserLock holds the data of its user, so it cannot be deleted.
+    messageExpression: '''A VDIUserLock holds the data of '' + variables.owner + '', so it cannot be deleted until
+      the hold is lifted.'''
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: vdi-operator-locks
   labels:
     app.kubernetes.io/instance: vdi-operator
@@ -1150,46 +1282,33 @@ spec:
       - UPDATE
       - DELETE
   matchConditions:
-  - name: may-concern-this-lock
-    expression: (params.spec.hold && (request.operation == 'DELETE' || request.resource.resource == 'vdihomebackups'))
-      || (size(params.spec.user) == size(request.userInfo.username) && request.userInfo.username.matches(r'(?i)^\Q'
-      + params.spec.user.replace(r'\E', r'\E\\E\Q') + r'\E$'))
-  variables:
-  - name: isController
-    expression: request.userInfo.username.startsWith('system:serviceaccount:kube-system:') || request.userInfo.username
-      in ['system:kube-controller-manager', 'system:serviceaccount:vdi-system:vdi-operator', 'system:serviceaccount:vdi-system:vdi-operator-gateway']
-  - name: deletes
-    expression: request.operation == 'DELETE' || (request.resource.resource == 'vdihomebackups' && request.operation
-      == 'UPDATE' && has(object.spec.eraseRequestedAt) && object.spec != oldObject.spec)
-  - name: owner
-    expression: 'request.resource.resource in [''vdisessions'', ''vdihomebackups''] ? oldObject.?spec.?user.orValue('''')
-      : request.resource.resource == ''persistentvolumeclaims'' ? oldObject.metadata.?annotations[?''vdi-operator.dev/user''].orValue('''')
-      : '''''
+  - name: by-the-locked-user
+    expression: (size(params.spec.user) == size(request.userInfo.username) && (params.spec.user.lowerAscii() ==
+      request.userInfo.username.lowerAscii() || ((params.spec.user + request.userInfo.username).matches('[^[:ascii:]]')
+      && request.userInfo.username.matches('^' + r'(?i:\Q' + params.spec.user.replace(r'\E', r'\E\\E\Q') + r'\E)'
+      + '$'))))
   validations:
-  - expression: variables.isController || !(size(params.spec.user) == size(request.userInfo.username) && request.userInfo.username.matches(r'(?i)^\Q'
-      + params.spec.user.replace(r'\E', r'\E\\E\Q') + r'\E$'))
+  - expression: (request.userInfo.username.startsWith('system:serviceaccount:kube-system:') || request.userInfo.username
+      in ['system:kube-controller-manager', 'system:serviceaccount:vdi-system:vdi-operator', 'system:serviceaccount:vdi-system:vdi-operator-gateway'])
     reason: Forbidden
     message: You are locked out of your desktops.
     messageExpression: '''You are locked out of your desktops. '' + params.spec.?message.orValue(''Ask an administrator.'').replace(''\n'',
       '' '')'
-  - expression: '!(params.spec.hold && variables.deletes && (size(params.spec.user) == size(variables.owner) &&
-      variables.owner.matches(r''(?i)^\Q'' + params.spec.user.replace(r''\E'', r''\E\\E\Q'') + r''\E$''))) || has(namespaceObject.metadata.deletionTimestamp)'
-    reason: Forbidden
-    message: A VDIUserLock holds this user's data, so it cannot be deleted.
-    messageExpression: '''VDIUserLock "'' + params.metadata.name + ''" holds the data of '' + params.spec.user +
-      '', so it cannot be deleted until the hold is lifted.'''
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: vdi-operator-locking
+  name: vdi-operator-holds
   labels:
     app.kubernetes.io/instance: vdi-operator
     app.kubernetes.io/managed-by: kustomize
     app.kubernetes.io/name: vdi-operator
     app.kubernetes.io/version: 0.1.0
 spec:
-  failurePolicy: Fail
+  failurePolicy: Ignore
+  paramKind:
+    apiVersion: vdi-operator.dev/v1alpha1
+    kind: VDIUserLock
   matchConstraints:
     resourceRules:
     - apiGroups:
@@ -1197,22 +1316,45 @@ spec:
       apiVersions:
       - '*'
       resources:
-      - vdiuserlocks
+      - '*'
       operations:
-      - CREATE
+      - DELETE
+    - apiGroups:
+      - vdi-operator.dev
+      apiVersions:
+      - '*'
+      resources:
+      - vdihomebackups
+      operations:
       - UPDATE
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      resources:
+      - persistentvolumeclaims
+      operations:
+      - DELETE
+  matchConditions:
+  - name: holds-the-owner
+    expression: params.spec.hold && (size(params.spec.user) == size(oldObject.?spec.?user.or(oldObject.?metadata.?annotations[?'vdi-operator.dev/user']).orValue(''))
+      && (params.spec.user.lowerAscii() == oldObject.?spec.?user.or(oldObject.?metadata.?annotations[?'vdi-operator.dev/user']).orValue('').lowerAscii()
+      || ((params.spec.user + oldObject.?spec.?user.or(oldObject.?metadata.?annotations[?'vdi-operator.dev/user']).orValue('')).matches('[^[:ascii:]]')
+      && oldObject.?spec.?user.or(oldObject.?metadata.?annotations[?'vdi-operator.dev/user']).orValue('').matches('^'
+      + r'(?i:\Q' + params.spec.user.replace(r'\E', r'\E\\E\Q') + r'\E)' + '$'))))
   variables:
-  - name: lockedBy
-    expression: object.metadata.?annotations[?'vdi-operator.dev/locked-by'].orValue('')
+  - name: destroys
+    expression: request.resource.resource in ['vdisessions', 'vdihomebackups', 'persistentvolumeclaims'] && (request.operation
+      == 'DELETE' || (request.resource.resource == 'vdihomebackups' && request.operation == 'UPDATE' && has(object.spec.eraseRequestedAt)
+      && object.spec != oldObject.spec)) && !has(namespaceObject.metadata.deletionTimestamp)
+  - name: owner
+    expression: oldObject.?spec.?user.or(oldObject.?metadata.?annotations[?'vdi-operator.dev/user']).orValue('')
   validations:
-  - expression: oldObject != null || !(size(object.spec.user) == size(request.userInfo.username) && request.userInfo.username.matches(r'(?i)^\Q'
-      + object.spec.user.replace(r'\E', r'\E\\E\Q') + r'\E$'))
+  - expression: '!variables.destroys'
     reason: Forbidden
-    message: You cannot lock yourself, because you could not delete the lock again. Ask a colleague.
-  - expression: variables.lockedBy in ['', request.userInfo.username] || authorizer.group('vdi-operator.dev').resource('vdiuserlocks').check('manage').allowed()
-      || (oldObject != null && variables.lockedBy == oldObject.metadata.?annotations[?'vdi-operator.dev/locked-by'].orValue(''))
-    reason: Forbidden
-    message: The annotation vdi-operator.dev/locked-by may name only you. Set it to your user name, or remove it.
+    message: A VDIUserLock holds the data of its user, so it cannot be deleted.
+    messageExpression: '''A VDIUserLock holds the data of '' + variables.owner + '', so it cannot be deleted until
+      the hold is lifted.'''
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -1389,6 +1531,83 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
+  name: vdi-operator-locking
+  labels:
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: vdi-operator-locking
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: vdi-operator-lock-list
+  labels:
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: vdi-operator-lock-list
+  validationActions:
+  - Deny
+  paramRef:
+    namespace: vdi-system
+    parameterNotFoundAction: Allow
+    selector:
+      matchLabels:
+        vdi-operator.dev/lock-list: 'true'
+  matchResources:
+    resourceRules:
+    - apiGroups:
+      - vdi-operator.dev
+      apiVersions:
+      - '*'
+      operations:
+      - '*'
+      resources:
+      - '*/*'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: vdi-operator-lock-list-homes
+  labels:
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: vdi-operator-lock-list
+  validationActions:
+  - Deny
+  paramRef:
+    namespace: vdi-system
+    parameterNotFoundAction: Allow
+    selector:
+      matchLabels:
+        vdi-operator.dev/lock-list: 'true'
+  matchResources:
+    objectSelector:
+      matchLabels:
+        app.kubernetes.io/managed-by: vdi-operator
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      operations:
+      - '*'
+      resources:
+      - '*'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
   name: vdi-operator-locks
   labels:
     app.kubernetes.io/instance: vdi-operator
@@ -1400,8 +1619,11 @@ spec:
   validationActions:
   - Deny
   paramRef:
-    selector: {}
     parameterNotFoundAction: Allow
+    selector:
+      matchExpressions:
+      - key: vdi-system.vdi-operator.dev/listed
+        operator: DoesNotExist
   matchResources:
     resourceRules:
     - apiGroups:
@@ -1427,8 +1649,11 @@ spec:
   validationActions:
   - Deny
   paramRef:
-    selector: {}
     parameterNotFoundAction: Allow
+    selector:
+      matchExpressions:
+      - key: vdi-system.vdi-operator.dev/listed
+        operator: DoesNotExist
   matchResources:
     objectSelector:
       matchLabels:
@@ -1446,16 +1671,60 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: vdi-operator-locking
+  name: vdi-operator-holds
   labels:
     app.kubernetes.io/instance: vdi-operator
     app.kubernetes.io/managed-by: kustomize
     app.kubernetes.io/name: vdi-operator
     app.kubernetes.io/version: 0.1.0
 spec:
-  policyName: vdi-operator-locking
+  policyName: vdi-operator-holds
   validationActions:
   - Deny
+  paramRef:
+    parameterNotFoundAction: Allow
+    selector: {}
+  matchResources:
+    resourceRules:
+    - apiGroups:
+      - vdi-operator.dev
+      apiVersions:
+      - '*'
+      operations:
+      - '*'
+      resources:
+      - vdisessions
+      - vdihomebackups
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: vdi-operator-holds-homes
+  labels:
+    app.kubernetes.io/instance: vdi-operator
+    app.kubernetes.io/managed-by: kustomize
+    app.kubernetes.io/name: vdi-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: vdi-operator-holds
+  validationActions:
+  - Deny
+  paramRef:
+    parameterNotFoundAction: Allow
+    selector: {}
+  matchResources:
+    objectSelector:
+      matchLabels:
+        app.kubernetes.io/managed-by: vdi-operator
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      operations:
+      - '*'
+      resources:
+      - '*'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

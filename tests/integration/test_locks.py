@@ -1,11 +1,13 @@
 """What a VDIUserLock does to a person's sessions, and to what anyone can do with kubectl."""
 
+import contextlib
+
 import pytest
 
 from vdi_testkit.kube import ApiError, name_of
 from vdi_testkit.kubectl import KubectlError
 from vdi_testkit.vdi import install
-from vdi_testkit.vdi.locks import LOCK, all_powerful, await_admission, locked, locker
+from vdi_testkit.vdi.locks import LOCK, await_admission, await_listing, locked, locker, write_as
 from vdi_testkit.vdi.sessions import CLAIM, COLLECTION_TIMEOUT
 from vdi_testkit.waiting import eventually
 
@@ -19,20 +21,6 @@ def refusal(kubectl, *arguments, **options):
     with pytest.raises(KubectlError) as refused:
         kubectl(*arguments, **options)
     return refused.value.stderr
-
-
-def write_as(kube, user, method, kind, name="", body=None, subresource=""):
-    """Makes a dry run of a write with every permission, and returns the refusal, or "" if there is none."""
-    headers = all_powerful(user)
-    if method == "PATCH":
-        headers["Content-Type"] = "application/merge-patch+json"
-    if method == "POST":
-        body = {"apiVersion": "vdi-operator.dev/v1alpha1", "kind": kind, "metadata": {"name": "new"}} | body
-    try:
-        kube.request(method, kube.path(kind, name, subresource) + "?dryRun=All", body, headers)
-    except ApiError as error:
-        return str(error)
-    return ""
 
 
 def test_a_lock_stops_a_desktop_whatever_the_letter_case_and_unlocking_starts_it(desktops, kube):
@@ -62,7 +50,7 @@ def test_a_locked_person_can_write_nothing_of_ours_whatever_their_groups_allow(d
     kube.create(CLAIM, "not-ours", spec=session.claim()["spec"] | {"volumeName": ""})
 
     with locked(kube, LENA.upper(), message="Call the\nhelpdesk.") as lock:
-        await_admission(kube, LENA)
+        await_listing(kube)
         writes = [
             ("POST", "VDISession", "", {"spec": {"user": LENA, "template": template}}),
             ("POST", "VDISession", "", {"spec": {"user": "friend", "template": template}}),
@@ -85,7 +73,7 @@ def test_a_locked_person_can_write_nothing_of_ours_whatever_their_groups_allow(d
 
 @pytest.mark.slow
 @pytest.mark.api_only
-def test_admission_matches_names_as_the_operator_does_and_never_locks_a_controller(desktops, kube):
+def test_admission_matches_names_as_the_operator_does_and_never_locks_a_controller(desktops, operator, kube):
     desktops.create("lena")
     controllers = [
         install.USER,
@@ -97,16 +85,23 @@ def test_admission_matches_names_as_the_operator_does_and_never_locks_a_controll
         r"CORP\Eve": {r"corp\eve": True, r"corp\eva": False},
         "a.c+(\\": {"A.C+(\\": True, "abc+(\\": False},
         "Weiß": {"weiß": True, "Weiss": False},
+        "\N{KELVIN SIGN}im": {"kim": True, "ki": False, "im": False},
+        "sam": {"\N{LATIN SMALL LETTER LONG S}am": True, "Sorry.": False},
     } | {name: {name: False} for name in controllers}
-    for locked_name, expected in cases.items():
-        # Locks arrive in order, so once the second applies, so does the first.
-        with locked(kube, locked_name), locked(kube, marker := f"after {locked_name}"):
-            await_admission(kube, marker)
-            refused = {
-                user: "locked out" in write_as(kube, user, "DELETE", "VDISession", "lena")
-                for user in expected
-            }
-        assert refused == expected
+    expected = {user: is_refused for spellings in cases.values() for user, is_refused in spellings.items()}
+
+    def refused():
+        return {user: "Sorry." in write_as(kube, user, "DELETE", "VDISession", "lena") for user in expected}
+
+    with contextlib.ExitStack() as locks:
+        with operator.stopped():
+            for name in (*cases, "the last"):
+                locks.enter_context(locked(kube, name, message="Sorry."))
+            # Locks arrive in order, so once the last applies, so do the others.
+            await_admission(kube, "the last")
+            assert refused() == expected
+        await_listing(kube)
+        assert refused() == expected
 
 
 @pytest.mark.slow
@@ -119,7 +114,7 @@ def test_a_hold_keeps_sessions_and_homes_from_everyone_until_it_is_lifted(deskto
         await_admission(kube, LENA)
         session.edit(expiresAt="2020-01-01T00:00:00Z")
         for target in (["vdi", "lena"], ["pvc", home]):
-            assert f'VDIUserLock "{lock}" holds the data' in refusal(kubectl, "delete", *target)
+            assert f"holds the data of {LENA}" in refusal(kubectl, "delete", *target)
         other.delete()
         assert [entry["type"] for entry in session.reaches("Suspended", "Locked")["conditions"]] == ["Ready"]
 
@@ -154,3 +149,5 @@ def test_a_lock_cannot_name_its_writer_be_blamed_on_another_or_control_a_termina
     assert create({"user": LENA, "message": "Two\nlines"}) == ""
     with locked(kube, LENA) as lock:
         assert "cannot be changed" in write_as(kube, "sam", "PATCH", LOCK, lock, {"spec": {"user": "otto"}})
+        change = {"spec": {"hold": True}}
+        assert "The operator may not" in write_as(kube, install.USER, "PATCH", LOCK, lock, change)

@@ -1,124 +1,107 @@
 {{- /*
-A CEL expression that is true if two user names differ at most in letter case. Takes a list of two expressions.
-lowerAscii would miss "É", so the first name is quoted into a pattern. The \E that would end the quoting early
-does occur, as in CORP\Eve. Comparing the sizes first saves compiling most patterns.
-*/ -}}
-{{- define "vdi.sameUser" -}}
-{{- $one := index . 0 }}{{ $other := index . 1 -}}
-(size({{ $one }}) == size({{ $other }}) && {{ $other }}.matches(r'(?i)^\Q' + {{ $one }}.replace(r'\E', r'\E\\E\Q') + r'\E$'))
-{{- end -}}
+Enforces locks and holds on kubectl. The first policy does that from the operator's list of all locks, in one
+evaluation for each write, and from the moment at which an API server starts. controller/lock_list.py describes
+the list.
 
+The other two read the locks themselves, so that a new lock or hold does not depend on the operator. They are
+evaluated once for each lock that they select, and no matchCondition can prevent that. They ignore failures,
+because an API server takes up to 30 s to find a paramKind's CRD. With Fail, every write that they match would be
+refused in that time, or for as long as the CRD is missing. Their expressions read only names, so no request can
+make them fail.
+*/ -}}
 {{- if .Values.admissionPolicy.enabled }}
-{{- $name := printf "%s-locks" (include "vdi.name" .) }}
-{{- $account := printf "system:serviceaccount:%s" .Release.Namespace }}
-{{- $gateway := printf "%s:%s" $account (include "vdi.gatewayName" .) }}
+{{- $user := "request.userInfo.username" }}
+{{- $name := printf "%s-lock-list" (include "vdi.name" .) }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: {{ $name | quote }}
   labels: {{- include "vdi.labels" . | nindent 4 }}
 spec:
-  # The API server takes up to 30 s to find a paramKind's CRD. With Fail, nobody could write a session in that
-  # time, or at all while the CRD is missing. The expressions read only names, so no request can make them fail.
+  failurePolicy: Fail
+  paramKind: {apiVersion: v1, kind: Secret}
+  matchConstraints:
+    resourceRules: {{- include "vdi.lockedWrites" . | nindent 6 }}
+  matchConditions:
+    # The operator reads the locks live before it deletes. Its own list may still show a hold that was just lifted.
+    - name: may-be-refused
+      expression: >-
+        request.operation == 'DELETE' ? {{ $user }} != '{{ include "vdi.operatorUser" . }}'
+        : !{{ include "vdi.isController" . | indent 8 | trim }}
+  variables:
+    - name: locked
+      expression: params.metadata.?annotations[?'vdi-operator.dev/locked'].orValue('')
+    - name: held
+      expression: params.metadata.?annotations[?'vdi-operator.dev/held'].orValue('')
+    - name: isLocked
+      expression: >-
+        !{{ include "vdi.isController" . | indent 8 | trim }}
+        && {{ include "vdi.isListed" (list "variables.locked" $user) | indent 8 | trim }}
+    {{- include "vdi.holdVariables" . | nindent 4 }}
+  validations:
+    - expression: "!variables.isLocked"
+      reason: Forbidden
+      message: You are locked out of your desktops.
+      # A message expression is evaluated even if nothing is refused, so it searches only for a listed user.
+      messageExpression: >-
+        'You are locked out of your desktops. ' + (variables.isLocked ? variables.locked
+        .find('\n' + {{ include "vdi.userPattern" $user }} + r'\n(?:[^\t].*\n)*\t.*').split('\t')[1] : '')
+    - expression: >-
+        !(variables.destroys && {{ include "vdi.isListed" (list "variables.held" "variables.owner") | indent 8 | trim }})
+      {{- include "vdi.holdRefusal" . | nindent 6 }}
+{{- $list := dict "namespace" .Release.Namespace "selector" (dict "matchLabels" (dict "vdi-operator.dev/lock-list" "true")) }}
+{{- include "vdi.lockBindings" (dict "root" . "name" $name "paramRef" $list "resources" (list "*/*")) }}
+---
+{{- $name = printf "%s-locks" (include "vdi.name" .) }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name | quote }}
+  labels: {{- include "vdi.labels" . | nindent 4 }}
+spec:
   failurePolicy: Ignore
   paramKind: {apiVersion: vdi-operator.dev/v1alpha1, kind: VDIUserLock}
-  # The policy is evaluated once for each lock. "*" leaves out subresources, and so the operator's status writes.
   matchConstraints:
-    resourceRules:
-      - apiGroups: [vdi-operator.dev]
-        apiVersions: ["*"]
-        resources: ["*", vdipools/scale]
-        operations: [CREATE, UPDATE, DELETE]
-      - {apiGroups: [""], apiVersions: [v1], resources: [persistentvolumeclaims], operations: [UPDATE, DELETE]}
+    resourceRules: {{- include "vdi.lockedWrites" . | nindent 6 }}
   matchConditions:
-    - name: may-concern-this-lock
+    - name: by-the-locked-user
       expression: >-
-        (params.spec.hold && (request.operation == 'DELETE' || request.resource.resource == 'vdihomebackups'))
-        || {{ include "vdi.sameUser" (list "params.spec.user" "request.userInfo.username") }}
-  variables:
-    # A lock that names one of these by mistake must not stop the product or the garbage collector.
-    - name: isController
-      expression: >-
-        request.userInfo.username.startsWith('system:serviceaccount:kube-system:') || request.userInfo.username in
-        ['system:kube-controller-manager', '{{ $account }}:{{ include "vdi.name" . }}', '{{ $gateway }}']
-    - name: deletes
-      expression: >-
-        request.operation == 'DELETE' || (request.resource.resource == 'vdihomebackups'
-        && request.operation == 'UPDATE' && has(object.spec.eraseRequestedAt) && object.spec != oldObject.spec)
-    - name: owner
-      expression: >-
-        request.resource.resource in ['vdisessions', 'vdihomebackups'] ? oldObject.?spec.?user.orValue('')
-        : request.resource.resource == 'persistentvolumeclaims'
-        ? oldObject.metadata.?annotations[?'vdi-operator.dev/user'].orValue('') : ''
+        {{ include "vdi.sameUser" (list "params.spec.user" $user) | indent 8 | trim }}
   validations:
     - expression: >-
-        variables.isController || !{{ include "vdi.sameUser" (list "params.spec.user" "request.userInfo.username") }}
+        {{ include "vdi.isController" . | indent 8 | trim }}
       reason: Forbidden
       message: You are locked out of your desktops.
       messageExpression: >-
         'You are locked out of your desktops. ' + params.spec.?message.orValue('Ask an administrator.').replace('\n', ' ')
-    # Refusing the namespace controller would leave a deleted namespace Terminating for as long as the hold lasts.
-    - expression: >-
-        !(params.spec.hold && variables.deletes
-        && {{ include "vdi.sameUser" (list "params.spec.user" "variables.owner") }})
-        || has(namespaceObject.metadata.deletionTimestamp)
-      reason: Forbidden
-      message: A VDIUserLock holds this user's data, so it cannot be deleted.
-      messageExpression: >-
-        'VDIUserLock "' + params.metadata.name + '" holds the data of ' + params.spec.user
-        + ', so it cannot be deleted until the hold is lifted.'
-{{- /* A binding has one objectSelector, and only the PVCs are selected by label. */}}
-{{- $sessions := dict "resourceRules" (list (dict "apiGroups" (list "vdi-operator.dev") "apiVersions" (list "*") "resources" (list "*/*") "operations" (list "*"))) }}
-{{- $homes := dict
-  "resourceRules" (list (dict "apiGroups" (list "") "apiVersions" (list "*") "resources" (list "*") "operations" (list "*")))
-  "objectSelector" (dict "matchLabels" (dict "app.kubernetes.io/managed-by" "vdi-operator")) }}
-{{- range $binding, $matched := dict $name $sessions (printf "%s-homes" $name) $homes }}
+{{- /* It selects only the locks that the operator has not listed yet, which normally are none. */}}
+{{- $unlisted := dict "key" (printf "%s.vdi-operator.dev/listed" .Release.Namespace) "operator" "DoesNotExist" }}
+{{- $locks := dict "selector" (dict "matchExpressions" (list $unlisted)) }}
+{{- include "vdi.lockBindings" (dict "root" . "name" $name "paramRef" $locks "resources" (list "*/*")) }}
 ---
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: {{ $binding | quote }}
-  labels: {{- include "vdi.labels" $ | nindent 4 }}
-spec:
-  policyName: {{ $name | quote }}
-  validationActions: [Deny]
-  paramRef: {selector: {}, parameterNotFoundAction: Allow}
-  matchResources: {{- toYaml $matched | nindent 4 }}
-{{- end }}
----
+{{- $name = printf "%s-holds" (include "vdi.name" .) }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: {{ printf "%s-locking" (include "vdi.name" .) | quote }}
+  name: {{ $name | quote }}
   labels: {{- include "vdi.labels" . | nindent 4 }}
 spec:
-  failurePolicy: Fail
+  failurePolicy: Ignore
+  paramKind: {apiVersion: vdi-operator.dev/v1alpha1, kind: VDIUserLock}
+  # It selects every lock, because a listed one may have gained a hold since. So it matches only what destroys data.
   matchConstraints:
     resourceRules:
-      - {apiGroups: [vdi-operator.dev], apiVersions: ["*"], resources: [vdiuserlocks], operations: [CREATE, UPDATE]}
-  variables:
-    - name: lockedBy
-      expression: object.metadata.?annotations[?'vdi-operator.dev/locked-by'].orValue('')
+      - {apiGroups: [vdi-operator.dev], apiVersions: ["*"], resources: ["*"], operations: [DELETE]}
+      - {apiGroups: [vdi-operator.dev], apiVersions: ["*"], resources: [vdihomebackups], operations: [UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [persistentvolumeclaims], operations: [DELETE]}
+  matchConditions:
+    - name: holds-the-owner
+      expression: >-
+        params.spec.hold && {{ include "vdi.sameUser" (list "params.spec.user" (include "vdi.owner" .)) | indent 8 | trim }}
+  variables: {{- include "vdi.holdVariables" . | nindent 4 }}
   validations:
-    - expression: >-
-        oldObject != null || !{{ include "vdi.sameUser" (list "object.spec.user" "request.userInfo.username") }}
-      reason: Forbidden
-      message: You cannot lock yourself, because you could not delete the lock again. Ask a colleague.
-    # The audit log quotes this annotation. A gateway, of any release, has "manage" and names the person it acts for.
-    - expression: >-
-        variables.lockedBy in ['', request.userInfo.username]
-        || authorizer.group('vdi-operator.dev').resource('vdiuserlocks').check('manage').allowed()
-        || (oldObject != null
-        && variables.lockedBy == oldObject.metadata.?annotations[?'vdi-operator.dev/locked-by'].orValue(''))
-      reason: Forbidden
-      message: The annotation vdi-operator.dev/locked-by may name only you. Set it to your user name, or remove it.
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: {{ printf "%s-locking" (include "vdi.name" .) | quote }}
-  labels: {{- include "vdi.labels" . | nindent 4 }}
-spec:
-  policyName: {{ printf "%s-locking" (include "vdi.name" .) | quote }}
-  validationActions: [Deny]
+    - expression: "!variables.destroys"
+      {{- include "vdi.holdRefusal" . | nindent 6 }}
+{{- $kinds := list "vdisessions" "vdihomebackups" }}
+{{- include "vdi.lockBindings" (dict "root" . "name" $name "paramRef" (dict "selector" dict) "resources" $kinds) }}
 {{- end }}

@@ -24,7 +24,8 @@ that.
 {{- end -}}
 
 {{- define "vdi.operator.clusterRules" -}}
-- {apiGroups: [vdi-operator.dev], resources: [vditemplates, vdiuserlocks], verbs: [get, list, watch]}
+- {apiGroups: [vdi-operator.dev], resources: [vditemplates], verbs: [get, list, watch]}
+- {apiGroups: [vdi-operator.dev], resources: [vdiuserlocks], verbs: [get, list, watch, patch]}
 {{- if .Values.hibernation.enabled }}
 - {apiGroups: [""], resources: [nodes], verbs: [list]}
 {{- end }}
@@ -38,6 +39,7 @@ that.
 - {apiGroups: [""], resources: [secrets, events], verbs: [create]}
 - {apiGroups: [""], resources: [secrets], resourceNames: [vdi-password-key], verbs: [get]}
 - {apiGroups: [""], resources: [secrets], resourceNames: [vdi-checkpoint-keys], verbs: [get, update]}
+- {apiGroups: [""], resources: [secrets], resourceNames: [vdi-lock-list], verbs: [get, update, delete]}
 {{ include "vdi.repositoryRules" . }}
 {{- end -}}
 

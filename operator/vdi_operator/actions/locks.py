@@ -53,9 +53,18 @@ async def lock(client: Client, user: str, *, by: str, message: str | None, hold:
 async def unlock(client: Client, locks: Iterable[Lock]) -> None:
     """Deletes the locks. Holds go last, so that an interrupted run leaves no locked person's data unprotected."""
     for one in sorted(locks, key=lambda one: one.spec.hold):
-        try:
-            # The precondition saves a lock that has gained a hold since it was read.
-            await client.delete(LOCKS, one.meta, if_unchanged=True)
-        except ApiError as error:
-            if error.code != 404:
+        await _delete_unless_changed(client, one)
+
+
+async def _delete_unless_changed(client: Client, lock: Lock) -> None:
+    """Saves a lock that has gained a hold since it was read. The label that the operator adds is no such change."""
+    try:
+        await client.delete(LOCKS, lock.meta, if_unchanged=True)
+    except ApiError as error:
+        if error.code not in (404, 409):
+            raise
+        if error.code == 409 and (body := await client.get(LOCKS, lock.meta.key)):
+            live = Lock.read(body)
+            if (live.meta.uid, live.spec) != (lock.meta.uid, lock.spec):
                 raise
+            await _delete_unless_changed(client, live)

@@ -74,6 +74,7 @@ RUNTIME_CLASS = "vdi-hibernation"
 # The objects in the system namespace, where the operator and the gateway run.
 KEY_SECRET = "vdi-password-key"
 CHECKPOINT_KEYS_SECRET = "vdi-checkpoint-keys"
+LOCK_LIST_SECRET = "vdi-lock-list"
 OPERATOR_LEASE = PRODUCT
 GATEWAY_LEASE = "vdi-gateway"
 ANNOUNCEMENT_CONFIG_MAP = "vdi-announcement"

@@ -2,7 +2,13 @@
 
 from collections.abc import Iterator
 
-from vdi_operator.api.names import CHECKPOINT_KEYS_SECRET, GATEWAY_LEASE, KEY_SECRET, OPERATOR_LEASE
+from vdi_operator.api.names import (
+    CHECKPOINT_KEYS_SECRET,
+    GATEWAY_LEASE,
+    KEY_SECRET,
+    LOCK_LIST_SECRET,
+    OPERATOR_LEASE,
+)
 from vdi_operator.api.resources import (
     DAEMON_SETS,
     EVENTS,
@@ -54,5 +60,9 @@ def own_permissions(system_namespace: str) -> Iterator[Permission]:
     yield Permission("get", SECRETS, system_namespace, KEY_SECRET)
     yield from (
         Permission(verb, SECRETS, system_namespace, CHECKPOINT_KEYS_SECRET) for verb in ("get", "update")
+    )
+    yield Permission("patch", LOCKS)
+    yield from (
+        Permission(verb, SECRETS, system_namespace, LOCK_LIST_SECRET) for verb in ("get", "update", "delete")
     )
     yield Permission("get", LEASES, system_namespace, GATEWAY_LEASE)

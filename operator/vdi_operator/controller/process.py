@@ -23,6 +23,7 @@ from vdi_operator.controller.gateway_lease import keep_gateway_lease
 from vdi_operator.controller.heartbeats import HeartbeatMonitor
 from vdi_operator.controller.key_store import KeyStore
 from vdi_operator.controller.last_use import LastUseRecorder
+from vdi_operator.controller.lock_list import LockListWriter
 from vdi_operator.controller.metrics import StateCollector
 from vdi_operator.controller.orphans import OrphanCollector
 from vdi_operator.controller.permissions import own_permissions, permissions_in
@@ -88,6 +89,7 @@ class Operator:
         self._orphans = OrphanCollector(fenced, caches, self._orphan_queue.add)
         self._home_queue = WorkQueue()
         self._last_use = LastUseRecorder(fenced, caches, self._home_queue.add)
+        self._lock_list = LockListWriter(fenced, self._elector, system_namespace, caches.locks)
         self._keep_gateway_lease = partial(
             keep_gateway_lease, fenced, self._elector, system_namespace, helm_release
         )
@@ -129,6 +131,7 @@ class Operator:
                 self._keys.run(),
                 self._heartbeats.run(),
                 self._keep_gateway_lease(),
+                self._lock_list.run(),
                 self._lead(served),
                 self._work_when_ready(self._queue, self._sessions.reconcile, "session"),
                 self._work_when_ready(self._pool_queue, self._pools.reconcile, "pool"),

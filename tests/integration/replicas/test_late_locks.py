@@ -7,7 +7,7 @@ from vdi_testkit.vdi.locks import locked
 
 @pytest.mark.slow
 def test_an_expired_session_is_not_deleted_ahead_of_the_watch_of_locks(proxy, start_replica, desktops, kube):
-    start_replica(kubeconfig=proxy.kubeconfig)
+    lagging = start_replica(kubeconfig=proxy.kubeconfig)
     session = desktops.running("lena", template=desktops.template(lifecycle={"deleteAfterExpiry": "1s"}))
     proxy.lag_watches(600, "vdiuserlocks")
     # The admission policy would refuse the delete too, so the proxy refuses first, to show whether one was sent.
@@ -18,3 +18,6 @@ def test_an_expired_session_is_not_deleted_ahead_of_the_watch_of_locks(proxy, st
 
         session.reaches("Suspended", "Locked")
         assert proxy.refused == []
+        # This replica would never see the lock go, and so would keep the hold on its list.
+        lagging.stop()
+        start_replica()

@@ -71,7 +71,7 @@ def test_a_listed_namespace_that_is_gone_is_skipped_and_the_others_are_served(
     locks = {
         "apiGroups": ["vdi-operator.dev"],
         "resources": ["vdiuserlocks"],
-        "verbs": ["get", "list", "watch"],
+        "verbs": ["get", "list", "watch", "patch"],
     }
     kube.create("ClusterRole", namespace, rules=[locks])
     kube.create("ClusterRoleBinding", namespace, roleRef=everything | {"name": namespace}, subjects=account)
