@@ -6,7 +6,7 @@ spec, up to a maximum that the template sets. `SessionLimits` is pure and comput
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import NamedTuple
@@ -48,6 +48,14 @@ _LIMIT_BY_REASON: dict[str, LimitKind] = {
 
 class ExtensionError(KubeError):
     """The extension is not possible. The message says what is possible instead."""
+
+
+class LimitsChanged(ExtensionError):
+    """Someone else has changed a limit that the extension was worked out from."""
+
+    def __init__(self, live: Session) -> None:
+        super().__init__(f'The limits of session "{live.meta.name}" were changed meanwhile. Try again.')
+        self.live = live
 
 
 class Extension(NamedTuple):
@@ -255,7 +263,25 @@ async def write(client: Client, session: Session, changes: Json) -> Json:
     live = await fetch(client, session.meta.key, session.meta.uid)
     # The fields already equal `changes` if an earlier attempt succeeded and its reply was lost.
     if fields_of(live, list(changes)) not in (fields_of(session, list(changes)), changes):
-        raise ExtensionError(
-            f'The limits of session "{session.meta.name}" were changed meanwhile. Try again.'
-        )
+        raise LimitsChanged(live)
     return await edit(client, live, changes)
+
+
+async def extend(
+    client: Client, limits: SessionLimits, chosen: Sequence[LimitKind], request: Request
+) -> tuple[SessionLimits, list[Extension], Json]:
+    """Extends the chosen limits, or else the default one, on top of any extension that someone has just made.
+
+    Returns the limits that it began from, the extensions, and the session as written.
+    """
+    chosen = chosen or [limits.default_limit(request)]
+    while True:  # Each further round follows someone else's successful write, so this cannot spin.
+        extensions = [limits.extend(limit, request) for limit in chosen]
+        try:
+            return limits, extensions, await write(client, limits.session, changes_for(extensions))
+        except LimitsChanged as changed:
+            limits = replace(limits, session=changed.live)
+
+
+def changes_for(extensions: Sequence[Extension]) -> Json:
+    return {str(one.limit): one.value for one in extensions if one.value}

@@ -25,10 +25,16 @@ from vdi_operator.policy.stop_request import stop_value
 MAX_STEM = 54
 """A session's name is a stem, a hyphen and 8 digits of a hash, and may have 63 characters."""
 
+# One attempt can itself be long, such as one that waits for a desktop to stop.
+_LEAST_ATTEMPTS = 20
+# This stays under the minute after which a proxy in front of the gateway usually gives up.
+_LEAST_RETRY_SECONDS = 40
+
 retry_on_conflict = tenacity.retry(
     retry=tenacity.retry_if_exception(lambda error: isinstance(error, ApiError) and error.code == 409),
-    wait=tenacity.wait_random(0, 0.1),
-    stop=tenacity.stop_after_attempt(20),
+    # The pauses grow until the writers seldom overlap, however many they are and however slow the API server is.
+    wait=tenacity.wait_random_exponential(multiplier=0.05, max=2),
+    stop=tenacity.stop_after_attempt(_LEAST_ATTEMPTS) & tenacity.stop_after_delay(_LEAST_RETRY_SECONDS),
     reraise=True,
 )
 """Decorates a function that reads an object and then writes it with a resourceVersion precondition."""

@@ -6,21 +6,24 @@ it. The admission policy ensures that the user and the groups named there are th
 
 import hmac
 import secrets
+import time
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, NamedTuple
 
-from vdi_operator.actions.sessions import retry_on_conflict
+from vdi_operator.actions.sessions import fetch_body, retry_on_conflict
 from vdi_operator.api.meta import Json, Key, Meta
 from vdi_operator.api.names import TICKET_ANNOTATION, digest
 from vdi_operator.api.resources import OWN_USER_REVIEWS, SESSIONS
 from vdi_operator.kube.client import Client
+from vdi_operator.kube.errors import ApiError
 
 if TYPE_CHECKING:
     from vdi_operator.policy.access import Person
 
 TICKET_SECONDS = 60
 _CLOCK_SKEW_SECONDS = 300
+_SECONDS_TO_REDEEM = 5
 
 
 class Caller(NamedTuple):
@@ -39,18 +42,57 @@ async def who_am_i(client: Client) -> Caller:
 
 async def issue(client: Client, session: Meta) -> str:
     """Returns a new ticket for the caller. It replaces the session's earlier ticket, if that is still unused."""
-    name, groups, now = await who_am_i(client)
+    return await _write(client, session, await who_am_i(client), if_unchanged=False)
+
+
+async def issue_in_turn(client: Client, session: Meta, own_earlier: str = "") -> str:
+    """Like `issue`, but gives another ticket a few seconds to be redeemed. It does not wait for `own_earlier`.
+
+    A session holds one ticket. Commands that sign in at once would otherwise keep replacing each other's.
+    """
+    caller, asked_at = await who_am_i(client), time.monotonic()
+
+    @retry_on_conflict
+    async def attempt() -> str:
+        live = Meta.read(await fetch_body(client, session.key, session.uid))
+        now = caller.now + timedelta(seconds=time.monotonic() - asked_at)
+        if _is_about_to_be_redeemed(live, now) and _recorded(live).get("hash") != [_hash(live, own_earlier)]:
+            raise ApiError(
+                409, "Conflict", f'Too many commands are signing in to "{session.name}". Try again.'
+            )
+        return await _write(client, live, caller._replace(now=now), if_unchanged=True)
+
+    return await attempt()
+
+
+def _is_about_to_be_redeemed(session: Meta, now: datetime) -> bool:
+    try:
+        (expires,) = _recorded(session)["expires"]
+        return abs(int(expires) - TICKET_SECONDS - now.timestamp()) < _SECONDS_TO_REDEEM
+    except (KeyError, ValueError, OverflowError):
+        return False
+
+
+async def _write(client: Client, session: Meta, caller: Caller, *, if_unchanged: bool) -> str:
     ticket = secrets.token_urlsafe(32)
     lines = [
         f"hash={_hash(session, ticket)}",
-        f"expires={int(now.timestamp()) + TICKET_SECONDS}",
-        f"user={name}",
-        *(f"group={group}" for group in groups),
+        f"expires={int(caller.now.timestamp()) + TICKET_SECONDS}",
+        f"user={caller.name}",
+        *(f"group={group}" for group in caller.groups),
     ]
-    await client.merge(
-        SESSIONS, session, {"metadata": {"annotations": {TICKET_ANNOTATION: "\n".join(lines)}}}
-    )
+    patch = {"metadata": {"annotations": {TICKET_ANNOTATION: "\n".join(lines)}}}
+    await client.merge(SESSIONS, session, patch, if_unchanged=if_unchanged)
     return ticket
+
+
+def _recorded(session: Meta) -> dict[str, list[str]]:
+    recorded: dict[str, list[str]] = {}
+    for line in session.annotations.get(TICKET_ANNOTATION, "").split("\n"):
+        name, equals, value = line.partition("=")
+        if equals:
+            recorded.setdefault(name, []).append(value)
+    return recorded
 
 
 def holder(session: Meta, ticket: str, now: datetime) -> "Person | None":
@@ -58,11 +100,7 @@ def holder(session: Meta, ticket: str, now: datetime) -> "Person | None":
     # The CLI only issues tickets, and would spend a tenth of its start on importing the template's models.
     from vdi_operator.policy.access import Person
 
-    recorded: dict[str, list[str]] = {}
-    for line in session.annotations.get(TICKET_ANNOTATION, "").split("\n"):
-        name, equals, value = line.partition("=")
-        if equals:
-            recorded.setdefault(name, []).append(value)
+    recorded = _recorded(session)
     try:
         (expected,), (expires,), (user,) = recorded["hash"], recorded["expires"], recorded["user"]
         left = int(expires) - now.timestamp()

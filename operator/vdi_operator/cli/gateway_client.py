@@ -99,10 +99,12 @@ class Gateway:
         return {"Cookie": self._cookie}
 
     async def _sign_in(self) -> None:
-        """A session holds one ticket, so commands that run at once replace each other's, and must try again."""
+        """A session holds one ticket, which another command may replace before it is redeemed."""
+        ticket = ""
         for attempt in itertools.count(1):
+            ticket = await tickets.issue_in_turn(self._cluster.client, self.session.meta, ticket)
             try:
-                await self._redeem(await tickets.issue(self._cluster.client, self.session.meta))
+                await self._redeem(ticket)
                 return
             except GatewayError as error:
                 if error.status not in (401, 409):

@@ -1,4 +1,4 @@
-"""Shortens a refusal by one of the chart's admission policies to the sentence that was written for people."""
+"""Rewords two of the API server's refusals for people: one by the chart's admission policies, and a conflict."""
 
 import re
 from typing import Any
@@ -11,6 +11,17 @@ from vdi_operator.kube.errors import ApiError
 _OWN_POLICY = re.compile(
     r"ValidatingAdmissionPolicy '[^']*vdi-operator[^']*' with binding '[^']*' denied request: (.+)"
 )
+
+_CONFLICT = re.compile(r'Operation cannot be fulfilled on \S+ ("[^"]*"): (.*)')
+# A patch that names the UID of an object that has been replaced is refused as invalid, and not as a conflict.
+_OTHER_UID = re.compile(r'\S+ ("[^"]*") is invalid: .*metadata\.uid: .*field is immutable')
+
+
+def conflict_sentence(message: str) -> str:
+    conflict = _CONFLICT.match(message)
+    if replaced := _OTHER_UID.match(message) or (conflict and "UID" in conflict[2] and conflict):
+        return f"{replaced[1]} was deleted and made anew meanwhile, so it is left as it is. Try again."
+    return f"Someone else changed {conflict[1]} at the same moment. Try again." if conflict else message
 
 
 def policy_sentence(message: str) -> str:
@@ -25,5 +36,5 @@ class CliClient(Client):
         try:
             return await super().call(*args, **kwargs)
         except ApiError as error:
-            error.args = (policy_sentence(str(error)),)
+            error.args = (conflict_sentence(policy_sentence(str(error))),)
             raise

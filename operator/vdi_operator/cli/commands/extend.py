@@ -14,7 +14,6 @@ from vdi_operator.policy.formatting import format_time
 
 if TYPE_CHECKING:
     from vdi_operator.actions.extension import Extension, LimitKind
-    from vdi_operator.api.meta import Json
     from vdi_operator.api.session import Session
     from vdi_operator.cli.cluster import Cluster
 
@@ -91,10 +90,8 @@ async def _extend(
 
     template = await cluster.get_template(session.spec.template)
     limits = SessionLimits(session, template.spec.lifecycle if template else infer_lifecycle(session), now)
-    extensions = [limits.extend(limit, request) for limit in chosen or [limits.default_limit(request)]]
-
-    changes: Json = {str(one.limit): one.value for one in extensions if one.value}
-    body = await extension.write(cluster.client, session, changes)
+    limits, extensions, body = await extension.extend(cluster.client, limits, chosen, request)
+    session, changes = limits.session, extension.changes_for(extensions)
     if changes and max_wait:
         body = await until_observed(cluster.client, body, max_wait)
         written = sessions.readable(body)
