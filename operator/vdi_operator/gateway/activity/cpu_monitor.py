@@ -5,7 +5,8 @@ which needs no takeover when one dies. They still write only a few times in each
 each sees the others' reports on the session.
 
 A desktop that may be busy and has no average is listed in the heartbeat, which holds its idle stop. That covers
-the time after this replica starts, after a template is edited, and while a crashed agent comes back.
+the time after this replica starts, after a template is edited, and while a crashed agent comes back. So is a
+desktop whose reading or report is late because it waits behind others.
 """
 
 import asyncio
@@ -14,15 +15,17 @@ import math
 import random
 import time
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 
 from vdi_operator.actions.activity import report_activity
-from vdi_operator.api.activity import last_activity
+from vdi_operator.api.activity import Activity, last_activity
 from vdi_operator.api.fields import amount, length_of
 from vdi_operator.api.names import ACTIVITY_ANNOTATION
 from vdi_operator.api.session import Session
 from vdi_operator.gateway.activity.cpu_usage import Average, BusyRule, Reading
+from vdi_operator.gateway.activity.holds import Holds, seconds_since, seconds_since_report
 from vdi_operator.gateway.activity.reporter import idle_warning
+from vdi_operator.gateway.activity.slots import ReadSlots, WriteSlots
 from vdi_operator.gateway.errors import HttpError
 from vdi_operator.gateway.lister import Lister
 from vdi_operator.gateway.streams.agent.client import Agents
@@ -31,9 +34,7 @@ from vdi_operator.kube.errors import KubeError
 
 log = logging.getLogger(__name__)
 
-_MAX_CONCURRENT_READS = 256
-_MAX_CONCURRENT_WRITES = 16
-_WRITE_TIMEOUT_SECONDS = 3
+_SYNCS_BETWEEN_PAUSES = 50
 _MAX_START_DELAY_SECONDS = 60
 _REFUSALS = {"no-cgroup": (502, "The desktop agent cannot read its container's cgroup in /sys/fs/cgroup.")}
 
@@ -51,12 +52,8 @@ class _Desktop:
     unreadable: bool = False
     report_failed: bool = False
     grace_ends: float | None = None
-    """Until when the idle stop waits for an average. None while there is one."""
+    """Until when the idle stop waits for an average. None while there is one, and until the first reading."""
     task: asyncio.Task[None] | None = None
-
-    @property
-    def holds_idle_stop(self) -> bool:
-        return self.report_failed or (self.grace_ends is not None and time.monotonic() < self.grace_ends)
 
 
 class CpuMonitor:
@@ -65,31 +62,43 @@ class CpuMonitor:
         self._lister = lister
         self._agents = agents
         self._desktops: dict[str, _Desktop] = {}
-        self._reads = asyncio.Semaphore(_MAX_CONCURRENT_READS)
-        self._writes = asyncio.Semaphore(_MAX_CONCURRENT_WRITES)
+        self._reads = ReadSlots()
+        self._writes = WriteSlots()
+        self._holds = Holds(lister)
         self._changed: set[str] = set()
         self._has_changes = asyncio.Event()
         lister.sessions.on_change(lambda session: self._note_change(session.meta.uid))
-        lister.templates.on_change(lambda _: self._note_change(*(one.meta.uid for one in lister.sessions)))
+        self._templates_changed = False
+        lister.templates.on_change(self._note_template)
         self.started = asyncio.Event()
         """Set once `unreported` covers the desktops that were already running."""
 
     def unreported(self) -> frozenset[str]:
         """Returns the UIDs of the sessions whose idle stop must wait for a reading or a report."""
-        return frozenset(uid for uid, desktop in self._desktops.items() if desktop.holds_idle_stop)
+        return self._holds.in_force()
 
     async def run(self) -> None:
         await self._lister.manager.synced.wait()
         async with asyncio.TaskGroup() as tasks:
             while True:
                 self._has_changes.clear()
-                while self._changed:
-                    self._sync(self._changed.pop(), tasks)
+                if self._templates_changed:
+                    self._templates_changed = False
+                    self._changed.update(session.meta.uid for session in self._lister.sessions)
+                changed, self._changed = self._changed, set()
+                for count, uid in enumerate(changed, 1):
+                    self._sync(uid, tasks)
+                    if count % _SYNCS_BETWEEN_PAUSES == 0:
+                        await asyncio.sleep(0)
                 self.started.set()
                 await self._has_changes.wait()
 
-    def _note_change(self, *uids: str) -> None:
-        self._changed.update(uids)
+    def _note_change(self, uid: str) -> None:
+        self._changed.add(uid)
+        self._has_changes.set()
+
+    def _note_template(self, _: object) -> None:
+        self._templates_changed = True
         self._has_changes.set()
 
     def _sync(self, uid: str, tasks: asyncio.TaskGroup) -> None:
@@ -104,15 +113,15 @@ class CpuMonitor:
         if known and known.task:
             known.task.cancel()
             del self._desktops[uid]
+            self._holds.release(uid)
         if not (session and rule and started):
             return
-        status, now = session.status, time.monotonic()
-        reported = max(filter(None, [started, status.last_activity_time, status.last_busy_time]))
-        desktop = self._desktops[uid] = _Desktop(rule, started, annotation, now - _seconds_since(reported))
+        reported_at = time.monotonic() - seconds_since_report(session)
+        desktop = self._desktops[uid] = _Desktop(rule, started, annotation, reported_at)
         # The first request makes the agent load its web server, which would slow a starting desktop down.
-        delay = min(rule.period, _MAX_START_DELAY_SECONDS) - _seconds_since(started)
+        delay = min(rule.period, _MAX_START_DELAY_SECONDS) - seconds_since(started)
         if delay <= 0:
-            desktop.grace_ends = now + rule.grace
+            self._holds.add(uid)
         desktop.task = tasks.create_task(self._poll(uid, desktop, max(0, delay)))
 
     def _rule_for(self, session: Session) -> BusyRule | None:
@@ -128,28 +137,36 @@ class CpuMonitor:
         # The baseline of a desktop that has only just started needs no hold, because its stop is far off.
         if delay and (reading := await self._read(uid, desktop)):
             average.add(reading, time.monotonic())
+            self._holds.release(uid)
             await asyncio.sleep(rule.period)
         while True:
             reading = await self._read(uid, desktop)
             cores = average.add(reading, time.monotonic()) if reading else None
             if cores is not None:
-                desktop.may_be_busy = cores >= rule.cores
+                desktop.may_be_busy, desktop.grace_ends = cores >= rule.cores, None
                 is_reported = await self._report(uid, desktop)
-                desktop.report_failed, desktop.grace_ends = desktop.may_be_busy and not is_reported, None
-            elif desktop.may_be_busy:
-                self._hold_for_agent(desktop)
-            pause = rule.retry if desktop.holds_idle_stop else rule.period
+                must_wait = desktop.report_failed = desktop.may_be_busy and not is_reported
+            else:
+                desktop.report_failed = False
+                must_wait = desktop.may_be_busy and self._is_within_grace(desktop)
+            # Only a reading ends a hold, and never the clock, so a backlog cannot use up a desktop's grace period.
+            if must_wait:
+                self._holds.add(uid)
+            else:
+                self._holds.release(uid)
             # The jitter spreads out the desktops that this replica found all at once.
-            await asyncio.sleep(pause * random.uniform(0.8, 1))
+            await asyncio.sleep((rule.retry if must_wait else rule.period) * random.uniform(0.8, 1))
 
-    def _hold_for_agent(self, desktop: _Desktop) -> None:
+    def _is_within_grace(self, desktop: _Desktop) -> bool:
         """Starts the grace period, unless it has begun. Stale caches are no fault of the agent's, and renew it."""
-        desktop.report_failed = False
         if desktop.grace_ends is None or self._lister.is_stale():
             desktop.grace_ends = time.monotonic() + desktop.rule.grace
+        return time.monotonic() < desktop.grace_ends
 
     async def _read(self, uid: str, desktop: _Desktop) -> Reading | None:
-        async with self._reads:
+        if not desktop.unreadable:
+            self._holds.add(uid, late_in=desktop.rule.tolerance)
+        async with self._reads.reading():
             session = self._lister.session_with_uid(uid)
             if session is None:
                 return None
@@ -167,25 +184,24 @@ class CpuMonitor:
 
     async def _report(self, uid: str, desktop: _Desktop) -> bool:
         """Sends a report if one is due. Returns False if that failed."""
-        async with self._writes:
-            session = self._lister.session_with_uid(uid)
-            if session is None:
-                return True
-            age = math.inf if idle_warning(session) else time.monotonic() - desktop.reported_at
-            activity = desktop.rule.report(desktop.may_be_busy, last_activity(session.meta), age)
-            if activity is None:
-                return True
-            try:
-                async with asyncio.timeout(_WRITE_TIMEOUT_SECONDS):
-                    await report_activity(self._client, session, activity)
-            except (KubeError, TimeoutError) as error:
-                if not desktop.report_failed:
-                    cause = str(error) or "no answer"
-                    log.warning("Cannot report the CPU use of session %s: %s", session.meta.key, cause)
-                return False
+        session = self._lister.session_with_uid(uid)
+        if session is None or self._due_report(session, desktop) is None:
+            return True
+        try:
+            async with self._writes.writing_to(session.meta.namespace):
+                # Another replica or a person may have reported during the wait.
+                session = self._lister.session_with_uid(uid) or session
+                if (activity := self._due_report(session, desktop)) is None:
+                    return True
+                await report_activity(self._client, session, activity)
+        except (KubeError, TimeoutError) as error:
+            if not desktop.report_failed:
+                cause = str(error) or "no answer"
+                log.warning("Cannot report the CPU use of session %s: %s", session.meta.key, cause)
+            return False
         desktop.reported_at = time.monotonic()
         return True
 
-
-def _seconds_since(moment: datetime) -> float:
-    return max(0, (datetime.now(UTC) - moment).total_seconds())
+    def _due_report(self, session: Session, desktop: _Desktop) -> Activity | None:
+        age = math.inf if idle_warning(session) else time.monotonic() - desktop.reported_at
+        return desktop.rule.report(desktop.may_be_busy, last_activity(session.meta), age)

@@ -10,6 +10,7 @@ from vdi_operator.api.fields import Model
 _READINGS_PER_TIMEOUT = 8
 _MAX_PERIOD_SECONDS = 300
 _MAX_RETRY_SECONDS = 5
+_MIN_TOLERANCE_SECONDS = 1
 _MIN_GRACE_SECONDS, _MAX_GRACE_SECONDS = 10, 120
 # A person's input is reported after each quarter of the timeout, so waiting longer leaves them as the reason.
 # With one period added, this is still short of half of the timeout, where the earliest idle warning begins.
@@ -53,6 +54,11 @@ class BusyRule:
     def retry(self) -> float:
         """The time between readings while an idle stop waits for them."""
         return min(self.period, _MAX_RETRY_SECONDS)
+
+    @property
+    def tolerance(self) -> float:
+        """How late a reading and its report may be, before the earliest idle warning could begin."""
+        return max(self.period / 2, _MIN_TOLERANCE_SECONDS)
 
     @property
     def grace(self) -> float:

@@ -4,9 +4,15 @@ Without it, the operator could not tell an idle desktop from a gateway that is f
 keeps one annotation on the gateway's Lease and changes it regularly. While any heartbeat is stale (see
 `policy/heartbeats.py`), the operator postpones idle stops. A replica removes its annotation when it shuts
 down, and the other replicas remove that of one that crashed.
+
+A heartbeat can name only so many sessions. A replica with more unsent reports than that makes its heartbeat go
+stale on purpose, and at once. It goes on changing a field that the operator does not read, because the other
+replicas would otherwise take it for crashed, and end the hold while people's input is still unreported.
 """
 
 import asyncio
+import heapq
+import json
 import logging
 import math
 import re
@@ -34,7 +40,9 @@ _MIN_PERIOD_SECONDS, _MAX_PERIOD_SECONDS = 1, 10
 _MAX_GAP_SECONDS = 3 * _MAX_PERIOD_SECONDS
 _TICK_SECONDS = 0.2
 _WRITE_TIMEOUT_SECONDS = 3
-_MAX_UNREPORTED = 200
+MAX_UNREPORTED = 200
+_STALE_AT_ONCE_SECONDS = 0.1
+_NEVER = datetime.max.replace(tzinfo=UTC)
 
 
 def replica_name(listen: tuple[str, int]) -> str:
@@ -89,6 +97,7 @@ class HeartbeatSender:
         self._others = AbandonedHeartbeats()
         self._on_the_lease = False
         self._failing = False
+        self._stale_heartbeat: Heartbeat | None = None
 
     async def run(self) -> None:
         await self._lister.manager.synced.wait()
@@ -99,22 +108,41 @@ class HeartbeatSender:
             unreported = self._activity.unreported() | self._cpu.unreported()
             if timeout is None:
                 await self.remove()
-            elif not self._lister.is_stale() and len(unreported) <= _MAX_UNREPORTED:
+            elif not self._lister.is_stale():
                 every = min(max(timeout / _BEATS_PER_TIMEOUT, _MIN_PERIOD_SECONDS), _MAX_PERIOD_SECONDS)
-                now = time.monotonic()
+                heartbeat, now = self._heartbeat(every, unreported), time.monotonic()
+                content = heartbeat.every, heartbeat.unreported
                 # A change is sent at once, because an idle stop may be only seconds away.
-                if sent != (every, unreported) or now - sent_at >= every - _TICK_SECONDS:
+                if sent != content or now - sent_at >= every - _TICK_SECONDS:
                     # This is set first, because a write that times out may still take effect.
                     self._on_the_lease = True
-                    heartbeat = Heartbeat(every=every, beat=secrets.token_hex(4), unreported=unreported)
+                    alive = {"alive": secrets.token_hex(4)} if self._stale_heartbeat else {}
                     sent_at = now
-                    sent = (every, unreported) if await self._write(heartbeat.model_dump_json()) else None
+                    sent = content if await self._write(json.dumps(heartbeat.to_json() | alive)) else None
             await asyncio.sleep(_MIN_PERIOD_SECONDS if self._failing else _TICK_SECONDS)
 
     async def remove(self) -> None:
         """Removes this replica's heartbeat from the Lease."""
         if self._on_the_lease and await self._write(None):
             self._on_the_lease = False
+
+    def _heartbeat(self, every: float, unreported: frozenset[str]) -> Heartbeat:
+        # Each change between fresh and stale makes the operator look at every desktop, so the way back is longer.
+        if len(unreported) <= (MAX_UNREPORTED // 2 if self._stale_heartbeat else MAX_UNREPORTED):
+            self._stale_heartbeat = None
+            return Heartbeat(every=every, beat=secrets.token_hex(4), unreported=unreported)
+        if self._stale_heartbeat is None:
+            log.warning("Holding all idle stops, because %d desktops wait for a report", len(unreported))
+            # The operator takes up to three seconds to find it stale, in which these could be stopped.
+            nearest = frozenset(heapq.nsmallest(MAX_UNREPORTED, unreported, key=self._stops_at))
+            self._stale_heartbeat = Heartbeat(
+                every=_STALE_AT_ONCE_SECONDS, beat=secrets.token_hex(4), unreported=nearest
+            )
+        return self._stale_heartbeat
+
+    def _stops_at(self, uid: str) -> datetime:
+        session = self._lister.session_with_uid(uid)
+        return (session and session.status.stops_at) or _NEVER
 
     async def _write(self, heartbeat: str | None) -> bool:
         """Sets our heartbeat (None removes it) and removes abandoned ones. Returns True on success."""

@@ -25,34 +25,39 @@ class PresenceReader:
         self._by_session = Index(records.cache, _session_uid)
         self._by_replica = Index(records.cache, _replica_uid)
         self._by_kind = Index(records.cache, lambda record: record.kind)
+        self._lists: dict[str, list[Connected]] = {}
+        """By session UID. Each person on a desktop is sent its list, which must not be parsed for each of them."""
+        self.on_change(lambda uid: self._lists.pop(uid, None))
 
     def replicas(self) -> list[Record]:
         return self._by_kind[Kind.REPLICA]
 
     def connected_to(self, session_uid: str) -> list[Connected]:
         """Returns the connections in their order of arrival."""
-        records = sorted(self._by_session[session_uid], key=lambda record: record.meta.version)
-        alive = {replica.meta.uid for replica in self.replicas()} if records else set()
-        return [
-            Connected.model_validate_json(record.meta.annotations[CONNECTION_ANNOTATION])
-            for record in records
-            if _replica_uid(record) in alive
-        ]
+        if session_uid not in self._by_session:
+            return []
+        if session_uid not in self._lists:
+            alive = {replica.meta.uid for replica in self.replicas()}
+            self._lists[session_uid] = [
+                Connected.model_validate_json(record.meta.annotations[CONNECTION_ANNOTATION])
+                for record in sorted(self._by_session[session_uid], key=lambda record: record.meta.version)
+                if _replica_uid(record) in alive
+            ]
+        return list(self._lists[session_uid])
 
     def connections_of(self, replica: Record) -> list[Record]:
         return self._by_replica[replica.meta.uid]
 
-    def on_change(self, listener: Callable[[str], None]) -> None:
+    def on_change(self, listener: Callable[[str], object]) -> None:
         """Calls `listener` with the UID of each session whose connections have changed."""
 
         def track(old: Record | None, new: Record | None) -> None:
-            if old and new:
+            if old and new and old.meta.uid == new.meta.uid and new.kind == Kind.REPLICA:
                 return  # This is a renewal.
-            record = old or new
-            assert record
-            for changed in self.connections_of(record) if record.kind == Kind.REPLICA else [record]:
-                if uid := _session_uid(changed):
-                    listener(uid)
+            for record in filter(None, (old, new)):
+                for changed in self.connections_of(record) if record.kind == Kind.REPLICA else [record]:
+                    if uid := _session_uid(changed):
+                        listener(uid)
 
         self._cache.track(track)
 

@@ -1,14 +1,19 @@
-"""Keeps this replica's records in step with its connections, and deletes the records of dead replicas."""
+"""Keeps this replica's records in step with its connections, and deletes the records of dead replicas.
+
+Only the connections that have begun or ended, or whose record has changed, are compared with their records. So a
+connection costs two writes and a few lookups, however many others there are.
+"""
 
 import asyncio
 import contextlib
+import itertools
 import logging
 import math
 import secrets
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections import OrderedDict
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
-from functools import partial
 
 from vdi_operator.api.leases import (
     CHANNEL_ANNOTATION,
@@ -46,7 +51,6 @@ class _Entry:
     shown: bool
     is_thumbnail: bool
     open: int = 0
-    listed_until: float = 0
     recorded: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -57,12 +61,19 @@ class PresenceWriter:
         self._reader = reader
         self._id = secrets.token_hex(8)
         self._entries: dict[str, _Entry] = {}
+        self._listed_until: OrderedDict[str, float] = OrderedDict()
+        """For the entries that are between two requests. The one that ends first is the first."""
+        # The keys to compare with their records. Only other people's connections wait for theirs, so they go first.
+        self._awaited: OrderedDict[str, None] = OrderedDict()
+        self._unawaited: OrderedDict[str, None] = OrderedDict()
+        self._lease_uid: str | None = None
         self._changed = asyncio.Event()
         self._renewed_at = self._reconciled_at = -math.inf
         self._renew_seconds = watch_seconds / 2
         # A replica gives up on its writes after the same time as on its watches.
         self._lapse_seconds = 2 * watch_seconds + 5
         self._unchanged_since: dict[tuple[str, int], float] = {}
+        records.cache.on_change(self._note_record)
 
     def has_lapsed(self) -> bool:
         """True if writes have failed for so long that this replica's connections may not be listed."""
@@ -92,18 +103,19 @@ class PresenceWriter:
         if (entry := self._entries.get(key)) is None:
             connected = Connected(id=key, user=user, role=grant.role, access=grant.access)
             entry = self._entries[key] = _Entry(session_uid, connected, shown, is_thumbnail)
-            self._changed.set()
+            self._enqueue(key)
         entry.open += 1
+        self._listed_until.pop(key, None)
         try:
             if grant.role is not Role.OWNER:
                 await _wait_until_recorded(entry)
             yield
         finally:
             entry.open -= 1
-            if many_requests:
-                entry.listed_until = time.monotonic() + _SECONDS_BETWEEN_REQUESTS
-            else:
-                self._changed.set()
+            if not many_requests:
+                self._forget(key)
+            elif not entry.open:
+                self._listed_until[key] = time.monotonic() + _SECONDS_BETWEEN_REQUESTS
 
     async def run(self) -> None:
         while True:
@@ -130,18 +142,46 @@ class PresenceWriter:
             with contextlib.suppress(KubeError):  # Another replica deletes the Lease once it has expired.
                 await self._records.delete(own)
 
+    def _enqueue(self, key: str) -> None:
+        entry = self._entries.get(key)
+        is_awaited = entry is not None and entry.connected.role is not Role.OWNER
+        (self._awaited if is_awaited else self._unawaited)[key] = None
+        self._changed.set()
+
+    def _forget(self, key: str) -> None:
+        del self._entries[key]
+        self._enqueue(key)
+
+    def _note_record(self, record: Record) -> None:
+        """Someone may delete one of our records, and a write that timed out may take effect after all."""
+        if self._lease_uid in record.meta.owners:
+            self._enqueue(record.id.partition("-")[0])
+
     async def _reconcile(self) -> bool:
+        """Makes one batch of writes. Returns True if there may be more."""
         now = time.monotonic()
-        self._entries = {
-            key: entry for key, entry in self._entries.items() if entry.open or now < entry.listed_until
-        }
+        while self._listed_until and next(iter(self._listed_until.values())) <= now:
+            self._forget(self._listed_until.popitem(last=False)[0])
         if not (self._entries or self.is_failing or self._reader.replicas()):
+            self._awaited.clear()
+            self._unawaited.clear()
             return False
         if (own := await self._own_lease()) is None:
             return False
-        writes = self._connection_writes(own)
-        await asyncio.gather(*(write() for write in writes[:_WRITES_AT_ONCE]))
-        return len(writes) > _WRITES_AT_ONCE
+        if own.meta.uid != self._lease_uid:
+            self._lease_uid = own.meta.uid
+            for key in self._entries:
+                self._enqueue(key)
+        batch = dict.fromkeys(
+            itertools.islice(itertools.chain(self._awaited, self._unawaited), _WRITES_AT_ONCE)
+        )
+        for key in batch:
+            self._awaited.pop(key, None)
+            self._unawaited.pop(key, None)
+        results = await asyncio.gather(*(self._write(key, own) for key in batch), return_exceptions=True)
+        if failure := next(filter(None, results), None):
+            raise failure
+        return bool(self._awaited or self._unawaited)
 
     async def _own_lease(self) -> Record | None:
         own, now = self._records.get(Kind.REPLICA, self._id), time.monotonic()
@@ -155,23 +195,21 @@ class PresenceWriter:
         await self._delete_dead_replicas(now)
         return self._records.get(Kind.REPLICA, self._id)
 
-    def _connection_writes(self, own: Record) -> list[Callable[[], Awaitable[None]]]:
+    async def _write(self, key: str, own: Record) -> None:
+        """Creates or deletes one connection's record, if it is missing or left over."""
         # Names differ from those under an earlier Lease of ours, which the garbage collector is deleting.
-        suffix = own.meta.uid[:8]
-        unwanted = {record.meta.uid: record for record in self._reader.connections_of(own)}
-        missing = []
-        for key, entry in self._entries.items():
-            if record := self._records.get(Kind.CONNECTION, f"{key}-{suffix}"):
-                unwanted.pop(record.meta.uid, None)
+        record_id = f"{key}-{own.meta.uid[:8]}"
+        entry, record = self._entries.get(key), self._records.get(Kind.CONNECTION, record_id)
+        try:
+            if entry and record:
                 entry.recorded.set()
-            else:
-                missing.append((f"{key}-{suffix}", entry))
-        # Owners come last, because only other people's connections wait for their records.
-        missing.sort(key=lambda one: one[1].connected.role is Role.OWNER)
-        return [
-            *(partial(self._record, record_id, entry, own) for record_id, entry in missing),
-            *(partial(self._records.delete, record) for record in unwanted.values()),
-        ]
+            elif entry:
+                await self._record(record_id, entry, own)
+            elif record:
+                await self._records.delete(record)
+        except KubeError:
+            self._enqueue(key)
+            raise
 
     async def _record(self, record_id: str, entry: _Entry, own: Record) -> None:
         owner = {

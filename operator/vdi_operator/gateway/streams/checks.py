@@ -143,7 +143,7 @@ class DesktopAccess(SignIn):
         checks, connection, now = self._checks, self._connection, time.time()
         role = connection.grant.role
         session = checks.lister.session_with_uid(connection.session.meta.uid)
-        pod = session and checks.lister.pod_of(session)
+        pod = checks.lister.pod_of(session) if session else None
         if session is None or pod is None or pod.meta.uid != connection.pod_uid:
             return CloseReason.DESKTOP_CLOSED
         if checks.locks.is_locked(session.spec.user):
