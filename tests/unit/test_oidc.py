@@ -30,8 +30,9 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         documents = {
             "/.well-known/openid-configuration": self.server.metadata,
-            "/keys": {"keys": [KEY.as_dict(private=False)]},
+            "/keys": {"keys": [self.server.key.as_dict(private=False)]},
         }
+        self.server.fetched.append(self.path)
         self.answer(200 if self.path in documents else 404, documents.get(self.path, {}))
 
     def do_POST(self):
@@ -59,7 +60,7 @@ class ScriptedProvider(HTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.accepts, self.refusal = (BASIC, SECRET), {"error": "invalid_client"}
-        self.claims, self.attempts = {}, []
+        self.claims, self.attempts, self.fetched, self.key = {}, [], [], KEY
         self.serve_as("http")
 
     def serve_as(self, scheme):
@@ -82,7 +83,7 @@ class ScriptedProvider(HTTPServer):
         now = int(time.time())
         usual = {"iss": self.issuer, "aud": "vdi", "sub": "1", "email": "alice@example.com", "nonce": "n"}
         claims = usual | {"iat": now, "exp": now + 600} | self.claims
-        return jwt.encode({"alg": "ES256", "kid": KEY.kid}, claims, KEY)
+        return jwt.encode({"alg": "ES256", "kid": self.key.kid}, claims, self.key)
 
     def client(self, *flags, secret=SECRET):
         usual = [f"--oidc-issuer-url={self.issuer}", "--oidc-client-id=vdi", "--oidc-username-claim=email"]
@@ -151,6 +152,18 @@ def test_a_refused_secret_is_named_in_the_providers_words_and_not_shown(idp, cap
     assert all(part in message for part in ("invalid_client", "has expired", "gateway.oidc.clientSecret"))
     assert message in caplog.text
     assert not re.search("stale|the-code", caplog.text)
+
+
+def test_sign_ins_share_one_fetch_of_the_keys_and_follow_each_rotation_at_once(idp):
+    client = idp.client()
+    for _ in range(5):
+        sign_in(client)
+    assert idp.fetched.count("/keys") == 1
+
+    # Authlib alone would fetch the keys for only the first of these.
+    for _ in range(2):
+        idp.key = ECKey.generate_key(auto_kid=True)
+        assert sign_in(client).name == "alice@example.com"
 
 
 def test_a_refused_code_is_not_sent_again(idp):

@@ -13,6 +13,9 @@ CHANNEL_ANNOTATION = f"{GROUP}/channel-to"
 CONNECTION_ANNOTATION = f"{GROUP}/connected"
 THUMBNAIL_ANNOTATION = f"{GROUP}/thumbnail"
 
+LONGEST_SECONDS = 2**31 - 1
+"""The longest duration that a Lease can have."""
+
 
 class Kind(StrEnum):
     """The values of GATEWAY_RECORD_LABEL."""

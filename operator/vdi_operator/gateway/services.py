@@ -42,7 +42,7 @@ class Services:
         records = Records(client, settings.system_namespace)
         self.sign_outs = SignOuts(records, settings.sign_in_seconds)
         self.lister = Lister(client, records, settings.system_namespace, settings.watch_seconds)
-        self.locks = Locks(self.lister, records, settings.sign_in_seconds)
+        self.locks = Locks(self.lister, records)
         self.authenticator = Authenticator(self.cookies, self.provider, self.sign_outs, self.locks)
         self.presence = PresenceWriter(records, self.lister.presence, settings.watch_seconds)
         self.activity = ActivityReporter(client, self.lister)

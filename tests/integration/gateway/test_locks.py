@@ -7,6 +7,7 @@ from vdi_testkit.clients import rfb
 from vdi_testkit.clients.visitor import api_path
 from vdi_testkit.fakes.tcp_server import echo, tcp_server
 from vdi_testkit.fakes.vnc_server import PIXEL, VncServer
+from vdi_testkit.kube import name_of
 from vdi_testkit.vdi.locks import LOCK, locked, locker
 from vdi_testkit.waiting import eventually
 
@@ -18,6 +19,7 @@ pytestmark = pytest.mark.api_only
 
 LENA, OTTO, SAM = "lena@example.com", "otto@example.com", "sam@example.com"
 MESSAGE = "Call <b>the helpdesk</b>."
+RECORD = "vdi-operator.dev/gateway-record"
 LOCKED = (1008, "Locked")
 
 
@@ -83,8 +85,16 @@ def test_a_lock_ends_everything_of_theirs_on_every_replica_without_the_operator(
 
     # Her shares come back. Her old cookies and tokens, which may be why she was locked, do not.
     eventually(lambda: otto.get(api_path(hers)).status == 200)
-    eventually(lambda: len(kube.within("vdi-system").list("Lease", "vdi-operator.dev/gateway-record=lock")))
+    system = kube.within("vdi-system")
+    # A token can last for any time, so they stay ended when the records' time is up, and a clean-up has run.
+    for record in eventually(lambda: system.list("Lease", f"{RECORD}=lock")):
+        system.patch("Lease", name_of(record), {"spec": {"leaseDurationSeconds": 1}})
+    expired = {"metadata": {"labels": {RECORD: "sign-out"}}, "spec": {"leaseDurationSeconds": 1}}
+    system.create("Lease", "vdi-gateway-sign-out-expired", **expired)
     replica.restart()
+    eventually(
+        lambda: not system.find("Lease", "vdi-gateway-sign-out-expired"), what="the clean-up", timeout=90
+    )
     assert {response.status for response in attempts()} == {401}
     assert gateway.sign_in(LENA).at(replica).get(api_path(hers)).status == 200
 

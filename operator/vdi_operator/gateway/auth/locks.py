@@ -2,16 +2,15 @@
 
 While a VDIUserLock exists, its user is refused whatever they present. A lock may be the answer to a stolen cookie,
 so deleting it must not bring that cookie back. Each replica therefore notes when it first saw a lock, and the first
-to do so records that time in a Lease, until every sign-in that began earlier has expired.
+to do so records that time in a Lease. The Lease stays for good, because the identity provider decides how long a
+bearer token lasts, and the gateway may never have seen the token.
 """
 
 import asyncio
 import logging
 import time
-from datetime import UTC, datetime
-from typing import NamedTuple
 
-from vdi_operator.api.leases import Kind
+from vdi_operator.api.leases import LONGEST_SECONDS, Kind
 from vdi_operator.api.lock import Lock, fold_case
 from vdi_operator.api.names import LOCKED_BY_ANNOTATION, USER_ANNOTATION
 from vdi_operator.api.resources import GROUP
@@ -28,24 +27,15 @@ LOCKED_HEADING = "Access is locked"
 
 _SEEN_ANNOTATION = f"{GROUP}/lock-seen"
 _RETRY_SECONDS = 1
-# The provider decides how long a bearer token lasts. A day is above the defaults of the common ones.
-_TOKEN_SECONDS = 86400
-_CLOCK_SKEW_SECONDS = 300
-
-
-class _Sighting(NamedTuple):
-    folded_user: str
-    time: float
 
 
 class Locks:
-    def __init__(self, lister: Lister, records: Records, sign_in_seconds: int) -> None:
+    def __init__(self, lister: Lister, records: Records) -> None:
         self._lister = lister
         self._records = records
-        self._remembered_seconds = max(sign_in_seconds, _TOKEN_SECONDS) + _CLOCK_SKEW_SECONDS
         self._recorded = Index(records.cache, _user_of)
-        self._unrecorded: dict[str, _Sighting] = {}
-        """By the lock's UID."""
+        self._unrecorded: dict[str, dict[str, float]] = {}
+        """When each lock was first seen, by its case-folded user and then by its UID."""
         lister.locks.track(self._follow)
 
     def is_locked(self, user: str) -> bool:
@@ -60,25 +50,28 @@ class Locks:
         """True if the user has been locked since the Unix time at which their sign-in began."""
         folded = fold_case(user)
         recorded = [float(record.meta.annotations[_SEEN_ANNOTATION]) for record in self._recorded[folded]]
-        unrecorded = [seen.time for seen in self._unrecorded.values() if seen.folded_user == folded]
-        return any(began < seen for seen in recorded + unrecorded)
+        return any(began < seen for seen in (*recorded, *self._unrecorded.get(folded, {}).values()))
 
     async def flush(self) -> None:
-        for uid, seen in list(self._unrecorded.items()):
-            if self._records.get(Kind.LOCK, uid) is None:
-                annotations = {USER_ANNOTATION: seen.folded_user, _SEEN_ANNOTATION: repr(seen.time)}
-                try:
-                    await self._records.create(
-                        Kind.LOCK, uid, seconds=self._remembered_seconds, annotations=annotations
-                    )
-                except KubeError as error:
-                    log.warning("Cannot record yet that a lock has ended its user's sign-ins: %s", error)
-                    return
-            if self._records.get(Kind.LOCK, uid):
-                self._unrecorded.pop(uid, None)
+        try:
+            for user, sightings in list(self._unrecorded.items()):
+                for uid, seen in list(sightings.items()):
+                    if await self._record(user, uid, seen):
+                        sightings.pop(uid, None)
+                if not self._unrecorded.get(user):
+                    self._unrecorded.pop(user, None)
+        except KubeError as error:
+            log.warning("Cannot record yet that a lock has ended its user's sign-ins: %s", error)
+
+    async def _record(self, user: str, uid: str, seen: float) -> bool:
+        """Returns True if the record is in the cache. Another replica's may still be on its way."""
+        if self._records.get(Kind.LOCK, uid) is None:
+            annotations = {USER_ANNOTATION: user, _SEEN_ANNOTATION: repr(seen)}
+            # A gateway of an earlier release deletes a record when its duration is over.
+            await self._records.create(Kind.LOCK, uid, seconds=LONGEST_SECONDS, annotations=annotations)
+        return self._records.get(Kind.LOCK, uid) is not None
 
     async def run(self) -> None:
-        """`SignOuts` deletes the records once they have expired, together with its own."""
         await self._lister.manager.synced.wait()
         while True:
             await self.flush()
@@ -95,9 +88,7 @@ class Locks:
             return
         if self._lister.manager.synced.is_set():
             _audit("locked", new, by=new.meta.annotations.get(LOCKED_BY_ANNOTATION))
-        # An older lock has outlasted every sign-in that it ended.
-        if (datetime.now(UTC) - new.meta.created).total_seconds() < self._remembered_seconds:
-            self._unrecorded[new.meta.uid] = _Sighting(fold_case(new.spec.user), time.time())
+        self._unrecorded.setdefault(fold_case(new.spec.user), {})[new.meta.uid] = time.time()
 
 
 def locked_out(message: str | None = None) -> HttpError:

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import ssl
 import time
 from collections.abc import Iterator
@@ -32,6 +33,7 @@ from vdi_operator.policy.access import Person
 log = logging.getLogger(__name__)
 
 _BASIC, _POST = "client_secret_basic", "client_secret_post"
+_KEYS_SECONDS = 60
 
 
 class _Application(AsyncOAuth2Mixin, AsyncOpenIDMixin, BaseApp):  # type: ignore[misc]
@@ -54,6 +56,7 @@ class Provider:
     def __init__(self, settings: OidcSettings) -> None:
         self._settings = settings
         self._accepted_auth_method: str | None = None
+        self._keys_fetched_at = -math.inf
         self._application: Any = _Application(
             FrameworkIntegration("oidc"),
             client_id=settings.client_id,
@@ -86,10 +89,7 @@ class Provider:
         with _logging_failures():
             with self._as_http_errors(code):
                 tokens = await self._fetch_tokens(redirect_uri, code, begun["code_verifier"])
-                # Authlib fetches new signing keys at most once a minute, and a forged token can use up that
-                # fetch. Forcing one here keeps sign-ins working after the provider rotates its keys.
-                await self._application.fetch_jwk_set(force=True)
-            claims = await self._claims(tokens, begun["nonce"])
+            claims = await self._claims_by_current_keys(tokens, begun["nonce"])
             check_credentials_were_asked(claims, begun.get("signed_out_at"))
             return person_of(claims, self._settings), tokens["id_token"]
 
@@ -136,6 +136,20 @@ class Provider:
         metadata = await self._application.load_server_metadata()
         listed = metadata.get("token_endpoint_auth_methods_supported") or ()
         return _POST if _POST in listed and _BASIC not in listed else _BASIC
+
+    async def _claims_by_current_keys(self, tokens: Json, nonce: str) -> Json:
+        """Fetches the provider's signing keys if they are a minute old, or if they do not verify its own token.
+
+        Authlib never drops a key that the provider has withdrawn. It fetches new ones at most once a minute, and a
+        forged bearer token can use up that fetch, which would fail sign-ins after a rotation.
+        """
+        if time.monotonic() - self._keys_fetched_at < _KEYS_SECONDS:
+            with contextlib.suppress(HttpError):
+                return await self._claims(tokens, nonce)
+        self._keys_fetched_at = time.monotonic()
+        with self._as_http_errors():
+            await self._application.fetch_jwk_set(force=True)
+        return await self._claims(tokens, nonce)
 
     async def _claims(self, tokens: Json, nonce: str | None) -> Json:
         expected = {

@@ -10,7 +10,7 @@ import logging
 import math
 import time
 
-from vdi_operator.api.leases import Kind
+from vdi_operator.api.leases import LONGEST_SECONDS, Kind
 from vdi_operator.gateway.records import Records
 from vdi_operator.kube.errors import KubeError
 
@@ -35,18 +35,26 @@ class SignOuts:
         """Ends a sign-in on this replica at once. Returns False if the other replicas cannot be told yet."""
         # A copy of the cookie may have been extended since, but not by more than one whole sign-in.
         seconds = max(expires - time.time(), self._sign_in_seconds)
-        self._unrecorded[sign_in_id] = math.ceil(seconds) + _CLOCK_SKEW_SECONDS
-        return await self.flush()
+        self._unrecorded[sign_in_id] = min(math.ceil(seconds) + _CLOCK_SKEW_SECONDS, LONGEST_SECONDS)
+        # Flushing here would have each of many simultaneous sign-outs write all the others too.
+        return await self._record(sign_in_id)
 
     async def flush(self) -> bool:
+        for sign_in_id in list(self._unrecorded):
+            if not await self._record(sign_in_id):
+                return False
+        return True
+
+    async def _record(self, sign_in_id: str) -> bool:
+        if (seconds := self._unrecorded.get(sign_in_id)) is None:
+            return True
         try:
-            for sign_in_id, seconds in list(self._unrecorded.items()):
-                await self._records.create(Kind.SIGN_OUT, sign_in_id, seconds=seconds)
-                if self._records.get(Kind.SIGN_OUT, sign_in_id):
-                    self._unrecorded.pop(sign_in_id, None)
+            await self._records.create(Kind.SIGN_OUT, sign_in_id, seconds=seconds)
         except KubeError as error:
             log.warning("Cannot tell the other replicas of a sign-out yet: %s", error)
             return False
+        if self._records.get(Kind.SIGN_OUT, sign_in_id):
+            self._unrecorded.pop(sign_in_id, None)
         return True
 
     async def run(self) -> None:
@@ -61,7 +69,7 @@ class SignOuts:
     async def _delete_expired(self) -> None:
         for record in list(self._records.cache):
             if (
-                record.kind in (Kind.SIGN_OUT, Kind.LOCK)
+                record.kind == Kind.SIGN_OUT
                 and record.meta.created.timestamp() + record.seconds < time.time()
             ):
                 await self._records.delete(record)
