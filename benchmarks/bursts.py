@@ -117,7 +117,7 @@ async def floor(bench: Bench, count: int) -> Cost:
         made = _stored(await bench.send("POST", SESSIONS, session(name)))
         policy = {
             "metadata": child_metadata(made),
-            "spec": build_policy_spec(made, ["display"], None, install.NAMESPACE),
+            "spec": build_policy_spec(made, ["display"], TEMPLATE, install.NAMESPACE)[0],
         }
         await operator.send("POST", f"{CORE}/persistentvolumeclaims", build_pvc(made, TEMPLATE))
         await operator.send("POST", f"{CORE}/services", build_service(made, {"display": 5901}))

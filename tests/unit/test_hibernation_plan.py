@@ -23,8 +23,7 @@ from vdi_operator.session.plan import plan
 from vdi_operator.session.snapshot import GatewayAddress, Snapshot
 from vdi_operator.session.steps import FindStore, ReadWarning
 from vdi_operator.workload.checkpoints import CheckpointAnnotations, token_hash
-from vdi_operator.workload.fingerprint import fingerprint
-from vdi_operator.workload.network_policy import NetworkPolicy
+from vdi_operator.workload.network_policy import NetworkPolicy, Rules
 from vdi_operator.workload.password import KeyRing
 from vdi_operator.workload.pod_state import Pod
 from vdi_operator.workload.pvc import Pvc
@@ -92,7 +91,7 @@ class World:
             if isinstance(step, Create | Delete):
                 self.change(**{field: kind.read(stored(step.body)) if isinstance(step, Create) else None})
             elif step.resource is POLICIES and "/spec" in step.fields:
-                patched = replace(self.snapshot.network_policy, fingerprint=fingerprint(step.fields["/spec"]))
+                patched = replace(self.snapshot.network_policy, rules=Rules.of(step.fields["/spec"]))
                 self.change(network_policy=patched)
         elif isinstance(step, Create):
             self.pods_made += 1
@@ -108,7 +107,8 @@ class World:
                 self.lost_programs.append(self.snapshot.session.spec.state)
             self.pod["metadata"]["deletionTimestamp"] = self.now.isoformat()
         else:
-            self.pod["metadata"]["annotations"] = step.fields["/metadata/annotations"]
+            merged = self.pod["metadata"]["annotations"] | step.metadata["annotations"]
+            self.pod["metadata"]["annotations"] = {name: value for name, value in merged.items() if value}
 
     def ask_for(self, state, restart=None):
         old = self.snapshot.session

@@ -9,12 +9,13 @@ from hypothesis import strategies as st
 from samples import NOW, session, stored, template
 from snapshots import KEYS, RUNNING, reported, with_children, with_pod
 
+from vdi_operator.api.names import DO_NOT_DISRUPT
 from vdi_operator.api.resources import PODS
 from vdi_operator.api.status import MAX_MESSAGE
 from vdi_operator.kube.writes import Delete
 from vdi_operator.policy.conditions import one_line
 from vdi_operator.session.plan import plan
-from vdi_operator.workload.pod import DO_NOT_DISRUPT, build_pod, with_password_key
+from vdi_operator.workload.pod import build_pod, with_password_key
 from vdi_operator.workload.pod_state import Pod
 
 
@@ -145,7 +146,7 @@ def test_a_desktop_from_before_the_upgrade_gets_the_autoscalers_annotations():
 
     [step] = plan(replace(running, pod=replace(running.pod, meta=replace(meta, annotations=old))), NOW).steps
 
-    assert step.fields == {"/metadata/annotations": meta.annotations}
+    assert step.metadata == {"annotations": DO_NOT_DISRUPT}
 
 
 def test_a_resume_that_was_missed_counts_once():

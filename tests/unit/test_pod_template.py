@@ -129,7 +129,7 @@ def test_openshift_assigns_the_ids_of_desktops_and_of_pre_pulls():
 
 
 def test_egress_rules_allow_the_port_of_openshifts_resolver():
-    [dns] = build_policy_spec(session(), ["display"], [], "vdi-system")["egress"]
+    [dns] = build_policy_spec(session(), ["display"], None, "vdi-system")[0]["egress"]
 
     assert {(port["protocol"], port["port"]) for port in dns["ports"]} == {
         (protocol, port) for protocol in ("TCP", "UDP") for port in (53, 5353)

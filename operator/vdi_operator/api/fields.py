@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import lru_cache
 from typing import Annotated, Any, TypeVar
 
 from kubernetes.utils.quantity import parse_quantity
@@ -78,6 +79,7 @@ def describe_error(error: ValidationError, root: str) -> str:
     return f"{path}: {first['msg'].removeprefix('Value error, ')}"
 
 
+@lru_cache(maxsize=256)
 def amount(quantity: str) -> Decimal:
     """Converts a Kubernetes quantity to cores or bytes."""
     return Decimal(parse_quantity(quantity))
@@ -95,6 +97,7 @@ def _positive_quantity(value: Any) -> str:
     return text
 
 
+@lru_cache(maxsize=256)
 def length_of(duration: str) -> timedelta:
     parts = re.fullmatch(_DURATION, duration)
     if not parts or not re.search("[1-9]", duration):

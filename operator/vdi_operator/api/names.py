@@ -1,6 +1,7 @@
 """Labels, annotations and object names. Stored objects depend on these: they never change."""
 
 import hashlib
+from functools import lru_cache
 
 from vdi_operator.api.resources import GROUP
 
@@ -54,6 +55,11 @@ KEY_ANNOTATION = f"{GROUP}/password-key"
 # On a Pod: how to connect to its desktop. The template may have been edited since the Pod started.
 CONNECTION_ANNOTATION = f"{GROUP}/connection"
 GPUS_ANNOTATION = f"{GROUP}/gpus"
+DO_NOT_DISRUPT = {
+    "karpenter.sh/do-not-disrupt": "true",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+}
+"""On a Pod: keeps node autoscalers from evicting a desktop to pack nodes. A warm Pod gets these when it is adopted."""
 # On a Pod that a pool started: the pool, and the time at which a session adopted the Pod.
 POOL_ANNOTATION = f"{GROUP}/pool"
 CLAIMED_ANNOTATION = f"{GROUP}/claimed"
@@ -90,7 +96,19 @@ HOME_VOLUME = "home"
 PASSWORD_ENTRY = "password"
 
 
+class Abridged(str):
+    """Stands in a cache for a value that is too long to keep. It has the `digest` of the whole value."""
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, text: str, length: int) -> "Abridged":
+        return cls(text[:length] + digest(text, 64))
+
+
 def digest(text: str, length: int = 16) -> str:
+    if isinstance(text, Abridged):
+        return text[-64:][:length]
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:length]
 
 
@@ -103,6 +121,7 @@ def host_name(session: str) -> str:
     return session.replace(".", "-")
 
 
+@lru_cache(maxsize=256)  # One reconcile asks for the same name dozens of times.
 def child_name(session: str, user: str) -> str:
     """The name that all of a session's children share. It is valid for a Service, which has the strictest rules."""
     # A session's name cannot contain "/", so different pairs of session and user hash different text.

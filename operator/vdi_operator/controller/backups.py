@@ -6,12 +6,15 @@ from collections.abc import Callable, Iterator
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from vdi_operator.api.meta import Key
+from vdi_operator.api.session import Session
 from vdi_operator.home.caches import HomeCaches
 from vdi_operator.home.jobs import JobStarter
 from vdi_operator.home.reconciler import BackupReconciler, RestoreReconciler
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.queue import WorkQueue
 from vdi_operator.session.caches import Caches
+from vdi_operator.workload.child import name_of_children
 from vdi_operator.workload.restic_job import JobSettings
 
 
@@ -30,12 +33,15 @@ class Backups(Collector):
         self.backups = BackupReconciler(client, caches, jobs, limit, self.backup_queue.add)
         self.restores = RestoreReconciler(client, caches, jobs, limit, self.restore_queue.add)
         self._leading = leading
-        caches.on_change(self.backup_queue.add, self.restore_queue.add)
+        caches.on_change(self.backup_queue, self.restore_queue)
 
     def enqueue_all(self) -> None:
         shared = self.caches.shared
-        for home in (*shared.backups, *shared.pvcs):
-            self.backup_queue.add(home.meta.key)
+        for record in shared.backups:
+            self.backup_queue.add_in_background(record.meta.key)
+        for session in shared.sessions:
+            if isinstance(session, Session) and self.caches.wants_backups(session):
+                self.backup_queue.add_in_background(Key(session.meta.namespace, name_of_children(session)))
         for restore in self.caches.restores:
             self.restore_queue.add(restore.meta.key)
 

@@ -8,7 +8,8 @@ heartbeats is stale. Staleness is measured on this process's clock, from when it
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Set
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from vdi_operator.api.heartbeat import Heartbeat, heartbeats_in
@@ -28,10 +29,17 @@ _NEVER = -float("inf")
 
 
 class HeartbeatMonitor:
-    """Polls the Lease while `needed` returns true, and calls `on_change` when its conclusion changes."""
+    """Polls the Lease while `needed` returns true, and calls `on_change` when its conclusion changes.
+
+    `on_change` gets the UIDs of the sessions that the change concerns, or None if it concerns all.
+    """
 
     def __init__(
-        self, client: Client, namespace: str, needed: Callable[[], bool], on_change: Callable[[], None]
+        self,
+        client: Client,
+        namespace: str,
+        needed: Callable[[], bool],
+        on_change: Callable[[Set[str] | None], None],
     ) -> None:
         self._client = client
         self._key = Key(namespace, GATEWAY_LEASE)
@@ -60,9 +68,12 @@ class HeartbeatMonitor:
                     log.debug("Cannot read Lease %s: %r", self._key, error)
                 else:
                     before, reports = self.reports(), self._evaluate(lease or {})
-            changed, self._reports = before != reports or self._reports != reports, reports
-            if changed:
-                self._on_change()
+            # A plan may have seen either, because the reports count as nothing after a gap in reading.
+            seen, self._reports = {before, self._reports}, reports
+            if any(replace(one, unreported=reports.unreported) != reports for one in seen):
+                self._on_change(None)
+            elif before.unreported != reports.unreported:
+                self._on_change(before.unreported ^ reports.unreported)
             await asyncio.sleep(_POLL_SECONDS)
 
     def _has_read_recently(self) -> bool:

@@ -8,7 +8,7 @@ the Lease is given up after them, so a successor can start at once.
 
 import contextlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import partial
 
 from prometheus_client import REGISTRY, disable_created_metrics
@@ -17,6 +17,7 @@ from vdi_operator.actions.preflight import check_cluster, end_when_servable
 from vdi_operator.api.meta import Key
 from vdi_operator.api.names import OPERATOR_LEASE
 from vdi_operator.api.resources import GROUP
+from vdi_operator.api.session import Session
 from vdi_operator.api.template import Template
 from vdi_operator.controller.backups import Backups
 from vdi_operator.controller.gateway_lease import keep_gateway_lease
@@ -31,9 +32,11 @@ from vdi_operator.controller.usage import Usage
 from vdi_operator.controller.workers import Reconcile, run_workers, stuck_worker
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.health import serve_health
+from vdi_operator.kube.index import Index
 from vdi_operator.kube.kopf_manager import KopfManager
 from vdi_operator.kube.lease import Elector
 from vdi_operator.kube.queue import WorkQueue
+from vdi_operator.policy.record import awaits_operator
 from vdi_operator.pool.reconciler import PoolReconciler
 from vdi_operator.session.caches import Caches
 from vdi_operator.session.quota import UserQuota
@@ -63,9 +66,10 @@ class Operator:
         self._client = client
         self._system_namespace = system_namespace
         self._watched = watched
-        self._queue = WorkQueue()
         self._caches = Caches()
-        self._caches.on_change(self._queue.add)
+        self._queue = WorkQueue(self._caches.user_of)
+        self._caches.on_change(self._enqueue_if_leading, self._queue.add_in_background)
+        self._sessions_by_uid = Index(self._caches.sessions, lambda session: session.meta.uid)
         self._elector = Elector(client, Key(system_namespace, OPERATOR_LEASE), self._take_over, lease_seconds)
         fenced = client.fenced(self._elector.write_window)
         self._keys = KeyStore(
@@ -76,14 +80,14 @@ class Operator:
         )
         caches, cap = self._caches, max_running_per_user
         self._usage = Usage(caches.pods, caches.pvcs, lambda: self._elector.leading)
-        quota = UserQuota(client, caches, cap, self._queue.add) if cap else None
+        self._quota = UserQuota(client, caches, cap, self._queue.add) if cap else None
         self._sessions = SessionReconciler(
             fenced,
             caches,
             lambda: self._keys.ring,
             GatewayAddress(system_namespace, gateway_url),
             self._heartbeats.reports,
-            quota,
+            self._quota,
         )
         self._orphan_queue = WorkQueue()
         self._orphans = OrphanCollector(fenced, caches, self._orphan_queue.add)
@@ -156,21 +160,32 @@ class Operator:
     def _take_over(self) -> None:
         log.info("Reconciling %d sessions as the leader", len(self._caches.sessions))
         self._usage.count_from_now()
+        if self._quota:
+            self._quota.distrust_caches()
         self._orphans.enqueue_all()
         self._last_use.enqueue_all()
         self._backups.enqueue_all()
         self._enqueue_all()
 
+    def _enqueue_if_leading(self, key: Key) -> None:
+        """A takeover enqueues every session, and puts those that someone is waiting for ahead of the rest."""
+        if self._elector.leading:
+            self._queue.add(key)
+
     def _enqueue_all(self) -> None:
         for session in self._caches.sessions:
-            self._queue.add(session.meta.key)
+            if isinstance(session, Session) and awaits_operator(session):
+                self._queue.add(session.meta.key)
+            else:
+                self._queue.add_in_background(session.meta.key)
         for pool in self._pools.pools:
             self._pool_queue.add(pool.meta.key)
 
-    def _enqueue_running(self) -> None:
-        for session in self._caches.sessions:
+    def _enqueue_running(self, uids: Set[str] | None) -> None:
+        named = (session for uid in uids or () for session in self._sessions_by_uid[uid])
+        for session in self._caches.sessions if uids is None else named:
             if session.status.start_time:
-                self._queue.add(session.meta.key)
+                self._queue.add_in_background(session.meta.key)
 
     def _any_idle_timeout(self) -> bool:
         return any(

@@ -1,4 +1,4 @@
-"""The workers, which take keys from the queue while this replica leads."""
+"""Runs a worker for each key that the queue hands out, while this replica leads. The queue limits their number."""
 
 import asyncio
 import logging
@@ -11,10 +11,10 @@ from vdi_operator.api.meta import Key
 from vdi_operator.kube.errors import KubeError
 from vdi_operator.kube.lease import Elector
 from vdi_operator.kube.queue import Result, WorkQueue
+from vdi_operator.kube.retries import Obstacle
 
 log = logging.getLogger(__name__)
 
-_WORKERS = 16
 # Every call has a timeout, so only a bug can hold a worker this long.
 _STUCK_SECONDS = 300
 
@@ -35,20 +35,16 @@ def stuck_worker(queue: WorkQueue) -> str | None:
 
 
 async def run_workers(queue: WorkQueue, elector: Elector, reconcile: Reconcile, kind: str) -> None:
-    async def work() -> None:
-        while True:
-            await elector.wait_until_leading()
-            key = await queue.take()
-            # A replica that has lost the Lease drops the key. Its next election enqueues every key again.
-            result = await _attempt(reconcile, key, kind) if elector.leading else Result()
-            again_in = (result.deadline - datetime.now(UTC)).total_seconds() if result.deadline else None
-            queue.done(key, retry=result.retry, again_in=again_in)
-            # A reconcile that writes nothing never yields, so 10,000 of them would starve the watches and the Lease.
-            await asyncio.sleep(0)
+    async def work(key: Key) -> None:
+        # A replica that has lost the Lease drops the key. Its next election enqueues every key again.
+        result = await _attempt(reconcile, key, kind) if elector.leading else Result()
+        again_in = (result.deadline - datetime.now(UTC)).total_seconds() if result.deadline else None
+        queue.done(key, retry=result.retry, again_in=again_in, obstacle=result.obstacle)
 
     async with asyncio.TaskGroup() as workers:
-        for _ in range(_WORKERS):
-            workers.create_task(work())
+        while True:
+            await elector.wait_until_leading()
+            workers.create_task(work(await queue.take()))
 
 
 async def _attempt(reconcile: Reconcile, key: Key, kind: str) -> Result:
@@ -63,4 +59,4 @@ async def _attempt(reconcile: Reconcile, key: Key, kind: str) -> Result:
         (_BLOCKED if result.retry else _OK).inc()
         return result
     _ERROR.inc()
-    return Result(retry=True)
+    return Result(retry=True, obstacle=Obstacle("Error"))

@@ -16,6 +16,7 @@ from vdi_operator.home.shortages import Shortages
 from vdi_operator.home.snapshot import HomeSnapshot
 from vdi_operator.kube.cache import Cache, Stored
 from vdi_operator.kube.index import Index
+from vdi_operator.kube.queue import WorkQueue
 from vdi_operator.restic.repository import HomeIdentity
 from vdi_operator.session.caches import Caches
 from vdi_operator.workload.child import name_of_children
@@ -47,6 +48,7 @@ class HomeCaches:
         self._records_by_user = Index(
             shared.backups, lambda one: fold_case(one.spec.user) if one.spec else None
         )
+        self._records_by_template = Index(shared.backups, lambda one: one.status.template)
         self._restores_by_uid = Index(self.restores, lambda restore: restore.meta.uid)
         self._unfinished_restores = Index(
             self.restores,
@@ -104,17 +106,23 @@ class HomeCaches:
         """Finds a Job by its owner, because the session that gave it its name may be gone."""
         return next((job for job in self.jobs if owner.meta.uid in job.meta.owners), None)
 
-    def on_change(self, enqueue_home: Callable[[Key], None], enqueue_restore: Callable[[Key], None]) -> None:
-        shared = self.shared
+    def wants_backups(self, session: Session) -> bool:
+        template = self.shared.template(session.spec.template)
+        return isinstance(template, Template) and template.spec.persistence.backup is not None
 
-        def session_changed(session: Session | UnreadableSession | None) -> None:
+    def on_change(self, homes: WorkQueue, restores: WorkQueue) -> None:
+        shared = self.shared
+        enqueue_home, sweep_home, enqueue_restore = homes.add, homes.add_in_background, restores.add
+
+        def session_changed(
+            session: Session | UnreadableSession | None, enqueue_home: Callable[[Key], None] = enqueue_home
+        ) -> None:
             if not isinstance(session, Session):
                 return
             for restore in self._unfinished_restores[session.meta.key]:
                 enqueue_restore(restore.meta.key)
             # Most changes of a session concern no backup, and those must cost no reconcile.
-            template = shared.template(session.spec.template)
-            wants_backups = isinstance(template, Template) and template.spec.persistence.backup
+            wants_backups = self.wants_backups(session)
             if wants_backups or len(shared.backups):
                 home = Key(session.meta.namespace, name_of_children(session))
                 if wants_backups or shared.backups.get(home):
@@ -146,12 +154,10 @@ class HomeCaches:
                 home_changed(record.meta.key)
 
         def template_changed(template: Stored) -> None:
-            for session in shared.sessions:
-                if isinstance(session, Session) and session.spec.template == template.meta.name:
-                    session_changed(session)
-            for record in shared.backups:
-                if record.status.template == template.meta.name:
-                    enqueue_home(record.meta.key)
+            for session in shared.sessions_naming(template.meta.name):
+                session_changed(session, sweep_home)
+            for record in self._records_by_template[template.meta.name]:
+                sweep_home(record.meta.key)
 
         # `on_change` would miss the session reconciler's own writes, and those of the other planner here.
         shared.sessions.track(lambda old, new: session_changed(new or old))

@@ -25,7 +25,7 @@ from vdi_operator.kube.apply import apply_write, is_conflict, write_status
 from vdi_operator.kube.cache import Cache
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import ApiError
-from vdi_operator.kube.events import latest_warning
+from vdi_operator.kube.events import Warnings
 from vdi_operator.kube.queue import Result
 from vdi_operator.kube.writes import Write
 from vdi_operator.restic.errors import BackupError
@@ -64,6 +64,7 @@ class _Reconciler(ABC, Generic[T]):
         enqueue: Callable[[Key], None],
     ) -> None:
         self._client = client
+        self._warnings = Warnings(client)
         self._caches = caches
         self._jobs = jobs
         self._slots = Slots(max_running, lambda: caches.running(*self._tasks), enqueue)
@@ -121,7 +122,7 @@ class _Reconciler(ABC, Generic[T]):
         home = self._observe(key, owner) if owner and owner.status.job_uid else None
         job = home.job if home and is_starting(home) else None
         if home and job and datetime.now(UTC) >= job.meta.created + EVENT_POLL_INTERVAL:
-            learned.job_warning = await latest_warning(self._client, (home.job_pod or job).meta)
+            learned.job_warning = await self._warnings.latest((home.job_pod or job).meta)
 
     async def _read_live(self, key: Key, home: HomeSnapshot, learned: _Learned) -> None:
         await self._jobs.read_live(self._cache, key)

@@ -6,7 +6,7 @@ from vdi_operator.api.fields import Model
 from vdi_operator.api.meta import Json, Meta, Resource
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import ApiError
-from vdi_operator.kube.writes import Create, Delete, Patch, Write
+from vdi_operator.kube.writes import Create, Delete, MergeMetadata, Patch, Write
 
 
 async def apply_write(client: Client, write: Write) -> Json:
@@ -16,6 +16,8 @@ async def apply_write(client: Client, write: Write) -> Json:
             return await client.create(resource, body)
         case Patch(resource, meta, fields):
             return await client.set_fields(resource, meta, fields)
+        case MergeMetadata(resource, meta, metadata):
+            return await client.merge(resource, meta, {"metadata": metadata}, if_unchanged=True)
         case Delete(resource, meta, if_unchanged, foreground):
             return await client.delete(resource, meta, if_unchanged=if_unchanged, foreground=foreground)
         case _:

@@ -13,6 +13,7 @@ from collections.abc import Callable, Container, Iterator, Mapping
 from typing import Any, Generic, Protocol, TypeVar
 
 from vdi_operator.api.meta import Key, Meta, Resource
+from vdi_operator.kube.trim import trimmed
 
 _REMEMBERED_DELETIONS = 4096
 
@@ -62,18 +63,20 @@ class Cache(Generic[T]):
     def __len__(self) -> int:
         return len(self._objects)
 
-    def _is_outdated(self, key: Key, uid: str, version: int) -> bool:
+    def is_news(self, metadata: Mapping[str, Any]) -> bool:
+        """False if the cache has already heard of this state of the object, or of a later one."""
+        key = Key(metadata.get("namespace", ""), metadata["name"])
         known = self._objects.get(key)
         listed_at = self._listed_at.get(key.namespace) or self._listed_at.get("", 0)
-        return version <= max(known.meta.version if known else 0, self._gone.get(uid, 0), listed_at)
+        heard_of = max(known.meta.version if known else 0, self._gone.get(metadata["uid"], 0), listed_at)
+        return int(metadata["resourceVersion"]) > heard_of
 
     def put(self, body: Mapping[str, Any], *, notify: bool = True) -> None:
-        metadata = body["metadata"]
-        key = Key(metadata.get("namespace", ""), metadata["name"])
-        if self._is_outdated(key, metadata["uid"], int(metadata["resourceVersion"])):
+        if not self.is_news(body["metadata"]):
             return
-        old, new = self._objects.get(key), self.read(body)
-        self._objects[key] = new
+        new = self.read(trimmed(self.resource, body))
+        old = self._objects.get(new.meta.key)
+        self._objects[new.meta.key] = new
         self.newest_version = max(self.newest_version, new.meta.version)
         for tracker in self._trackers:
             tracker(old, new)

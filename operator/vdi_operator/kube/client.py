@@ -19,6 +19,14 @@ from vdi_operator.kube.login import Login
 REQUEST_SECONDS = 30.0
 CONNECT_SECONDS = 5
 PAGE_SIZE = 500
+PAGE_BYTES = 4 * 2**20
+"""An object can have over 1 MB, and takes up to 15 times that once it is parsed. So a count alone bounds nothing."""
+
+METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"}
+
+
+class _TooLarge(KubeError):
+    """The answer has more bytes than the caller wants."""
 
 
 def path_of(resource: Resource, namespace: str = "", name: str = "", subresource: str = "") -> str:
@@ -97,20 +105,34 @@ class Client:
         self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = ""
     ) -> AsyncIterator[Json]:
         """Yields each page of a list. They all show the objects as they were at one resourceVersion."""
-        query = {"limit": str(PAGE_SIZE), "labelSelector": labels, "fieldSelector": fields}
+        query, limit, fitting = {"labelSelector": labels, "fieldSelector": fields}, PAGE_SIZE, 0
         while True:
-            page = await self.call("GET", path_of(resource, namespace), query=query)
+            try:
+                page = await self.call(
+                    "GET",
+                    path_of(resource, namespace),
+                    query=query | {"limit": str(limit)},
+                    most_bytes=PAGE_BYTES if limit > 1 else None,
+                )
+            except _TooLarge:
+                limit, fitting = max(1, limit // 8), 0
+                continue
             yield page
+            # The large objects may be only a few, so the limit goes up again, but seldom enough to waste little.
+            if (fitting := fitting + 1) % 4 == 0:
+                limit = min(2 * limit, PAGE_SIZE)
             query["continue"] = page["metadata"].get("continue", "")
             if not query["continue"]:
                 return
 
-    async def create(self, resource: Resource, body: Json) -> Json:
+    async def create(
+        self, resource: Resource, body: Json, *, headers: Mapping[str, str] | None = None
+    ) -> Json:
         return await self.call(
             "POST",
-            path_of(resource, body.get("metadata", {}).get("namespace", "")),
+            path_of(resource, body.get("metadata", {}).get("namespace", "")) + "?fieldValidation=Strict",
             {"apiVersion": resource.api_version, "kind": resource.kind, **body},
-            query={"fieldValidation": "Strict"},
+            headers=headers,
         )
 
     async def replace(self, resource: Resource, body: Json) -> Json:
@@ -157,19 +179,22 @@ class Client:
         *,
         query: Mapping[str, str] | None = None,
         headers: Mapping[str, str] | None = None,
+        most_bytes: int | None = None,
     ) -> Json:
         if query:
             path += "?" + urlencode({name: value for name, value in query.items() if value})
         # The first attempt bypasses tenacity, which would otherwise take a tenth of the operator's CPU.
         try:
-            return await self._send(method, path, body, headers or {})
+            return await self._send(method, path, body, headers or {}, most_bytes)
         except KubeError as error:
             if not _is_transient(error):
                 raise
             await asyncio.sleep(_retry_delay(error))
-        return await _try_twice_more(self._send)(method, path, body, headers or {})
+        return await _try_twice_more(self._send)(method, path, body, headers or {}, most_bytes)
 
-    async def _send(self, method: str, path: str, body: object, headers: Mapping[str, str]) -> Json:
+    async def _send(
+        self, method: str, path: str, body: object, headers: Mapping[str, str], most_bytes: int | None
+    ) -> Json:
         seconds = REQUEST_SECONDS if method == "GET" else min(REQUEST_SECONDS, self._write_window())
         if seconds <= 0:
             raise Fenced(f"Not sent, for want of the Lease: {method} {path}")
@@ -181,7 +206,7 @@ class Client:
                 body=body,
                 _request_timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=CONNECT_SECONDS),
             )
-            data = await response.read()
+            data = await (_read_at_most(response.response, most_bytes) if most_bytes else response.read())
         except (aiohttp.ClientError, OSError) as error:
             self._on_request(method, "none")
             cause = str(error) or "it did not answer in time"
@@ -192,6 +217,15 @@ class Client:
         if (answer := _object_in(data)) is None:
             raise KubeError("The server's answer is not a Kubernetes object. Check the cluster's address.")
         return answer
+
+
+async def _read_at_most(response: aiohttp.ClientResponse, most_bytes: int) -> bytes:
+    try:
+        await response.content.readexactly(most_bytes + 1)
+    except asyncio.IncompleteReadError as end:
+        return end.partial
+    response.close()
+    raise _TooLarge
 
 
 def _object_in(data: bytes) -> Json | None:

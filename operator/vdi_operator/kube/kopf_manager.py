@@ -9,6 +9,7 @@ takes half a minute at 10,000 sessions. So this module gives kopf an HTTP sessio
 - A list is narrowed to match nothing, so it only tells kopf which resourceVersion to watch from. A `KopfInformer`
   then makes the real list. That one is the later of the two, so no change falls between it and kopf's watch.
 - Each accepted request is recorded, so that the liveness probe notices when there are none.
+- A watch's events pass through `echoes.py`, which leaves out what the cache already has.
 
 This is the only module that imports kopf. tests/integration/replicas/test_kopf_contract.py has a test for each thing
 that it assumes of kopf. Run those first when you upgrade kopf.
@@ -25,6 +26,7 @@ import kopf
 
 from vdi_operator.kube.cache import Cache
 from vdi_operator.kube.client import CONNECT_SECONDS, REQUEST_SECONDS, Client
+from vdi_operator.kube.echoes import WithoutEchoes
 from vdi_operator.kube.informer import Informer, apply_event
 from vdi_operator.kube.manager import Manager
 from vdi_operator.kube.watch import OVERDUE_SECONDS
@@ -95,6 +97,8 @@ class KopfManager(Manager):
             informer.record_answer()
             if is_list:
                 informer.kopf_has_listed.set()
+            else:
+                response.content = WithoutEchoes(response.content, informer.cache)  # type: ignore[assignment]
         else:
             informer.record_failure(response.status)
         if response.status == 404:

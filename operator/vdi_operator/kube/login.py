@@ -74,7 +74,11 @@ class Login:
     def _create_api(self) -> None:
         configuration = Configuration(ca_cert_data=self._authority, proxy=self._http_proxy)
         # With trust_env, aiohttp would look for a proxy and a .netrc at every request, each on a thread.
-        configuration.client_session_kwargs = {"middlewares": (self.authorize,), "trust_env": False}
+        configuration.client_session_kwargs = {
+            "middlewares": (self.authorize,),
+            "trust_env": False,
+            "cookie_jar": aiohttp.DummyCookieJar(),  # kubectl keeps no cookies either.
+        }
         try:
             self.api = ApiClient(configuration)
         except ssl.SSLError as error:
@@ -86,6 +90,10 @@ class Login:
         if self._socks_proxy:
             # The client would leave open a connector that it was given in `client_session_kwargs`.
             self.api.rest_client._create_connector = lambda: self._new_connector(self.api.rest_client.maxsize)
+
+    def lift_connection_limit(self) -> None:
+        """For a caller that limits its own requests. Call this before the first one."""
+        self.api.rest_client.maxsize = 0
 
     def _new_connector(self, limit: int) -> aiohttp.TCPConnector:
         if self._socks_proxy:

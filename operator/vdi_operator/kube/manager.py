@@ -4,6 +4,7 @@ The gateway and the hibernation agent use `Manager` as it is. The operator uses 
 """
 
 import asyncio
+import gc
 import logging
 import signal
 import time
@@ -104,6 +105,8 @@ class Manager:
     async def _report_synced(self) -> None:
         for informer in self._informers:
             await informer.synced.wait()
+        # The garbage collector would otherwise walk all of the first lists at each full collection.
+        gc.freeze()
         self.synced.set()
         await asyncio.Event().wait()  # A job that returned would end the process.
 

@@ -31,13 +31,18 @@ async def watch(
 
 
 async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[Json]:
-    """Yields one event for each line. aiohttp's own line reader refuses a line as long as a large object."""
+    async for line in lines_of(response.content):
+        try:
+            event = from_json(line)
+        except ValueError as error:
+            raise KubeError(f"The server sent an event that is not JSON: {error}") from error
+        yield event
+
+
+async def lines_of(body: aiohttp.StreamReader) -> AsyncIterator[bytes]:
+    """aiohttp's own line reader refuses a line as long as a large object."""
     unfinished = b""
-    async for chunk in response.content.iter_any():
+    async for chunk in body.iter_any():
         *lines, unfinished = (unfinished + chunk).split(b"\n")
         for line in filter(None, lines):
-            try:
-                event = from_json(line)
-            except ValueError as error:
-                raise KubeError(f"The server sent an event that is not JSON: {error}") from error
-            yield event
+            yield line

@@ -30,6 +30,19 @@ class Patch:
 
 
 @dataclass(frozen=True, slots=True)
+class MergeMetadata:
+    """Like `Patch`, but leaves the labels and annotations that it does not name. None removes one."""
+
+    resource: Resource
+    meta: Meta
+    metadata: Json
+
+    @property
+    def key(self) -> Key:
+        return self.meta.key
+
+
+@dataclass(frozen=True, slots=True)
 class Delete:
     """Deletes the object with that UID. With `if_unchanged`, it fails if the object has changed since it was read."""
 
@@ -44,4 +57,4 @@ class Delete:
         return self.meta.key
 
 
-Write = Create | Patch | Delete
+Write = Create | Patch | MergeMetadata | Delete

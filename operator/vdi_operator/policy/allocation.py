@@ -12,6 +12,8 @@ from vdi_operator.api.session import Resources, SessionSpec
 from vdi_operator.api.template import TemplateSpec
 from vdi_operator.policy.problem import Problem, Reason, stalled
 
+_UNSET = Resources()
+
 
 @dataclass(frozen=True, slots=True)
 class Allocation:
@@ -32,7 +34,7 @@ def allocate(session: SessionSpec, template: TemplateSpec) -> Allocation:
 
 def resources_exceed_template(session: SessionSpec, template: TemplateSpec) -> Problem | None:
     cpu, memory, gpu = _requested(session, template)
-    most = template.resources.max or Resources()
+    most = template.resources.max or _UNSET
     return (
         _excess(session, "resources.cpu", cpu, most.cpu)
         or _excess(session, "resources.memory", memory, most.memory)
@@ -49,7 +51,7 @@ def home_exceeds_template(session: SessionSpec, template: TemplateSpec) -> Probl
 
 
 def _requested(session: SessionSpec, template: TemplateSpec) -> tuple[str, str, int]:
-    own, default = session.resources or Resources(), template.resources.default
+    own, default = session.resources or _UNSET, template.resources.default
     return own.cpu or default.cpu, own.memory or default.memory, default.gpu if own.gpu is None else own.gpu
 
 

@@ -18,6 +18,7 @@ from vdi_operator.api.session import Resources, SessionSpec
 from vdi_operator.api.template import AuthType, TemplateSpec
 from vdi_operator.policy.chain import first_finding
 from vdi_operator.policy.hibernation import field_that_prevents_checkpoints
+from vdi_operator.policy.per_template import once_per_template
 from vdi_operator.policy.problem import Problem, Reason, stalled
 
 _HOME_NAME = re.compile(r"vdi-.+-[0-9a-f]{12}")
@@ -211,11 +212,20 @@ POD_TEMPLATE_CHECKS: tuple[Callable[[Json, TemplateSpec], str | None], ...] = (
 
 
 def pod_template_is_forbidden(session: SessionSpec, template: TemplateSpec) -> Problem | None:
-    spec = (template.pod_template and template.pod_template.spec) or {}
-    if not (spec or template.env) or not (fault := first_finding(POD_TEMPLATE_CHECKS, spec, template)):
+    if not (fault := _first_fault(template)):
         return None
-    subject = "The podTemplate of template" if spec else "Template"
+    subject = "The podTemplate of template" if _overlay(template) else "Template"
     return stalled(Reason.INVALID_TEMPLATE, f'{subject} "{session.template}" {fault}.')
+
+
+@once_per_template
+def _first_fault(template: TemplateSpec) -> str | None:
+    spec = _overlay(template)
+    return first_finding(POD_TEMPLATE_CHECKS, spec, template) if spec or template.env else None
+
+
+def _overlay(template: TemplateSpec) -> Json:
+    return (template.pod_template and template.pod_template.spec) or {}
 
 
 def _map(parent: Json, field: str) -> Json:

@@ -12,8 +12,7 @@ from vdi_operator.api.template import Template, UnreadableTemplate
 from vdi_operator.kube.writes import Create, Delete, Patch, Write
 from vdi_operator.policy.problem import Problem, Reason, stalled
 from vdi_operator.policy.start import validate_spec
-from vdi_operator.workload.fingerprint import fingerprint
-from vdi_operator.workload.network_policy import NetworkPolicy
+from vdi_operator.workload.network_policy import NetworkPolicy, Rules
 from vdi_operator.workload.password import KeyRing
 from vdi_operator.workload.pod import warm_digest, with_password_key
 from vdi_operator.workload.pod_state import PASSWORD_GATE, SHORTEST_FAILED_LIFE, Pod
@@ -107,7 +106,7 @@ def _plan_network_policy(pool: Meta, policy: NetworkPolicy | None) -> Iterator[W
     spec = deny_all_policy_spec(pool)
     if policy is None:
         yield Create(POLICIES, {"metadata": pool_child_metadata(pool), "spec": spec})
-    elif policy.fingerprint != fingerprint(spec):
+    elif policy.rules != Rules.of(spec):
         yield Patch(POLICIES, policy.meta, {"/spec": spec})
 
 

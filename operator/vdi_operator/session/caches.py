@@ -51,6 +51,10 @@ class Caches:
             self.pods, lambda pod: (pod.meta.namespace, pod.template) if pod.is_warm else None
         )
         self._sessions_by_pod_uid = Index(self.sessions, lambda session: session.status.pod_uid)
+        self._sessions_by_template = Index(
+            self.sessions, lambda one: one.spec.template if isinstance(one, Session) else None
+        )
+        self._pods_by_template = Index(self.pods, lambda pod: pod.template)
         self._locks_by_user = Index(self.locks, lambda lock: fold_case(lock.spec.user))
         self._sessions_by_user = Index(
             self.sessions, lambda one: fold_case(one.spec.user) if isinstance(one, Session) else _UNKNOWN_USER
@@ -76,7 +80,16 @@ class Caches:
     def unreserved_warm_pods(self, session: Session) -> list[Pod]:
         return [pod for pod in self.warm_pods(session) if not self._sessions_by_pod_uid[pod.meta.uid]]
 
-    def on_change(self, enqueue: Callable[[Key], None]) -> None:
+    def sessions_naming(self, template: str) -> list[Session | UnreadableSession]:
+        return self._sessions_by_template[template]
+
+    def user_of(self, key: Key) -> str:
+        session = self.sessions.get(key)
+        return session.spec.user if isinstance(session, Session) else _UNKNOWN_USER
+
+    def on_change(self, enqueue: Callable[[Key], None], sweep: Callable[[Key], None]) -> None:
+        """`sweep` enqueues in the background. It gets the sessions of a template that has changed."""
+
         def enqueue_owner(child: Stored) -> None:
             if session := child.meta.labels.get(SESSION_LABEL):
                 enqueue(Key(child.meta.namespace, session))
@@ -84,14 +97,13 @@ class Caches:
                 for reserving in self._sessions_by_pod_uid[child.meta.uid]:
                     enqueue(reserving.meta.key)
 
-        def enqueue_sessions_of(template: Stored) -> None:
-            for session in self.sessions:
-                if isinstance(session, Session) and session.spec.template == template.meta.name:
-                    enqueue(session.meta.key)
+        def sweep_sessions_of(template: Stored) -> None:
+            for session in self.sessions_naming(template.meta.name):
+                sweep(session.meta.key)
             # A running desktop is governed by the template of its Pod, even if its session now names another.
-            for pod in self.pods:
-                if pod.template == template.meta.name:
-                    enqueue_owner(pod)
+            for pod in self._pods_by_template[template.meta.name]:
+                if name := pod.meta.labels.get(SESSION_LABEL):
+                    sweep(Key(pod.meta.namespace, name))
 
         def enqueue_locked_sessions(lock: Lock) -> None:
             for user in (fold_case(lock.spec.user), _UNKNOWN_USER):
@@ -100,6 +112,6 @@ class Caches:
 
         self.locks.on_change(enqueue_locked_sessions)
         self.sessions.on_change(lambda session: enqueue(session.meta.key))
-        self.templates.on_change(enqueue_sessions_of)
+        self.templates.on_change(sweep_sessions_of)
         for cache in (*self.children, self.backups):
             cache.on_change(enqueue_owner)

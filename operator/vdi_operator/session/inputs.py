@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from vdi_operator.api.names import BUILD_ANNOTATION, digest
+from vdi_operator.api.names import digest
 from vdi_operator.api.session import Session
 from vdi_operator.api.status import Checkpoint
 from vdi_operator.api.template import TemplateSpec
@@ -15,7 +15,8 @@ from vdi_operator.session.hibernation.checkpoint import checkpoint_to_keep
 from vdi_operator.session.hibernation.programs import programs_in
 from vdi_operator.session.snapshot import Snapshot
 from vdi_operator.workload.checkpoints import as_checkpointed
-from vdi_operator.workload.pod import build_pod, warm_digest
+from vdi_operator.workload.pod import ports_of
+from vdi_operator.workload.pod_digest import wanted_digest
 from vdi_operator.workload.pod_state import LOGGED_OUT, Pod
 
 
@@ -47,7 +48,7 @@ class PlanInputs:
     def ports(self) -> dict[str, int]:
         """The desktop's named ports. A running desktop keeps its own, whatever its template says by now."""
         template = self.snapshot.template_spec
-        return (self.pod.ports if self.pod else {}) or (template.connection.ports if template else {})
+        return (self.pod.ports if self.pod else {}) or (ports_of(template) if template else {})
 
     @property
     def must_reserve_warm_pod(self) -> bool:
@@ -123,9 +124,7 @@ def _is_outdated(pod: Pod, session: Session, template: TemplateSpec, checkpoint:
         template = as_checkpointed(template, checkpoint)  # A new Pod would get the old image too.
     if pod.build is None:
         return False  # Something removed the digest, and would probably remove a replacement's too.
-    if pod.started_warm:
-        return pod.build != warm_digest(session.spec, template)
-    return bool(pod.build != build_pod(session, template)["metadata"]["annotations"][BUILD_ANNOTATION])
+    return pod.build != wanted_digest(session, template, started_warm=pod.started_warm)
 
 
 def _pick_warm_pod(snapshot: Snapshot, template: TemplateSpec) -> Pod | None:
@@ -134,7 +133,7 @@ def _pick_warm_pod(snapshot: Snapshot, template: TemplateSpec) -> Pod | None:
     if not candidates:
         return None
     session = snapshot.session
-    wanted = warm_digest(session.spec, template), snapshot.keys.current
+    wanted = wanted_digest(session, template, started_warm=True), snapshot.keys.current
     suitable = [pod for pod in candidates if (pod.build, pod.password_key) == wanted and pod.is_healthy]
     # Each session ranks the Pods differently, so sessions that start together rarely pick the same one.
     return min(suitable, key=lambda pod: digest(session.meta.uid + pod.meta.uid), default=None)

@@ -6,7 +6,7 @@ from vdi_operator.api.resources import NODES, PODS, SESSIONS
 from vdi_operator.api.session import Session
 from vdi_operator.kube.client import Client, path_of
 from vdi_operator.kube.errors import ApiError, KubeError
-from vdi_operator.kube.events import latest_warning
+from vdi_operator.kube.events import Warnings
 from vdi_operator.kube.history import recent_versions
 from vdi_operator.session.caches import Caches, is_watched
 from vdi_operator.session.steps import FindResume, FindStore, Lookup, ReadWarning
@@ -23,8 +23,9 @@ async def read_pod_live(client: Client, caches: Caches, session: Session) -> Non
 class Lookups:
     """Makes the reads that a plan asks for, and keeps the answers for the rest of one reconcile."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, warnings: Warnings) -> None:
         self._client = client
+        self._warnings = warnings
         self.warnings: dict[str, str | None] = {}
         self.stores: dict[str, bool] = {}
         self.resumes: dict[int, bool] = {}
@@ -37,7 +38,7 @@ class Lookups:
                 self.resumes[session.meta.generation] = await self._state_has_changed(session)
             case ReadWarning(meta, reason):
                 try:
-                    self.warnings[meta.uid] = await latest_warning(self._client, meta, reason)
+                    self.warnings[meta.uid] = await self._warnings.latest(meta, reason)
                 except KubeError:
                     self.warnings[meta.uid] = None
 

@@ -53,6 +53,8 @@ class Plan:
     """When to plan again, even if nothing has changed."""
     uses_quota: bool = False
     """True if this plan creates, reserves or adopts a Pod, which counts against the user's quota."""
+    is_last: bool = False
+    """True if storing the status cannot call for anything more, which saves a plan that would only confirm that."""
 
 
 def look_for_missed_resume(inputs: PlanInputs) -> PartialPlan:
@@ -134,7 +136,17 @@ def plan(snapshot: Snapshot, now: datetime) -> Plan:
         retry=any(part.retry for part in parts),
         deadline=min(filter(None, deadlines), default=None),
         uses_quota=inputs.must_reserve_warm_pod,
+        is_last=not (blocker or notice) and _desktop_just_runs(inputs),
     )
+
+
+def _desktop_just_runs(inputs: PlanInputs) -> bool:
+    """Only exits, stops, checkpoints and warm Pods have steps that wait until status has recorded something."""
+    pod, decision, status = inputs.pod, inputs.decision, inputs.session.status
+    if pod is None or pod.exit or pod.meta.deleting:
+        return False
+    stops = decision.stop or decision.warning or decision.record.stopped_by or status.stopped_by
+    return not (stops or decision.awaits_checkpoint or inputs.checkpoint or status.checkpoint)
 
 
 def plan_unmanaged(

@@ -27,6 +27,11 @@ class UserQuota:
         self._enqueue = enqueue
         self._pods = Index(caches.pods, lambda pod: pod.user)
         self._sessions = Index(caches.sessions, _user_of)
+        self._naming_a_pod = Index(
+            caches.sessions, lambda one: _user_of(one) if _status_names_a_pod(one) else None
+        )
+        self._without_hidden_pod: set[Key] = set()
+        """Sessions whose Pod this leader has read live, and that it has not let start since."""
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         caches.pods.track(self._on_pod)
         caches.sessions.track(self._on_session)
@@ -35,8 +40,12 @@ class UserQuota:
         """True if, according to the caches, the user's other sessions leave no room for this one."""
         user = session.spec.user
         counted = {pod.meta.labels.get(SESSION_UID_LABEL) for pod in self._pods[user]}
-        counted |= {other.meta.uid for other in self._sessions[user] if _status_names_a_pod(other)}
+        counted |= {other.meta.uid for other in self._naming_a_pod[user]}
         return len(counted - {session.meta.uid}) >= self.limit
+
+    def distrust_caches(self) -> None:
+        """Call this at a takeover, because the previous leader may have created any session's Pod."""
+        self._without_hidden_pod.clear()
 
     @contextlib.asynccontextmanager
     async def admit(self, session: Session) -> AsyncIterator[bool]:
@@ -44,13 +53,17 @@ class UserQuota:
         async with self._locks.setdefault(session.spec.user, asyncio.Lock()):
             if not self.is_used_up(session):
                 await self._read_other_pods_live(session)
-            yield not self.is_used_up(session)
+            if allowed := not self.is_used_up(session):
+                self._without_hidden_pod.discard(session.meta.key)
+            yield allowed
 
     async def _read_other_pods_live(self, session: Session) -> None:
         """A lost reply, or the previous leader's last write, may have left a Pod that no watch has shown yet."""
         for other in self._sessions[session.spec.user]:
-            if isinstance(other, Session) and other.meta.uid != session.meta.uid:
+            key = other.meta.key
+            if isinstance(other, Session) and key != session.meta.key and key not in self._without_hidden_pod:
                 await read_pod_live(self._client, self._caches, other)
+                self._without_hidden_pod.add(key)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if old and (new is None or new.user != old.user):
@@ -59,6 +72,8 @@ class UserQuota:
     def _on_session(
         self, old: Session | UnreadableSession | None, new: Session | UnreadableSession | None
     ) -> None:
+        if old and not new:
+            self._without_hidden_pod.discard(old.meta.key)
         if old and _status_names_a_pod(old) and not (new and _status_names_a_pod(new)):
             self._enqueue_oldest_first(_user_of(old))
 

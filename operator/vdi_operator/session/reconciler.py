@@ -2,7 +2,7 @@
 
 One reconcile is a loop: take a snapshot, plan, and apply the plan. The replies go straight into the caches, so
 the next round sees its own writes without waiting for a watch. The loop ends when the plan has no step left and
-its status equals the stored one. A write that the API server refuses goes into the next snapshot, and the planner
+its status is stored. A write that the API server refuses goes into the next snapshot, and the planner
 turns it into a reason in status.
 
 Caches lag behind the cluster. Patches and deletes carry preconditions, so a stale plan fails and is made again.
@@ -12,7 +12,7 @@ those depend on.
 
 import logging
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -23,9 +23,10 @@ from vdi_operator.api.status import SessionStatus
 from vdi_operator.kube.apply import apply_write, is_conflict, write_status
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import ApiError
-from vdi_operator.kube.events import record_event
+from vdi_operator.kube.events import Warnings, record_event
 from vdi_operator.kube.queue import Result
-from vdi_operator.kube.writes import Delete
+from vdi_operator.kube.retries import Obstacle
+from vdi_operator.kube.writes import Create, Delete
 from vdi_operator.policy.expiry import published_expiry_has_passed
 from vdi_operator.policy.limits import ActivityReports
 from vdi_operator.policy.problem import Reason
@@ -61,13 +62,14 @@ class SessionReconciler:
         self._client = client
         self._caches = caches
         self._quota = quota
+        self._warnings = Warnings(client)
         self._observer = Observer(caches, keys, gateway, reports, quota)
 
     async def reconcile(self, key: Key) -> Result:
         first = self._caches.sessions.get(key)
         if first is None:
             return Result()  # The garbage collector deletes the children of a deleted session.
-        children, lookups = ChildWriter(self._client, self._caches), Lookups(self._client)
+        children, lookups = ChildWriter(self._client, self._caches), Lookups(self._client, self._warnings)
         # A session without a status has just come from the watch, so it exists. Any other is read live before
         # its first write: it may have been deleted, and the loss of its children may have reached us first.
         is_new = known_to_exist = first.status.observed_generation < 0
@@ -80,14 +82,15 @@ class SessionReconciler:
                 return Result(retry=session is not None)
             planned = self._plan(session, children, lookups)
             if planned.status == session.status:
-                return Result(planned.retry, planned.deadline)
+                return _result_of(planned, children)
             if planned.steps and not known_to_exist:
                 await self._read_session_live(session.meta)
                 known_to_exist = True
                 continue
             async with self._within_quota(session, planned) as allowed:
                 if allowed and planned.status:
-                    await self._write_status(session, planned.status)
+                    if await self._write_status(session, planned.status) and planned.is_last:
+                        return _result_of(planned, children)
                 elif allowed:
                     await self._apply(planned, children, lookups, read_before_create=not is_new)
         return Result(retry=True)
@@ -114,16 +117,19 @@ class SessionReconciler:
     async def _apply(
         self, planned: Plan, children: ChildWriter, lookups: Lookups, *, read_before_create: bool
     ) -> None:
-        for step in planned.steps:
-            if isinstance(step, Lookup):
-                await lookups.read(step)
-            elif isinstance(step, Delete) and step.resource is SESSIONS:
-                await self._delete_session(step, children)
-            else:
-                try:
+        creates = [step for step in planned.steps if isinstance(step, Create)]
+        with suppress(StaleSnapshot):
+            # A child that needs another is planned only once that exists, so one plan's creates are independent.
+            if len(planned.steps) == len(creates) > 1:
+                await children.create_together(creates, read_before_create=read_before_create)
+                return
+            for step in planned.steps:
+                if isinstance(step, Lookup):
+                    await lookups.read(step)
+                elif isinstance(step, Delete) and step.resource is SESSIONS:
+                    await self._delete_session(step, children)
+                else:
                     await children.write(step, read_before_create=read_before_create)
-                except StaleSnapshot:
-                    return
 
     async def _delete_session(self, step: Delete, children: ChildWriter) -> None:
         if await self._hold_was_just_placed(step.key):
@@ -144,16 +150,18 @@ class SessionReconciler:
         lock = self._caches.lock_of(session.spec.user) if isinstance(session, Session) else None
         return lock is not None and lock.spec.hold
 
-    async def _write_status(self, session: Session | UnreadableSession, status: SessionStatus) -> None:
+    async def _write_status(self, session: Session | UnreadableSession, status: SessionStatus) -> bool:
+        """Returns False if the session has changed or gone since it was read."""
         written = await write_status(self._client, SESSIONS, session.meta, status)
         if written is None:
             await self._read_session_live(session.meta)
-            return
+            return False
         self._caches.sessions.put(written, notify=False)
         count_transition(session, status, self._caches)
         for reason, message, warning in events_for(session.status, status):
             log.info("%s: %s", reason, message, extra={"session": str(session.meta.key)})
             await record_event(self._client, SESSIONS, session.meta, reason, message, warning=warning)
+        return True
 
     async def _read_ahead_of_watches(self, session: Session) -> None:
         """Reads the template and the Pod live, in the cases where a stale copy would do lasting harm."""
@@ -187,3 +195,9 @@ class SessionReconciler:
             self._caches.sessions.put(body, notify=False)
         else:
             self._caches.sessions.evict(meta.key, meta.uid, meta.version)
+
+
+def _result_of(planned: Plan, children: ChildWriter) -> Result:
+    if not (planned.retry and planned.status):
+        return Result(deadline=planned.deadline)
+    return Result(True, planned.deadline, children.obstacle or Obstacle(planned.status.reason or ""))

@@ -1,5 +1,7 @@
 """Writes a session's children during one reconcile, and keeps the replies and errors for the next snapshot."""
 
+import asyncio
+from collections.abc import Sequence
 from typing import Any
 
 from vdi_operator.api.meta import Json, Key, Meta, Resource
@@ -7,9 +9,11 @@ from vdi_operator.api.resources import PODS
 from vdi_operator.kube.apply import apply_write, is_conflict
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import ApiError, Unreachable
-from vdi_operator.kube.writes import Create, Delete, Patch, Write
+from vdi_operator.kube.retries import Obstacle
+from vdi_operator.kube.writes import Create, Delete, MergeMetadata, Patch, Write
 from vdi_operator.session.caches import Caches, is_watched
 from vdi_operator.workload.secret import Secret
+from vdi_operator.workload.write_errors import obstacle_in
 
 
 class StaleSnapshot(Exception):
@@ -26,6 +30,8 @@ class ChildWriter:
         self._created_uids: set[str] = set()
         self.errors: dict[Resource, ApiError] = {}
         """For each kind, the error with which the API server refused a write."""
+        self.obstacle: Obstacle | None = None
+        """What was behind the first of those errors."""
 
     def get(self, resource: Resource, key: Key) -> Any:
         cached = self._caches[resource].get(key) if resource in self._caches else None
@@ -38,12 +44,23 @@ class ChildWriter:
         try:
             await self._send(step)
         except Unreachable:
-            self.errors[step.resource] = ApiError(504, "Timeout", "no answer came; a webhook may be hanging")
+            self._note_refusal(step, ApiError(504, "Timeout", "no answer came; a webhook may be hanging"))
         except ApiError as error:
             if is_conflict(error, step):
                 await self._read_live(step.resource, step.key)
                 raise StaleSnapshot from error
-            self.errors[step.resource] = error
+            self._note_refusal(step, error)
+
+    async def create_together(self, steps: Sequence[Create], *, read_before_create: bool) -> None:
+        """Lets every write end before it raises, so that none is still under way when the next plan is made."""
+        writes = (self.write(step, read_before_create=read_before_create) for step in steps)
+        for outcome in await asyncio.gather(*writes, return_exceptions=True):
+            if outcome:
+                raise outcome
+
+    def _note_refusal(self, step: Write, error: ApiError) -> None:
+        self.errors[step.resource] = error
+        self.obstacle = self.obstacle or obstacle_in(error, step)
 
     async def _send(self, step: Write) -> None:
         # Deleting what this reconcile has just created means that a webhook changed it. Pods are exempt, because
@@ -54,7 +71,7 @@ class ChildWriter:
         metadata = reply.get("metadata", {})
         if isinstance(step, Create):
             self._created_uids.add(metadata["uid"])
-        if isinstance(step, Patch) and int(metadata["resourceVersion"]) == step.meta.version:
+        if isinstance(step, Patch | MergeMetadata) and int(metadata["resourceVersion"]) == step.meta.version:
             raise _undone_by_webhook()
         is_terminating = metadata.get("finalizers") or metadata.get("deletionGracePeriodSeconds")
         if isinstance(step, Delete) and not is_terminating:

@@ -4,6 +4,8 @@ import json
 
 from vdi_operator.api.names import digest
 
+_ENCODER = json.JSONEncoder(sort_keys=True, check_circular=False)
+
 
 def fingerprint(value: object) -> str:
-    return digest(json.dumps(value, sort_keys=True))
+    return digest(_ENCODER.encode(value))

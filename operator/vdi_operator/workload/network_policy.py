@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from vdi_operator.api.borrowed import EgressRule
 from vdi_operator.api.meta import Json, Meta
 from vdi_operator.api.names import GATEWAY_LABELS
 from vdi_operator.api.session import Session
+from vdi_operator.api.template import TemplateSpec
+from vdi_operator.policy.per_template import once_per_template
 from vdi_operator.workload.child import pod_selector
 from vdi_operator.workload.fingerprint import fingerprint
 
@@ -16,43 +18,69 @@ from vdi_operator.workload.fingerprint import fingerprint
 _DNS = {"ports": [{"protocol": protocol, "port": port} for port in (53, 5353) for protocol in ("UDP", "TCP")]}
 
 
+class Rules(NamedTuple):
+    """Fingerprints of the two halves of a policy's spec."""
+
+    ingress: str
+    egress: str
+
+    @classmethod
+    def of(cls, spec: Mapping[str, Any]) -> Self:
+        return cls(_ingress_fingerprint(spec), _egress_fingerprint(spec))
+
+
 @dataclass(frozen=True, slots=True)
 class NetworkPolicy:
     meta: Meta
-    fingerprint: str
-    ingress_fingerprint: str
+    rules: Rules
     restricts_egress: bool
     finalizers: tuple[str, ...]
 
     @classmethod
     def read(cls, body: Mapping[str, Any]) -> Self:
         spec, finalizers = body["spec"], tuple(body["metadata"].get("finalizers", ()))
-        return cls(
-            Meta.read(body), fingerprint(spec), ingress_fingerprint(spec), "egress" in spec, finalizers
-        )
+        return cls(Meta.read(body), Rules.of(spec), "egress" in spec, finalizers)
 
 
-def ingress_fingerprint(spec: Mapping[str, Any]) -> str:
+def _ingress_fingerprint(spec: Mapping[str, Any]) -> str:
     return fingerprint([spec.get("podSelector"), spec.get("ingress"), "Ingress" in spec["policyTypes"]])
 
 
+def _egress_fingerprint(spec: Mapping[str, Any]) -> str:
+    is_open = "egress" not in spec and "Egress" not in spec["policyTypes"]
+    return "" if is_open else fingerprint([spec.get("egress"), "Egress" in spec["policyTypes"]])
+
+
 def build_policy_spec(
-    session: Session, ports: Iterable[str], egress: Sequence[EgressRule] | None, gateway_namespace: str
-) -> Json:
-    """Builds the spec exactly as the API server stores it, so that its fingerprint matches the live policy's."""
+    session: Session, ports: Iterable[str], template: TemplateSpec | None, gateway_namespace: str
+) -> tuple[Json, Rules]:
+    """Builds the spec exactly as the API server stores it, so that its fingerprints match the live policy's.
+
+    Without a template, the spec allows no egress but DNS.
+    """
     gateway = {
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": gateway_namespace}},
         "podSelector": {"matchLabels": GATEWAY_LABELS},
     }
-    spec: Json = {
+    egress, egress_fingerprint = _egress_of(template) if template else _build_egress(())
+    spec = egress | {
         "podSelector": {"matchLabels": pod_selector(session)},
-        "policyTypes": ["Ingress"],
         "ingress": [{"from": [gateway], "ports": [{"protocol": "TCP", "port": name} for name in ports]}],
     }
-    if egress is not None:
-        spec["policyTypes"].append("Egress")
-        spec["egress"] = [_DNS, *(_without_empty_fields(rule.to_json()) for rule in egress)]
-    return spec
+    return spec, Rules(_ingress_fingerprint(spec), egress_fingerprint)
+
+
+@once_per_template
+def _egress_of(template: TemplateSpec) -> tuple[Json, str]:
+    return _build_egress(template.network.egress)
+
+
+def _build_egress(rules: Sequence[EgressRule] | None) -> tuple[Json, str]:
+    half: Json = {"policyTypes": ["Ingress"]}
+    if rules is not None:
+        half["policyTypes"].append("Egress")
+        half["egress"] = [_DNS, *(_without_empty_fields(rule.to_json()) for rule in rules)]
+    return half, _egress_fingerprint(half)
 
 
 def _without_empty_fields(value: Any) -> Any:

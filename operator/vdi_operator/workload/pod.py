@@ -6,6 +6,8 @@ LimitRange may have changed. So anything added to the Pod here marks every runni
 upgrade, unless it is added only for templates that ask for it. `tests/unit/test_pod_digest.py` guards that.
 """
 
+from typing import NamedTuple
+
 from vdi_operator.api.meta import Json
 from vdi_operator.api.names import (
     AGENT_TOKEN_VARIABLE,
@@ -13,6 +15,7 @@ from vdi_operator.api.names import (
     CONNECTION_ANNOTATION,
     DESKTOP_CONTAINER,
     DISPLAY_PORT,
+    DO_NOT_DISRUPT,
     GPUS_ANNOTATION,
     HOME_VOLUME,
     KEY_ANNOTATION,
@@ -32,17 +35,35 @@ from vdi_operator.api.template import (
 )
 from vdi_operator.policy.allocation import allocate, home_size
 from vdi_operator.policy.hibernation import cannot_hibernate
+from vdi_operator.policy.per_template import once_per_template
 from vdi_operator.workload.child import child_labels, child_metadata
 from vdi_operator.workload.fingerprint import fingerprint
 from vdi_operator.workload.overlay import lay_over, with_corrections
 
 _DESKTOP_UID = 1000
 
-DO_NOT_DISRUPT = {
-    "karpenter.sh/do-not-disrupt": "true",
-    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
-}
-"""Keeps node autoscalers from evicting a desktop to pack nodes. A warm Pod gets these when it is adopted."""
+
+class _FromTemplate(NamedTuple):
+    """The parts of a Pod that are the same for every session."""
+
+    overlay: Json
+    variables: list[Json]
+    ports: dict[str, int]
+    connection: str
+
+
+@once_per_template
+def _from_template(template: TemplateSpec) -> _FromTemplate:
+    return _FromTemplate(
+        overlay=template.pod_template.to_json() if template.pod_template else {},
+        variables=[variable.to_json() for variable in template.env or ()],
+        ports=template.connection.ports,
+        connection=template.connection.model_dump_json(exclude_none=True),
+    )
+
+
+def ports_of(template: TemplateSpec) -> dict[str, int]:
+    return _from_template(template).ports
 
 
 def build_pod(session: Session, template: TemplateSpec) -> Json:
@@ -63,10 +84,9 @@ def assemble_pod(
 
     `build` is the digest to record, if not that of this very Pod.
     """
-    overlay = template.pod_template.to_json() if template.pod_template else {}
+    overlay, _, _, recorded = _from_template(template)
     overlay_metadata = overlay.get("metadata", {})
     spec = lay_over(_pod_spec(session, template, metadata["name"], host), overlay.get("spec", {}))
-    recorded = template.connection.model_dump_json(exclude_none=True)
     own_annotations = {
         BUILD_ANNOTATION: build or fingerprint([session.template, overlay_metadata, spec, recorded]),
         CONNECTION_ANNOTATION: recorded,
@@ -148,7 +168,7 @@ def _container(session: SessionSpec, template: TemplateSpec, name: str) -> Json:
     container = {
         "name": DESKTOP_CONTAINER,
         "image": template.image,
-        "ports": [{"name": name, "containerPort": port} for name, port in template.connection.ports.items()],
+        "ports": [{"name": name, "containerPort": port} for name, port in ports_of(template).items()],
         "env": _environment(session, template, name),
         "resources": _resources(session, template),
         # The probe allows a whole day, because lifecycle.startTimeout reports a slow start and kills nothing.
@@ -167,7 +187,7 @@ def _container(session: SessionSpec, template: TemplateSpec, name: str) -> Json:
 
 def _environment(session: SessionSpec, template: TemplateSpec, name: str) -> list[Json]:
     variables: list[Json] = [{"name": "HOME", "value": template.persistence.mount_path}]
-    variables += [variable.to_json() for variable in template.env or ()]
+    variables += _from_template(template).variables
     if session.time_zone:
         variables.append({"name": "TZ", "value": session.time_zone})
     if template.clipboard is not Clipboard.BOTH:

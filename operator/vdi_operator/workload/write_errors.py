@@ -1,8 +1,12 @@
 """Turns the API server's refusal of a write into a reason and a message that a person can act on."""
 
+import contextlib
 import re
+from decimal import Decimal
 
+from vdi_operator.api.fields import amount
 from vdi_operator.kube.errors import ApiError
+from vdi_operator.kube.retries import Obstacle
 from vdi_operator.kube.writes import Create, Delete, Write
 from vdi_operator.policy.problem import Problem, Reason, stalled, waiting
 
@@ -12,6 +16,7 @@ _MISSING_OBJECTS = {
     "PriorityClass": re.compile(r"no PriorityClass with name (\S+) was found"),
     "RuntimeClass": re.compile(r'RuntimeClass "([^"]+)" not found'),
 }
+_EXCEEDED_QUOTA = re.compile(r"exceeded quota: (\S+), requested: (\S+), used: (\S+), limited: (\S+)")
 
 
 def explain_write_error(error: ApiError, write: Write, template: str) -> Problem:
@@ -35,3 +40,20 @@ def _advice_on_denial(answer: str, template: str) -> str:
         if missing := pattern.search(answer):
             return f'Create {kind} "{missing[1]}", or change template "{template}" to do without it.'
     return "Change the template or that rule."
+
+
+def obstacle_in(error: ApiError, write: Write) -> Obstacle:
+    """Names what refused the write, in words that are the same for every session that it refuses."""
+    kind = write.resource.kind
+    if found := _EXCEEDED_QUOTA.search(str(error)):
+        with contextlib.suppress(ValueError, KeyError):  # A webhook's message may only look like a quota's.
+            requested, used, limited = map(_amounts, found.groups()[1:])
+            room = {resource: limited[resource] - used[resource] for resource in requested}
+            return Obstacle(f"{kind} {found[1]} {sorted(requested)}", requested, room)
+    # The refuser, such as a webhook or a policy, comes first. The details that follow it can differ.
+    answer = str(error).split(" is forbidden: ", 1)[-1].replace(write.key.name, "")
+    return Obstacle(f"{kind} {answer.partition(':')[0]}")
+
+
+def _amounts(listed: str) -> dict[str, Decimal]:
+    return {resource: amount(value) for resource, value in (entry.split("=") for entry in listed.split(","))}

@@ -70,6 +70,8 @@ def operator(
         from vdi_operator.controller.process import Operator
         from vdi_operator.workload.restic_job import JobSettings
 
+        # Writes that hang behind a webhook could otherwise take every connection, and the Lease would be lost.
+        client.login.lift_connection_limit()
         await Operator(
             client,
             system_namespace,

@@ -15,8 +15,7 @@ from vdi_operator.session.inputs import PlanInputs
 from vdi_operator.session.snapshot import Snapshot
 from vdi_operator.session.steps import NOTHING_TO_DO, PartialPlan, attempt
 from vdi_operator.workload.child import belongs_to, child_labels, child_metadata, owner_reference
-from vdi_operator.workload.fingerprint import fingerprint
-from vdi_operator.workload.network_policy import build_policy_spec, ingress_fingerprint
+from vdi_operator.workload.network_policy import build_policy_spec
 
 _WAIT_FOR_DEPENDENTS = "foregroundDeletion"
 
@@ -31,12 +30,11 @@ def plan_network_policy(inputs: PlanInputs) -> PartialPlan:
 
     # Without the template, its egress rules are unknown. A policy whose ingress rules are intact is then kept
     # as it is, and a missing or altered one is replaced by one that allows no egress but DNS.
-    template = snapshot.template_in_force
-    egress = template.spec.network.egress if template else ()
-    spec = build_policy_spec(session, inputs.ports or [DISPLAY_PORT], egress, snapshot.gateway.namespace)
-    if not template and (
-        inputs.pod is None or (policy and policy.ingress_fingerprint == ingress_fingerprint(spec))
-    ):
+    template, ports = snapshot.template_in_force, inputs.ports or [DISPLAY_PORT]
+    spec, rules = build_policy_spec(
+        session, ports, template.spec if template else None, snapshot.gateway.namespace
+    )
+    if not template and (inputs.pod is None or (policy and policy.rules.ingress == rules.ingress)):
         return NOTHING_TO_DO
 
     owners, finalizers = _owners(snapshot), [_WAIT_FOR_DEPENDENTS] if "egress" in spec else []
@@ -48,7 +46,7 @@ def plan_network_policy(inputs: PlanInputs) -> PartialPlan:
     if (_WAIT_FOR_DEPENDENTS in policy.finalizers) != bool(finalizers):
         others = [name for name in policy.finalizers if name != _WAIT_FOR_DEPENDENTS]
         fields["/metadata/finalizers"] = others + finalizers
-    if policy.fingerprint != fingerprint(spec):
+    if policy.rules != rules:
         fields["/spec"] = spec
     if any(owner["uid"] not in policy.meta.owners for owner in owners):
         fields["/metadata/ownerReferences"] = owners

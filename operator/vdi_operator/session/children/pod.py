@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from vdi_operator.api.names import RESET_SETTINGS_ANNOTATION
+from vdi_operator.api.names import DO_NOT_DISRUPT, RESET_SETTINGS_ANNOTATION
 from vdi_operator.api.resources import PODS
 from vdi_operator.api.session import State
-from vdi_operator.kube.writes import Delete, Patch
+from vdi_operator.kube.writes import Delete, MergeMetadata, Patch
 from vdi_operator.policy.chain import first_finding
 from vdi_operator.policy.problem import Reason
 from vdi_operator.policy.record import restart_is_requested
@@ -16,7 +16,7 @@ from vdi_operator.session.hibernation.request import plan_checkpoint_request
 from vdi_operator.session.hibernation.restore import restore_cannot_be_scheduled
 from vdi_operator.session.inputs import PlanInputs
 from vdi_operator.session.steps import NOTHING_TO_DO, PartialPlan, attempt
-from vdi_operator.workload.pod import DO_NOT_DISRUPT, pod_labels
+from vdi_operator.workload.pod import pod_labels
 from vdi_operator.workload.pod_state import SHORTEST_FAILED_LIFE, Pod
 from vdi_operator.workload.settings_reset import settings_reset_request
 
@@ -110,8 +110,7 @@ def pod_is_open_to_autoscalers(inputs: PlanInputs, pod: Pod) -> PartialPlan | No
     """Protects a Pod that an earlier release built. One whose annotation has the opposite value is left alone."""
     if DO_NOT_DISRUPT.keys() & pod.meta.annotations.keys():
         return None
-    annotations = {**DO_NOT_DISRUPT, **pod.meta.annotations}
-    return attempt(inputs.snapshot, Patch(PODS, pod.meta, {"/metadata/annotations": annotations}))
+    return attempt(inputs.snapshot, MergeMetadata(PODS, pod.meta, {"annotations": DO_NOT_DISRUPT}))
 
 
 def policy_ownership_is_wrong(inputs: PlanInputs, pod: Pod) -> PartialPlan | None:

@@ -7,15 +7,15 @@ before it takes another.
 """
 
 from vdi_operator.api.meta import Json
-from vdi_operator.api.names import CLAIMED_ANNOTATION, POOL_LABEL, USER_ANNOTATION
+from vdi_operator.api.names import CLAIMED_ANNOTATION, DO_NOT_DISRUPT, POOL_LABEL, USER_ANNOTATION
 from vdi_operator.api.resources import PODS
 from vdi_operator.api.template import TemplateSpec
-from vdi_operator.kube.writes import Create, Delete, Patch
+from vdi_operator.kube.writes import Create, Delete, MergeMetadata
 from vdi_operator.session.children.network_policy import pod_owners
 from vdi_operator.session.hibernation.restore import password_key_for_new_pod, plan_restore
 from vdi_operator.session.inputs import PlanInputs
 from vdi_operator.session.steps import NOTHING_TO_DO, PartialPlan, attempt
-from vdi_operator.workload.pod import DO_NOT_DISRUPT, build_pod, pod_labels, with_password_key
+from vdi_operator.workload.pod import build_pod, pod_labels, with_password_key
 from vdi_operator.workload.pod_state import Pod
 from vdi_operator.workload.settings_reset import pass_settings_reset
 
@@ -55,15 +55,14 @@ def _create(inputs: PlanInputs, template: TemplateSpec) -> PartialPlan:
 def _adopt(inputs: PlanInputs, pod: Pod) -> PartialPlan:
     """The new labels also move the Pod from the pool's NetworkPolicy to the session's."""
     session, meta = inputs.session, pod.meta
-    labels = {name: value for name, value in meta.labels.items() if name != POOL_LABEL}
-    fields = {
-        "/metadata/labels": labels | pod_labels(session, session.spec.template),
-        "/metadata/annotations": {
-            **DO_NOT_DISRUPT,
-            **meta.annotations,
-            USER_ANNOTATION: session.spec.user,
-            CLAIMED_ANNOTATION: inputs.now.replace(microsecond=0).isoformat(),
-        },
-        "/metadata/ownerReferences": pod_owners(inputs.snapshot),
+    annotations = {
+        **{name: value for name, value in DO_NOT_DISRUPT.items() if name not in meta.annotations},
+        USER_ANNOTATION: session.spec.user,
+        CLAIMED_ANNOTATION: inputs.now.replace(microsecond=0).isoformat(),
     }
-    return attempt(inputs.snapshot, Patch(PODS, meta, fields))
+    metadata = {
+        "labels": {POOL_LABEL: None, **pod_labels(session, session.spec.template)},
+        "annotations": annotations,
+        "ownerReferences": pod_owners(inputs.snapshot),
+    }
+    return attempt(inputs.snapshot, MergeMetadata(PODS, meta, metadata))

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from vdi_operator.api.names import CHECKPOINT_REPORT_ANNOTATION, CHECKPOINT_REQUEST_ANNOTATION
 from vdi_operator.api.resources import PODS
-from vdi_operator.kube.writes import Patch
+from vdi_operator.kube.writes import MergeMetadata
 from vdi_operator.policy.formatting import format_time
 from vdi_operator.policy.hibernation import cannot_hibernate
 from vdi_operator.policy.problem import Reason, stalled
@@ -75,14 +75,12 @@ def _new_request(inputs: PlanInputs, pod: Pod) -> PartialPlan:
 
 def _set_request(snapshot: Snapshot, pod: Pod, request: CheckpointRequest | None) -> PartialPlan:
     """Writes the request annotation or, given None, removes it."""
-    annotations, report = dict(pod.meta.annotations), CheckpointAnnotations.on(pod.meta).report
-    annotations.pop(CHECKPOINT_REQUEST_ANNOTATION, None)
-    if request:
-        annotations[CHECKPOINT_REQUEST_ANNOTATION] = request.model_dump_json()
+    annotations = {CHECKPOINT_REQUEST_ANNOTATION: request.model_dump_json() if request else None}
+    report = CheckpointAnnotations.on(pod.meta).report
     # When a request that has not failed is withdrawn, its report stays. The node removes it after the thaw.
     if request or (report and report.fault):
-        annotations.pop(CHECKPOINT_REPORT_ANNOTATION, None)
-    return attempt(snapshot, Patch(PODS, pod.meta, {"/metadata/annotations": annotations}))
+        annotations[CHECKPOINT_REPORT_ANNOTATION] = None
+    return attempt(snapshot, MergeMetadata(PODS, pod.meta, {"annotations": annotations}))
 
 
 def _why_not(snapshot: Snapshot, pod: Pod) -> str:
