@@ -97,6 +97,7 @@ def _connect(kubeconfig: Path) -> aiohttp.ClientSession:
         config.host,
         connector=aiohttp.TCPConnector(ssl=tls, limit=64),
         timeout=aiohttp.ClientTimeout(),
+        read_bufsize=2**21,  # A watch's line has to fit, and an object can have over 1 MB.
         headers=None if config.cert_file else {"Authorization": config.api_key["BearerToken"]},
     )
 

@@ -54,23 +54,43 @@ def is_running(obj: Object) -> bool:
 async def burst(
     bench: Bench, path: str, count: int, create: Callable[[str], Awaitable[object]], pid: int | None
 ) -> Cost:
-    async def finish() -> None:
-        done = set()
-        async for _, obj in bench.watch(path):
-            if is_running(obj):
-                done.add(name_of(obj))
-                if len(done) == count:
-                    return
-
     await asyncio.sleep(2)  # Let the controller finish starting.
     before, started = cpu_seconds(pid) if pid else 0, time.monotonic()
-    await asyncio.gather(finish(), for_each((f"s{number}" for number in range(count)), create))
+    names = (f"s{number}" for number in range(count))
+    await asyncio.gather(until_all(bench, path, count, is_running), for_each(names, create))
     seconds = time.monotonic() - started
     return Cost(seconds, 1000 * (cpu_seconds(pid) - before) / count, peak_mib(pid)) if pid else Cost(seconds)
 
 
-async def sessions(bench: Bench, count: int, pid: int) -> Cost:
-    bench.kube.create("VDITemplate", "bench", spec={"image": TEMPLATE.image})
+def create_template(bench: Bench, name: str = "bench", **spec: object) -> None:
+    bench.kube.create("VDITemplate", name, spec={"image": TEMPLATE.image, **spec})
+
+
+def sessions_in(namespace: str) -> str:
+    return SESSIONS.replace("/default/", f"/{namespace}/")
+
+
+async def seconds_to_pod(bench: Bench, namespace: str, name: str, **spec: object) -> float:
+    started = time.monotonic()
+    await bench.send("POST", sessions_in(namespace), session(name, **spec))
+    async for _, pod in bench.watch(f"/api/v1/namespaces/{namespace}/pods"):
+        if pod["metadata"]["labels"]["vdi-operator.dev/session"] == name:
+            break
+    return time.monotonic() - started
+
+
+async def until_all(bench: Bench, path: str, count: int, is_done: Callable[[Object], object]) -> None:
+    """Returns once that many objects have been seen in the wanted state."""
+    done = set()
+    async for _, obj in bench.watch(path):
+        if is_done(obj):
+            done.add(name_of(obj))
+            if len(done) == count:
+                return
+
+
+async def sessions(bench: Bench, count: int, pid: int, **template: object) -> Cost:
+    create_template(bench, "bench", **template)
     return await burst(bench, SESSIONS, count, lambda name: bench.send("POST", SESSIONS, session(name)), pid)
 
 

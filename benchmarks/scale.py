@@ -15,48 +15,31 @@ from dataclasses import astuple
 from statistics import median
 
 import bursts
+import neighbours
+import sweeps
 import uvloop
 from bench_cluster import Bench, cpu_seconds, for_each, new_bench, peak_mib, resident_mib
-from bursts import CORE, SESSIONS, Cost, session
+from bursts import CORE, SESSIONS, Cost, seconds_to_pod, session
+from options import EVERY_TEMPLATE_OPTION, operator_of
+from report import missed, show
 
 from vdi_testkit.audit import Audit
 from vdi_testkit.clusters.local import free_ports
 from vdi_testkit.namespaces import Namespaces
 from vdi_testkit.vdi import install
 from vdi_testkit.vdi.gateway import local_gateway
-from vdi_testkit.vdi.replica import Replica
 
 SMALL, LARGE = 1_000, 10_000
 UNRELATED_PODS, CYCLES = 5_000, 10_000
 FLAT_MIB = 10
-IDLE_SECONDS = 300  # Long enough to include one resync of the caches.
+IDLE_SECONDS = 60  # Long enough for each watch to be renewed three times.
 ROUNDS = 3
-
-missed: list[str] = []
-
-
-def check_target(measure: str, value: float, target: float) -> None:
-    if value > target:
-        missed.append(measure)
-    print(f"  {measure:<52}{value:9.2f}  target {target:g}{', MISSED' if value > target else ''}", flush=True)
+PARTS = ["peers", "large", "neighbours", "sweeps", "leaks"]
 
 
-def show(name: str, cost: Cost) -> None:
+def show_cost(name: str, cost: Cost) -> None:
     used = f"{cost.cpu_ms_each:6.1f} ms of CPU each {cost.mib:6.0f} MiB" if cost.mib else ""
     print(f"{name:<24}{cost.seconds:7.1f} s {used}", flush=True)
-
-
-def operator_of(bench: Bench) -> Replica:
-    return Replica(bench.account, bench.folder / "operator.log")
-
-
-async def seconds_to_pod(bench: Bench, namespace: str, name: str) -> float:
-    started = time.monotonic()
-    await bench.send("POST", SESSIONS.replace("/default/", f"/{namespace}/"), session(name))
-    async for _, pod in bench.watch(f"/api/v1/namespaces/{namespace}/pods"):
-        if pod["metadata"]["labels"]["vdi-operator.dev/session"] == name:
-            break
-    return time.monotonic() - started
 
 
 async def own_burst() -> tuple[Cost, float]:
@@ -88,20 +71,20 @@ async def small_bursts(with_peers: bool) -> Cost:
                 runs[peer.__name__].append(await peer(bench, SMALL))
     for name, costs in runs.items():
         for cost in costs:
-            show(name, cost)
+            show_cost(name, cost)
     medians = {
         name: Cost(*map(median, zip(*map(astuple, costs), strict=True))) for name, costs in runs.items()
     }
     ours = medians["vdi-operator"]
-    check_target("Seconds to a Pod in another namespace", median(waits), 1)
-    check_target("MiB at 1,000", ours.mib, 150)
+    show("Seconds to a Pod in another namespace", median(waits), 1)
+    show("MiB at 1,000", ours.mib, 150)
     if with_peers:
-        check_target(
+        show(
             "CPU, to the StatefulSet controller's",
             ours.cpu_ms_each / medians["stateful_sets"].cpu_ms_each,
-            1.5,
+            1.25,
         )
-        check_target("Wall time, to the floor's", ours.seconds / medians["floor"].seconds, 1.25)
+        show("Wall time, to the floor's", ours.seconds / medians["floor"].seconds, 1.2)
     return ours
 
 
@@ -110,26 +93,34 @@ async def large_burst(small: Cost) -> None:
         other = Namespaces(bench.kube, "other").create()
         with operator_of(bench) as operator:
             ours = await bursts.sessions(bench, LARGE, operator.pid)
-            show("vdi-operator at 10,000", ours)
-            check_target("MiB at 10,000", ours.mib, 500)
-            check_target("CPU for each, to that at 1,000", ours.cpu_ms_each / small.cpu_ms_each, 1.2)
+            show_cost("vdi-operator at 10,000", ours)
+            show("MiB at 10,000", ours.mib, 261)
+            show("CPU for each, to that at 1,000", ours.cpu_ms_each / small.cpu_ms_each, 1.15)
             await asyncio.sleep(5)
             before = cpu_seconds(operator.pid)
             await asyncio.sleep(IDLE_SECONDS)
-            check_target(
-                "Percent of a core when idle", 100 * (cpu_seconds(operator.pid) - before) / IDLE_SECONDS, 2
+            show(
+                "Percent of a core when idle", 100 * (cpu_seconds(operator.pid) - before) / IDLE_SECONDS, 0.5
             )
 
             operator.stop()
             audit, started = Audit(bench.cluster.audit_log(), install.USER), time.monotonic()
             await asyncio.to_thread(operator.start)
             await seconds_to_pod(bench, other, "first")
-            check_target("Seconds from a restart to a new session's Pod", time.monotonic() - started, 30)
+            show("Seconds from a restart to a new session's Pod", time.monotonic() - started, 15)
             while operator.metric("vdi_reconciles_total") < LARGE or not operator.is_idle():  # noqa: ASYNC110
                 await asyncio.sleep(1)
-            check_target("Writes after that restart", len(audit.writes("default")), 0)
-            check_target("MiB after that restart", peak_mib(operator.pid), 500)
+            show("Writes after that restart", len(audit.writes("default")), 0)
+            show("MiB after that restart", peak_mib(operator.pid), 261)
         await gateway_memory(bench)
+        with operator_of(bench, every_option=True) as operator:
+            await sweeps.settle(operator)
+            await sweeps.template_edit(
+                bench, operator, LARGE, {"image": "stand-in.invalid/new"}, "A new image"
+            )
+            await sweeps.template_edit(
+                bench, operator, LARGE, EVERY_TEMPLATE_OPTION, "Every option turned on"
+            )
 
 
 async def gateway_memory(bench: Bench) -> None:
@@ -137,12 +128,12 @@ async def gateway_memory(bench: Bench) -> None:
     gateway = local_gateway(bench.cluster, bench.folder, f"http://localhost:{free_ports(1)[0]}")
     bench.kube.create("Namespace", gateway.namespace)
     with gateway.server:
-        check_target("MiB of a gateway at 10,000", peak_mib(gateway.pid), 500)
+        show("MiB of a gateway at 10,000", peak_mib(gateway.pid), 500)
 
 
 async def leaks() -> None:
     async with new_bench() as bench:
-        bench.kube.create("VDITemplate", "bench", spec={"image": bursts.TEMPLATE.image})
+        bursts.create_template(bench)
         with operator_of(bench) as operator:
             running: dict[str, asyncio.Event] = {}
 
@@ -162,17 +153,13 @@ async def leaks() -> None:
             await for_each(range(CYCLES // 10), cycle)
             before = resident_mib(operator.pid)
             await for_each(range(CYCLES // 10, CYCLES), cycle)
-            check_target(
-                "MiB gained from cycle 1,000 to 10,000", resident_mib(operator.pid) - before, FLAT_MIB
-            )
+            show("MiB gained from cycle 1,000 to 10,000", resident_mib(operator.pid) - before, FLAT_MIB)
             following.cancel()
 
             before, spec = resident_mib(operator.pid), {"containers": [{"name": "main", "image": "any"}]}
             pods = ({"metadata": {"name": f"p{number}"}, "spec": spec} for number in range(UNRELATED_PODS))
             await for_each(pods, lambda pod: bench.send("POST", f"{CORE}/pods", pod))
-            check_target(
-                "MiB gained under 5,000 unrelated Pods", resident_mib(operator.pid) - before, FLAT_MIB
-            )
+            show("MiB gained under 5,000 unrelated Pods", resident_mib(operator.pid) - before, FLAT_MIB)
 
 
 async def main(parts: list[str]) -> None:
@@ -184,12 +171,17 @@ async def main(parts: list[str]) -> None:
         small = await small_bursts(with_peers="peers" in parts)
         if "large" in parts:
             await large_burst(small)
+    if "neighbours" in parts:
+        await neighbours.run()
+    if "sweeps" in parts:
+        await sweeps.idle_deadlines()
+        await sweeps.largest_template()
     if "leaks" in parts:
         await leaks()
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=["burst", "peers", "large", "leaks"])
-    uvloop.run(main(parser.parse_args().only or ["peers", "large", "leaks"]))
+    parser.add_argument("--only", nargs="+", choices=["burst", *PARTS])
+    uvloop.run(main(parser.parse_args().only or PARTS))
     sys.exit(f"Missed: {'; '.join(missed)}" if missed else 0)

@@ -1,12 +1,11 @@
 """Writes that hang or are refused, and mistakes that must not be dead ends."""
 
-import socket
 import subprocess
 
 import pytest
 
 from vdi_testkit.clusters import Feature
-from vdi_testkit.fakes.webhook import Webhook
+from vdi_testkit.fakes.webhook import Webhook, mute_webhook
 from vdi_testkit.kube import ApiError, condition, name_of, uid
 from vdi_testkit.operators import environment_for
 from vdi_testkit.vdi import install
@@ -19,26 +18,14 @@ needs_webhooks = pytest.mark.needs(Feature.HOST_NETWORK)
 
 @needs_webhooks
 @pytest.mark.slow
-def test_a_webhook_that_hangs_is_reported(desktops, kube, namespace):
-    with socket.create_server(("127.0.0.1", 0)) as mute:
-        pods = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}
-        webhook = {
-            "name": "mute.example.com",
-            "clientConfig": {"url": f"https://127.0.0.1:{mute.getsockname()[1]}"},
-            "rules": [pods],
-            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
-            "admissionReviewVersions": ["v1"],
-            "sideEffects": "None",
-            "timeoutSeconds": 30,
-        }
-        kube.create("ValidatingWebhookConfiguration", namespace, webhooks=[webhook])
+def test_a_webhook_that_hangs_is_reported(desktops, kube):
+    with mute_webhook(kube, seconds=30):
         session = desktops.create(state="Suspended")
         session.reaches("Suspended")  # By now the API server has long heard of the webhook.
         session.edit(state="Running")
 
         assert "webhook" in session.reaches("Pending", "APIError")["message"]
 
-        kube.delete("ValidatingWebhookConfiguration", namespace)
     session.reaches("Running")
 
 

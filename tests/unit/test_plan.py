@@ -14,6 +14,7 @@ from vdi_operator.api.resources import PODS
 from vdi_operator.api.status import MAX_MESSAGE
 from vdi_operator.kube.writes import Delete
 from vdi_operator.policy.conditions import one_line
+from vdi_operator.policy.limits import ActivityReports
 from vdi_operator.session.plan import plan
 from vdi_operator.workload.pod import build_pod, with_password_key
 from vdi_operator.workload.pod_state import Pod
@@ -156,3 +157,27 @@ def test_a_resume_that_was_missed_counts_once():
 
     assert woken.session.status.stopped_by is None
     assert plan(woken, NOW + timedelta(seconds=1)).status == woken.session.status
+
+
+@pytest.mark.parametrize("ready", [False, True])
+@pytest.mark.parametrize("minutes", [0, 59, 61])
+@pytest.mark.parametrize("annotation", ["activity", "wake", "stop", "restart"])
+@pytest.mark.parametrize("spec", [{}, {"timeout": "1h"}, {"schedule": {"start": "0 9 * * *"}}], ids=str)
+def test_a_status_that_is_called_the_last_step_leaves_nothing_to_do(ready, minutes, annotation, spec):
+    limited, now = (
+        template(lifecycle={"idleTimeout": "1h", "maxLifetime": "1d"}),
+        NOW + timedelta(minutes=minutes),
+    )
+    snapshot = replace(
+        with_pod(with_children(), RUNNING, ready=ready),
+        session=session(annotations={f"vdi-operator.dev/{annotation}": "1"}, **spec),
+        template=limited,
+        template_of_pod=limited,
+        reports=ActivityReports(since=NOW),
+    )
+
+    first = plan(snapshot, now)
+    stored_it = replace(snapshot.session, status=first.status or snapshot.session.status)
+
+    assert not first.is_last or plan(replace(snapshot, session=stored_it), now) == first
+    assert first.is_last or minutes or annotation == "stop"

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from vdi_operator.api.session import Access, SessionSpec, Share
 from vdi_operator.api.template import Clipboard, Connection, Protocol, Sharing, Template, TemplateSpec
+from vdi_operator.policy.per_template import connection_of
 from vdi_operator.policy.problem import Problem, Reason, stalled
 
 _INWARD = (Clipboard.BOTH, Clipboard.TO_DESKTOP)
@@ -91,7 +92,7 @@ def connection_policy(
     """
     if started_with and not template:
         started_with = started_with.model_copy(update={"agent": None})
-    sources = [source for source in (started_with, template and template.connection) if source]
+    sources = [source for source in (started_with, template and connection_of(template)) if source]
     return ConnectionPolicy(
         protocol=sources[0].display.protocol if sources else Protocol.VNC,
         sharing=template.sharing if template else Sharing.NONE,

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import TypeVar
 
-from vdi_operator.api.template import TemplateSpec
+from vdi_operator.api.template import Connection, TemplateSpec
 
 T = TypeVar("T")
 
@@ -28,3 +28,8 @@ def once_per_template(derive: Callable[[TemplateSpec], T]) -> Callable[[Template
         return results[id(template)]
 
     return remembered
+
+
+@once_per_template
+def connection_of(template: TemplateSpec) -> Connection:
+    return template.connection

@@ -7,6 +7,7 @@ from vdi_operator.api.names import digest
 from vdi_operator.api.session import Session
 from vdi_operator.api.status import Checkpoint
 from vdi_operator.api.template import TemplateSpec
+from vdi_operator.policy.per_template import connection_of
 from vdi_operator.policy.problem import Problem
 from vdi_operator.policy.run import Decision, should_run
 from vdi_operator.policy.run_inputs import Programs, RunInputs
@@ -15,7 +16,6 @@ from vdi_operator.session.hibernation.checkpoint import checkpoint_to_keep
 from vdi_operator.session.hibernation.programs import programs_in
 from vdi_operator.session.snapshot import Snapshot
 from vdi_operator.workload.checkpoints import as_checkpointed
-from vdi_operator.workload.pod import ports_of
 from vdi_operator.workload.pod_digest import wanted_digest
 from vdi_operator.workload.pod_state import LOGGED_OUT, Pod
 
@@ -48,7 +48,7 @@ class PlanInputs:
     def ports(self) -> dict[str, int]:
         """The desktop's named ports. A running desktop keeps its own, whatever its template says by now."""
         template = self.snapshot.template_spec
-        return (self.pod.ports if self.pod else {}) or (ports_of(template) if template else {})
+        return (self.pod.ports if self.pod else {}) or (connection_of(template).ports if template else {})
 
     @property
     def must_reserve_warm_pod(self) -> bool:

@@ -82,8 +82,10 @@ def report_user_quota(inputs: PlanInputs) -> PartialPlan:
 
 
 def report_forbidden_share(inputs: PlanInputs) -> PartialPlan:
-    template = inputs.snapshot.template_in_force
-    return PartialPlan(notice=share_exceeds_template(inputs.session.spec, template) if template else None)
+    spec, template = inputs.session.spec, inputs.snapshot.template_in_force
+    if not (template and spec.shared_with):
+        return NOTHING_TO_DO
+    return PartialPlan(notice=share_exceeds_template(spec, template))
 
 
 def report_impossible_schedule(inputs: PlanInputs) -> PartialPlan:

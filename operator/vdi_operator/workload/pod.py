@@ -35,7 +35,7 @@ from vdi_operator.api.template import (
 )
 from vdi_operator.policy.allocation import allocate, home_size
 from vdi_operator.policy.hibernation import cannot_hibernate
-from vdi_operator.policy.per_template import once_per_template
+from vdi_operator.policy.per_template import connection_of, once_per_template
 from vdi_operator.workload.child import child_labels, child_metadata
 from vdi_operator.workload.fingerprint import fingerprint
 from vdi_operator.workload.overlay import lay_over, with_corrections
@@ -48,7 +48,6 @@ class _FromTemplate(NamedTuple):
 
     overlay: Json
     variables: list[Json]
-    ports: dict[str, int]
     connection: str
 
 
@@ -57,13 +56,8 @@ def _from_template(template: TemplateSpec) -> _FromTemplate:
     return _FromTemplate(
         overlay=template.pod_template.to_json() if template.pod_template else {},
         variables=[variable.to_json() for variable in template.env or ()],
-        ports=template.connection.ports,
         connection=template.connection.model_dump_json(exclude_none=True),
     )
-
-
-def ports_of(template: TemplateSpec) -> dict[str, int]:
-    return _from_template(template).ports
 
 
 def build_pod(session: Session, template: TemplateSpec) -> Json:
@@ -84,7 +78,7 @@ def assemble_pod(
 
     `build` is the digest to record, if not that of this very Pod.
     """
-    overlay, _, _, recorded = _from_template(template)
+    overlay, _, recorded = _from_template(template)
     overlay_metadata = overlay.get("metadata", {})
     spec = lay_over(_pod_spec(session, template, metadata["name"], host), overlay.get("spec", {}))
     own_annotations = {
@@ -168,7 +162,9 @@ def _container(session: SessionSpec, template: TemplateSpec, name: str) -> Json:
     container = {
         "name": DESKTOP_CONTAINER,
         "image": template.image,
-        "ports": [{"name": name, "containerPort": port} for name, port in ports_of(template).items()],
+        "ports": [
+            {"name": name, "containerPort": port} for name, port in connection_of(template).ports.items()
+        ],
         "env": _environment(session, template, name),
         "resources": _resources(session, template),
         # The probe allows a whole day, because lifecycle.startTimeout reports a slow start and kills nothing.

@@ -3,9 +3,11 @@
 import base64
 import contextlib
 import json
+import socket
 import ssl
 import tempfile
 import threading
+from collections.abc import Iterator
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -101,6 +103,28 @@ class Webhook:
         }
         self._kube.create("MutatingWebhookConfiguration", name, webhooks=[webhook])
         return name
+
+
+@contextlib.contextmanager
+def mute_webhook(kube: Kube, seconds: int) -> Iterator[None]:
+    """Makes the creation of each Pod in `kube`'s namespace hang for that long, and then fail."""
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        pods = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}
+        webhook = {
+            "name": "mute.example.com",
+            "clientConfig": {"url": f"https://127.0.0.1:{mute.getsockname()[1]}"},
+            "rules": [pods],
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": kube.namespace}},
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "timeoutSeconds": seconds,
+        }
+        name = f"mute-{kube.namespace}"
+        kube.create("ValidatingWebhookConfiguration", name, webhooks=[webhook])
+        try:
+            yield
+        finally:
+            kube.delete("ValidatingWebhookConfiguration", name)
 
 
 def refusal_of_a_pod(kube: Kube) -> str | None:

@@ -89,6 +89,17 @@ def test_a_list_of_several_pages_is_complete(inform, cache, kube, proxy, monkeyp
     assert (len(cache), len(lists(proxy))) == (5, 3)
 
 
+def test_a_list_of_large_objects_is_read_in_smaller_pages(inform, cache, kube, proxy, monkeypatch):
+    monkeypatch.setattr("vdi_operator.kube.client.PAGE_BYTES", 100)
+    for name in "abc":
+        add(kube, name)
+
+    inform()
+
+    assert len(cache) == 3
+    assert [call.query["limit"] for call in lists(proxy)] == ["500", "62", "7", "1", "1", "1"]
+
+
 @pytest.mark.parametrize(("fault", "watch_seconds"), [("cut", 60), ("stall", 2)])
 def test_a_broken_watch_resumes_without_a_list_and_loses_nothing(
     inform, cache, kube, proxy, fault, watch_seconds

@@ -96,6 +96,25 @@ def test_kopf_hands_each_event_to_our_handler_and_writes_nothing(start_kopf, ses
     assert proxy.writes == []
 
 
+def test_kopf_takes_a_bookmark_in_place_of_an_echo_and_resumes_from_it(
+    start_kopf, sessions, desktops, proxy, monkeypatch
+):
+    start_kopf()
+    handled = []
+    monkeypatch.setattr("vdi_operator.kube.kopf_manager.apply_event", lambda *event: handled.append(event))
+    monkeypatch.setattr(sessions, "is_news", lambda metadata: metadata["name"] != "echo")
+
+    desktops.create("news")
+    version = desktops.create("echo").read()["metadata"]["resourceVersion"]
+
+    def resumed_from():
+        proxy.break_watches("cut")
+        return int(watches(proxy)[-1].query["resourceVersion"])
+
+    eventually(resumed_from, lambda resumed: resumed >= int(version))
+    assert [body["metadata"]["name"] for _, _, body in handled] == ["news"]
+
+
 def test_kopf_reads_no_other_kind_so_it_needs_no_further_permissions(start_kopf, proxy):
     start_kopf()
 
