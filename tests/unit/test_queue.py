@@ -243,7 +243,7 @@ def test_a_key_that_waits_for_its_retry_keeps_its_deadline():
     async def story():
         queue, everyone = WorkQueue(), [*keys(KEY.namespace, 500), KEY]
         for key in everyone:
-            await asyncio.sleep(0.001)
+            await asyncio.sleep(0.1 if key == KEY else 0)
             queue.add(key)
             queue.done(await queue.take(), retry=True, again_in=20 if key == KEY else None)
         while (key := await queue.take()) != KEY:
@@ -251,4 +251,4 @@ def test_a_key_that_waits_for_its_retry_keeps_its_deadline():
         return asyncio.get_running_loop().time()
 
     with asyncio.Runner(loop_factory=SimulatedTime) as runner:
-        assert runner.run(story()) == pytest.approx(20.501)
+        assert runner.run(story()) == pytest.approx(20.1)

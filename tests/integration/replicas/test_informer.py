@@ -97,7 +97,8 @@ def test_a_list_of_large_objects_is_read_in_smaller_pages(inform, cache, kube, p
     inform()
 
     assert len(cache) == 3
-    assert [call.query["limit"] for call in lists(proxy)] == ["500", "62", "7", "1", "1", "1"]
+    limits = [call.query["limit"] for call in proxy.reads if "limit" in call.query]
+    assert limits == ["500", "62", "7", "1", "1", "1"]
 
 
 @pytest.mark.parametrize(("fault", "watch_seconds"), [("cut", 60), ("stall", 2)])
