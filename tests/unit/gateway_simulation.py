@@ -57,7 +57,8 @@ class Cluster:
         self.records = Records(self, "system")
         self.lister = Lister(self, self.records, "system", 30)
         self.lister.manager.synced.set()
-        self._caches = {cache.resource: cache for cache in self.lister.manager._caches}
+        caches = self.lister.sessions, self.lister.templates, self.lister.locks, self.lister.pods
+        self._caches = {cache.resource: cache for cache in caches}
 
     def put(self, resource, body):
         body["metadata"]["resourceVersion"] = str(next(self._versions))

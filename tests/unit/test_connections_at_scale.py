@@ -10,7 +10,7 @@ from samples import metadata
 
 from vdi_operator.api.leases import Kind
 from vdi_operator.api.names import USER_ANNOTATION
-from vdi_operator.api.resources import GROUP, LEASES, LOCKS, PODS
+from vdi_operator.api.resources import GROUP, LEASES, LOCKS, PODS, SESSIONS
 from vdi_operator.api.session import Access
 from vdi_operator.gateway.auth.authenticator import Principal
 from vdi_operator.gateway.auth.authorizer import Authorizer
@@ -26,9 +26,9 @@ OWNER, GUEST = Grant(Role.OWNER, Access.CONTROL), Grant(Role.GUEST, Access.VIEW)
 class Gateway(Cluster):
     def __init__(self):
         super().__init__()
-        self.authorizer, self.sign_outs = Authorizer(self, self.lister), SignOuts(self.records, 3600)
+        self.authorizer, self.sign_outs = Authorizer(self, self.lister, None), SignOuts(self.records, 3600)
         self.presence = PresenceWriter(self.records, self.lister.presence, 30)
-        locks = Locks(self.lister, self.records, 3600)
+        locks = Locks(self.lister, self.records)
         self.connections = Connections(
             self.lister, self.authorizer, None, self.sign_outs, locks, self.presence, self.records, 10
         )
@@ -95,7 +95,7 @@ async def hear_of_a_lock_only_from_another_replica(gateway, _):
 async def take_the_share_away(gateway, _):
     session = gateway.lister.session_with_uid("uid-of-ada")
     body = {"metadata": metadata("ada"), "spec": session.spec.to_json() | {"sharedWith": []}}
-    gateway.put(gateway.lister.sessions.resource, body)
+    gateway.put(SESSIONS, body)
 
 
 async def delete_the_template(gateway, _):

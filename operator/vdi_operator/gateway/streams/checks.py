@@ -25,6 +25,7 @@ from vdi_operator.gateway.streams.close_reasons import CloseReason
 from vdi_operator.gateway.streams.supervisor import Supervisor
 from vdi_operator.kube.errors import KubeError
 from vdi_operator.policy.access import Role
+from vdi_operator.workload.pod_state import Pod
 
 if TYPE_CHECKING:
     from vdi_operator.gateway.streams.connections import Connection
@@ -63,6 +64,7 @@ class Checks:
         self._presence = presence
         changed = self.supervisor.changed
         lister.sessions.on_change(lambda session: changed(_session(session.meta.uid)))
+        lister.pods.on_change(self._note_pod)
         lister.templates.on_change(lambda _: changed(_TEMPLATES))
         lister.locks.on_change(lambda lock: changed(_locks_of(lock.spec.user)))
         records.cache.on_change(self._note_record)
@@ -72,6 +74,10 @@ class Checks:
 
     def _shared_state(self) -> object:
         return self.stopping, self.is_out_of_touch()
+
+    def _note_pod(self, pod: Pod) -> None:
+        for uid in pod.meta.owners:
+            self.supervisor.changed(_session(uid))
 
     def _note_record(self, record: Record) -> None:
         """Another replica's record may be all that this one ever sees of a lock that came and went."""
@@ -126,16 +132,12 @@ class DesktopAccess(SignIn):
         super().__init__(checks, connection.request, connection.principal)
         self._connection = connection
         self._session = connection.session
-        self._pod = checks.lister.pod_of(connection.session)
         # Owners and guests are checked without RBAC, so a slow API server cannot prolong a share.
         self.depends_on_rbac = connection.grant.role not in (Role.OWNER, Role.GUEST)
 
     def topics(self) -> list[Hashable]:
         session = self._session
         return [*super().topics(), _session(session.meta.uid), _locks_of(session.spec.user), _TEMPLATES]
-
-    def is_due(self, now: float) -> bool:
-        return super().is_due(now) or self._checks.lister.pod_of(self._session) is not self._pod
 
     def reason_to_close(self) -> CloseReason | None:
         if reason := super().reason_to_close():
@@ -150,7 +152,7 @@ class DesktopAccess(SignIn):
             return CloseReason.DESKTOP_CLOSED
         if role is not Role.OWNER and checks.is_out_of_touch():
             return CloseReason.CLUSTER_UNREACHABLE
-        self._session, self._pod = session, pod
+        self._session = session
         share_ends = [share.expires_at.timestamp() for share in session.spec.shared_with if share.expires_at]
         self._due_at = min([self._principal.expires, *(end for end in share_ends if end > now)])
         # The role stands for RBAC's last answer, which `keep_reviewing` checks.
