@@ -43,6 +43,23 @@ def evaluations(kube):
     )
 
 
+@contextlib.contextmanager
+def locks_undiscoverable(cluster, kube):
+    """A new API server misses the locks' CRD only if it looks too early. This makes sure that it does."""
+    path = kube.path("CustomResourceDefinition", "vdiuserlocks.vdi-operator.dev")
+
+    def serve(value):
+        patch = [{"op": "replace", "path": "/spec/versions/0/served", "value": value}]
+        kube.request("PATCH", path, patch, {"Content-Type": "application/json-patch+json"})
+
+    serve(False)
+    try:
+        yield
+    finally:
+        serve(True)
+        install.wait_for_crds(cluster)
+
+
 def test_a_new_lock_and_a_new_hold_apply_while_the_operator_is_away(desktops, operator, kube):
     session = desktops.running("lena")
 
@@ -112,10 +129,13 @@ def test_locks_and_holds_apply_from_the_moment_an_api_server_starts_and_stop_nob
 
     with locked(kube, LENA.upper(), hold=True, message="Call us."):
         await_listing(kube)
-        with operator.stopped():
+        with operator.stopped(), locks_undiscoverable(cluster, kube):
             cluster.restart_api_server()
 
             assert is_held(kube, hers)
             assert "Call us." in write_as(kube, LENA, "PATCH", "VDISession", "lena", LABEL)
             assert write_as(kube, OTTO, "PATCH", "VDISession", "otto", LABEL) == ""
             assert deletes(kube, his) == ["", ""]
+
+    # Until it has found the CRDs, the API server also refuses a session's children, which would fail the next test.
+    desktops.create("next").reaches("Running", timeout=120)
