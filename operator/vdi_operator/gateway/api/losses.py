@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime
 
+from cachetools import LRUCache, cached
+
 from vdi_operator.api.fields import length_of
 from vdi_operator.api.session import Session, SessionSpec
 from vdi_operator.api.template import Template
@@ -12,8 +14,14 @@ from vdi_operator.policy.pod_template import has_scratch_home
 from vdi_operator.policy.schedule import describe_schedule
 
 
+@cached(LRUCache(maxsize=256), key=id)
+def _has_scratch_home(template: Template) -> tuple[bool, Template]:
+    """Every view asks this, and it reads the whole `podTemplate`. Holding the template keeps its ID from reuse."""
+    return has_scratch_home(template.spec), template
+
+
 def scratch_home_warning(template: Template) -> str | None:
-    if not has_scratch_home(template.spec):
+    if not _has_scratch_home(template)[0]:
         return None
     return f"Files outside {template.spec.persistence.mount_path} are lost whenever this desktop stops."
 
