@@ -51,6 +51,8 @@ class Portals:
 
     def __init__(self, http: aiohttp.ClientSession, url: str) -> None:
         self.arrivals: dict[str, list[float]] = defaultdict(list)
+        self.opened = 0
+        """How many first messages have come, which have the person's desktops."""
         self.complete = 0
         """How many pages have all that they show, including what takes access reviews."""
         self._http, self._url = http, url
@@ -65,6 +67,7 @@ class Portals:
                     f"{self._url}/api/v1/updates?{query}", headers=headers
                 ) as socket:
                     async for message in socket:
+                        self.opened += message.data.startswith('{"heartbeatSeconds"')
                         if not is_complete and '"oversees"' in message.data:
                             is_complete = True
                             self.complete += 1

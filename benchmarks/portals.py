@@ -34,7 +34,7 @@ from vdi_testkit.vdi.sessions import Session
 CHANGES_A_SECOND = 10
 OVERVIEW_FOR_ONE_IN = 100
 FEW_NAMESPACES, MANY_NAMESPACES = 10, 201
-_REQUESTS = 200
+_REQUESTS = 1000
 _RBAC = "rbac.authorization.k8s.io"
 _TEMPLATE = "/apis/vdi-operator.dev/v1alpha1/vditemplates/bench"
 _HOME, _OVERVIEW = "view=home&limit=20", "view=overview&limit=50"
@@ -171,8 +171,10 @@ async def _open_portals(testbed: _Testbed, count: int, seconds: int) -> list[Fig
         began, tasks = time.monotonic(), []
         stack.callback(lambda: [task.cancel() for task in tasks])
         tasks += [asyncio.create_task(portals.keep_open(*page)) for page in pages]
-        await _until(lambda: portals.complete == count)
+        await _until(lambda: portals.opened >= count)
         figures = [Figure(f"Seconds for {count:,} portals to open at once", time.monotonic() - began)]
+        await _until(lambda: portals.complete == count)
+        figures.append(Figure("The same, with their access reviews", time.monotonic() - began))
         figures += _stalls("meanwhile", await typist.stop())
 
         await _until_quiet(gateway.pid)

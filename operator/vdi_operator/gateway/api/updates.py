@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 
 from aiohttp import WSCloseCode, web
 
@@ -23,19 +24,19 @@ async def updates(call: Call) -> web.StreamResponse:
     services, request, shared = call.services, call.request, call.request.app[UPDATES]
     # After a restart, thousands of these requests arrive together.
     await services.request_pacer.pause()
-    stream = Stream(shared.sources, await call.principal(), call.query(Subscription))
+    # The ID token is for signing out, and would be a good part of what each open portal keeps.
+    principal = dataclasses.replace(await call.principal(), logout_hint=None)
+    stream = Stream(shared.sources, principal, call.query(Subscription))
     if not is_websocket(request):
         stream.set_permissions(await shared.reviewer.ask(stream))
         return web.json_response(text=await stream.next_message(is_in_touch=shared.dispatcher.is_in_touch))
-    with services.connections.counted(stream.principal):
+    with services.connections.counted(principal):
         socket = new_socket()
         await socket.prepare(request)
         if (transport := request.transport) is None:
             return socket
         with shared.dispatcher.serving(stream, socket, transport), shared.reviewer.reviewing(stream):
-            reason = await services.connections.supervise_sign_in(
-                request, stream.principal, wait_for_close(socket)
-            )
+            reason = await services.connections.supervise_sign_in(request, principal, wait_for_close(socket))
         with contextlib.suppress(OSError):  # This includes the timeout.
             async with asyncio.timeout(_CLOSE_TIMEOUT_SECONDS):
                 await socket.close(

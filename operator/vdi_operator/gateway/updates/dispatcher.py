@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _MANY_STREAMS = 50
 _MARKS_IN_A_STEP = 200
+_HEARTBEATS_IN_A_STEP = 8
 # A client with more unread bytes than this gets no further message, and its changes wait as marks.
 _MAX_UNSENT_BYTES = 16 * 1024
 
@@ -32,11 +33,20 @@ def new_socket() -> web.WebSocketResponse:
     return web.WebSocketResponse(compress=False, max_msg_size=1024, writer_limit=sys.maxsize)
 
 
+class _Subscribers(dict[Stream, None]):
+    """A large dict takes a third of a set's memory. Streams refer to this, and so keep no copy of the topic."""
+
+    __slots__ = ("topic",)
+
+    def __init__(self, topic: Topic) -> None:
+        self.topic = topic
+
+
 @dataclass(slots=True)
 class _Client:
     socket: web.WebSocketResponse
     transport: asyncio.Transport
-    topics: tuple[Topic, ...] = ()
+    subscriptions: tuple[_Subscribers, ...] = ()
 
     def is_behind(self) -> bool:
         return self.transport.get_write_buffer_size() > _MAX_UNSENT_BYTES
@@ -52,7 +62,7 @@ class Dispatcher:
         self.is_in_touch = True
         self._pacer = pacer
         self._clients: dict[Stream, _Client] = {}
-        self._subscribers: dict[Topic, set[Stream]] = {}
+        self._subscribers: dict[Topic, _Subscribers] = {}
         self._for_next_round: dict[Topic, Key | None] = {}
         self._urgent, self._new, self._round = self._queues = [OrderedDict[Stream, None]() for _ in range(3)]
         self._behind: set[Stream] = set()
@@ -115,7 +125,8 @@ class Dispatcher:
         while True:
             began, clients = loop.time(), list(self._clients.values())
             for count, client in enumerate(clients):
-                await asyncio.sleep(began + seconds * count / len(clients) - loop.time())
+                if count % _HEARTBEATS_IN_A_STEP == 0:
+                    await asyncio.sleep(began + seconds * count / len(clients) - loop.time())
                 if not client.transport.is_closing() and not client.is_behind():
                     await client.send("{}")
             await asyncio.sleep(began + seconds - loop.time())
@@ -159,10 +170,13 @@ class Dispatcher:
 
     def _subscribe(self, stream: Stream, topics: set[Topic]) -> None:
         client, stream.has_new_topics = self._clients[stream], False
-        for topic in set(client.topics) - topics:
-            self._subscribers[topic].remove(stream)
-            if not self._subscribers[topic]:
-                del self._subscribers[topic]
+        for subscribers in client.subscriptions:
+            if subscribers.topic not in topics:
+                del subscribers[stream]
+                if not subscribers:
+                    del self._subscribers[subscribers.topic]
         for topic in topics:
-            self._subscribers.setdefault(topic, set()).add(stream)
-        client.topics = tuple(topics)
+            if topic not in self._subscribers:
+                self._subscribers[topic] = _Subscribers(topic)
+            self._subscribers[topic][stream] = None
+        client.subscriptions = tuple(self._subscribers[topic] for topic in topics)

@@ -69,7 +69,6 @@ class Stream:
         self._shown: dict[str, int | None] = {}
         """The hash of each shown session's last view, by its UID."""
         self._own: list[str] = []
-        self._paged: list[str] = []
         self._list: PersonList | None = None
         self._next_key: Key | None = None
 
@@ -175,12 +174,12 @@ class Stream:
 
     def _read_page(self) -> str:
         page = self._list.page(self._after, self._limit) if self._list else None
-        self._paged = [entry.uid for entry in page.entries] if page else []
+        paged = [entry.uid for entry in page.entries] if page else []
         self._next_key = page.next_key if page else None
-        if self._shown.keys() != (uids := {*self._own, *self._paged}):
+        if self._shown.keys() != (uids := {*self._own, *paged}):
             self._outdated_sessions |= uids - self._shown.keys()
             self._shown, self.has_new_topics = {uid: self._shown.get(uid) for uid in uids}, True
-        return json.dumps(page and {"uids": self._paged, "continue": continue_token(page)})
+        return json.dumps(page and {"uids": paged, "continue": continue_token(page)})
 
     def _summary(self) -> str:
         if (listed := self._list) is None:
