@@ -156,8 +156,11 @@ def test_an_install_for_listed_namespaces_needs_only_their_roles_and_ignores_the
 
     with (
         as_in_its_pod(own_cluster, api, RELEASE, tmp_path, "Reconciling"),
-        as_in_its_pod(own_cluster, api, GATEWAY, tmp_path, "Serving on", f"--listen=127.0.0.1:{port}"),
+        as_in_its_pod(
+            own_cluster, api, GATEWAY, tmp_path, "Serving on", f"--listen=127.0.0.1:{port}"
+        ) as gateway,
     ):
+        assert "Apply this release's roles" not in gateway.logs()
         eventually(lambda: all(kube.list("Pod") for kube in watched), what="a Pod in each listed namespace")
         url = eventually(lambda: watched[0].get("VDISession", "alice")["status"].get("url"))
         public = {"Host": "vdi.example.com"}

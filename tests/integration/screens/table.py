@@ -147,6 +147,16 @@ def portal_offline(scene):
 
 
 @screen
+def portal_many_shared(scene):
+    scene.offer()
+    for number in range(21):
+        shares = [{"user": scene.user}]
+        scene.desktops.create(f"pupil-{number:02}", template="xfce", state="Suspended", sharedWith=shares)
+    scene.open_portal()
+    scene.shows("20 of 21 desktops")
+
+
+@screen
 def overview(scene):
     scene.offer()
     scene.borrowed_desktop()
