@@ -2,6 +2,7 @@
 
 from bench_cluster import Bench
 
+from vdi_operator.api.names import RUNTIME_CLASS
 from vdi_testkit.kube import Object
 from vdi_testkit.vdi import install
 from vdi_testkit.vdi.replica import Replica
@@ -32,8 +33,9 @@ EVERY_TEMPLATE_OPTION: Object = {
 
 
 def operator_of(bench: Bench, *, every_option: bool = False) -> Replica:
-    if every_option and not (system := bench.kube.within(install.NAMESPACE)).find("Secret", "bench"):
+    if every_option and not bench.kube.find("RuntimeClass", RUNTIME_CLASS):
+        bench.kube.create("RuntimeClass", RUNTIME_CLASS, handler="stand-in")
         # No Job runs here, so nothing ever dials this repository.
         entries = {"RESTIC_REPOSITORY": "rest:http://stand-in.invalid", "RESTIC_PASSWORD": "p" * 32}
-        system.create("Secret", "bench", stringData=entries)
+        bench.kube.within(install.NAMESPACE).create("Secret", "bench", stringData=entries)
     return Replica(bench.account, bench.folder / "operator.log", *(_EVERY_FLAG if every_option else ()))
