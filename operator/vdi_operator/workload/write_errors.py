@@ -16,6 +16,8 @@ _MISSING_OBJECTS = {
     "PriorityClass": re.compile(r"no PriorityClass with name (\S+) was found"),
     "RuntimeClass": re.compile(r'RuntimeClass "([^"]+)" not found'),
 }
+# Kubernetes has not yet caught up with a new quota, a new namespace or, after its own restart, our CRDs.
+_NOT_CAUGHT_UP = ("status unknown for quota", 'serviceaccount "default"', "cannot find RESTMapping")
 _EXCEEDED_QUOTA = re.compile(r"exceeded quota: (\S+), requested: (\S+), used: (\S+), limited: (\S+)")
 
 
@@ -25,8 +27,7 @@ def explain_write_error(error: ApiError, write: Write, template: str) -> Problem
     refused = f"The desktop's {write.resource.kind} cannot be {verb}"
     if error.code == 403 and "exceeded quota" in answer:
         return waiting(Reason.QUOTA_EXCEEDED, f"{refused}: {answer}. It starts once the quota has room.")
-    if error.code == 403 and ("status unknown for quota" in answer or 'serviceaccount "default"' in answer):
-        # Kubernetes' own controllers have not yet caught up with a new namespace or quota.
+    if error.code == 403 and any(sign in answer for sign in _NOT_CAUGHT_UP):
         return waiting(Reason.API_ERROR, f"{refused} for now: {answer}.")
     if error.code == 403 or "denied" in answer:
         return stalled(Reason.ADMISSION_DENIED, f"{refused}: {answer}. {_advice_on_denial(answer, template)}")
