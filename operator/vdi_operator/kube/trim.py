@@ -35,7 +35,7 @@ def _of_own_kind(metadata: Json) -> Json:
     labels = metadata.get("labels", {})
     if len(labels) > MOST_LABELS:
         # The gateway's label selectors read the others, so those are kept as far as the limit allows.
-        ours_first = sorted(labels.items(), key=lambda label: not label[0].startswith(_PREFIX))
+        ours_first = sorted(labels.items(), key=lambda label: _PREFIX not in label[0])
         labels = dict(islice(ours_first, MOST_LABELS))
     annotations = {
         name: value if len(value) <= _LONGEST_VALUE else names.Abridged.of(value, _LONGEST_VALUE)

@@ -1,8 +1,11 @@
-"""Live reads for what the caches cannot say: Events, Nodes, a session's past, and a Pod that was just created."""
+"""Live reads for what the caches cannot say: Events, Nodes, a session's past, and a brand-new Pod or lock."""
+
+import asyncio
+import time
 
 from vdi_operator.api.meta import Key
 from vdi_operator.api.names import STORE_LABEL
-from vdi_operator.api.resources import NODES, PODS, SESSIONS
+from vdi_operator.api.resources import LOCKS, NODES, PODS, SESSIONS
 from vdi_operator.api.session import Session
 from vdi_operator.kube.client import Client, path_of
 from vdi_operator.kube.errors import ApiError, KubeError
@@ -18,6 +21,25 @@ async def read_pod_live(client: Client, caches: Caches, session: Session) -> Non
     body = await client.get(PODS, Key(session.meta.namespace, name_of_children(session)))
     if body and is_watched(body):
         caches.pods.put(body)
+
+
+class LiveLocks:
+    """Brings the cache of locks up to date. Callers that ask at about the same time share one list."""
+
+    def __init__(self, client: Client, caches: Caches) -> None:
+        self._client = client
+        self._locks = caches.locks
+        self._listing = asyncio.Lock()
+        self._current_at = 0.0
+
+    async def read(self) -> None:
+        asked_at = time.monotonic()
+        async with self._listing:
+            if self._current_at <= asked_at:
+                started = time.monotonic()
+                async for body in self._client.list(LOCKS):
+                    self._locks.put(body)
+                self._current_at = started
 
 
 class Lookups:

@@ -17,7 +17,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from vdi_operator.api.meta import Key, Meta
-from vdi_operator.api.resources import LOCKS, SESSIONS, TEMPLATES
+from vdi_operator.api.resources import SESSIONS, TEMPLATES
 from vdi_operator.api.session import Session, State, UnreadableSession
 from vdi_operator.api.status import SessionStatus
 from vdi_operator.kube.apply import apply_write, is_conflict, write_status
@@ -32,7 +32,7 @@ from vdi_operator.policy.limits import ActivityReports
 from vdi_operator.policy.problem import Reason
 from vdi_operator.policy.record import restart_is_requested
 from vdi_operator.session.caches import Caches
-from vdi_operator.session.lookups import Lookups, read_pod_live
+from vdi_operator.session.lookups import LiveLocks, Lookups, read_pod_live
 from vdi_operator.session.observe import Observer
 from vdi_operator.session.plan import Plan, plan, plan_unmanaged
 from vdi_operator.session.quota import UserQuota
@@ -63,6 +63,7 @@ class SessionReconciler:
         self._caches = caches
         self._quota = quota
         self._warnings = Warnings(client)
+        self._live_locks = LiveLocks(client, caches)
         self._observer = Observer(caches, keys, gateway, reports, quota)
 
     async def reconcile(self, key: Key) -> Result:
@@ -144,8 +145,7 @@ class SessionReconciler:
 
     async def _hold_was_just_placed(self, key: Key) -> bool:
         """Reads the locks live, because a delete cannot carry a precondition on another object."""
-        async for body in self._client.list(LOCKS):
-            self._caches.locks.put(body)
+        await self._live_locks.read()
         session = self._caches.sessions.get(key)
         lock = self._caches.lock_of(session.spec.user) if isinstance(session, Session) else None
         return lock is not None and lock.spec.hold
