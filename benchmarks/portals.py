@@ -125,7 +125,7 @@ async def _lists(testbed: _Testbed, most_shared: int) -> list[Figure]:
     member, outsider = await cookie("s0@example.com", "students"), await cookie("s0@example.com", "others")
     lists = {"in the group": ("sessions?limit=20", member), "outside it": ("sessions", outsider)}
     share = {"spec": {"sharedWith": [{"group": "students"}]}}
-    for count in (most_shared // 10, most_shared):
+    for count in (max(most_shared // 10, 20), most_shared):  # A page that is not full would cost less.
         await for_each(
             range(shared, count), lambda number: bench.send("PATCH", f"{SESSIONS}/s{number}", share)
         )
@@ -138,7 +138,7 @@ async def _lists(testbed: _Testbed, most_shared: int) -> list[Figure]:
     overview = "sessions?all=true&limit=50", await cookie("boss@example.com", "staff")
     return [
         *figures,
-        Figure("A list's CPU at ten times the sessions", ratio, 1.5),
+        Figure("A list's CPU with many shared, to that with few", ratio, 1.5),
         Figure("ms for a page of Overview", await testbed.cpu_ms(*overview)),
         Figure("KiB in a page of Overview", len(await testbed.get(*overview)) / 1024),
     ]
@@ -300,8 +300,8 @@ if __name__ == "__main__":
     parser.add_argument("--portals", type=int, default=5_000, help="default: %(default)s")
     parser.add_argument("--seconds", type=int, default=60, help="of steady changes; default: %(default)s")
     flags = parser.parse_args()
-    if not (flags.sessions >= 100 and 2 <= flags.portals <= flags.sessions and flags.seconds >= 1):
+    if not (flags.sessions >= 200 and 2 <= flags.portals <= flags.sessions and flags.seconds >= 1):
         parser.error(
-            "It takes at least 100 sessions, from 2 portals to one for each session, and at least a second."
+            "It takes at least 200 sessions, from 2 portals to one for each session, and at least a second."
         )
     sys.exit(0 if uvloop.run(main(flags.sessions, flags.portals, flags.seconds)) else 1)

@@ -100,9 +100,9 @@ class Dispatcher:
                 self._enqueue(self._urgent, stream)
 
     def refresh(self, stream: Stream) -> None:
-        """Sends a stream what it has marked by itself."""
+        """Sends a stream what follows from its permissions. That is urgent only if it may end an access."""
         if stream in self._clients and stream not in self._new:
-            self._enqueue(self._urgent, stream)
+            self._enqueue(self._urgent if stream.shows_by_permission else self._new, stream)
 
     def retry_slow_readers(self) -> None:
         while self._behind:

@@ -46,6 +46,10 @@ class SharedViews:
             views.encoded[key] = self._encode(session, grant, user)
         return views.encoded[key]
 
+    def has(self, uid: str) -> bool:
+        """True if another stream has just shown this session, so that its view most likely costs nothing."""
+        return uid in self._sessions
+
     def locks(self) -> str:
         if self._locks is None:
             views = lock_views(self._services.lister)

@@ -198,7 +198,7 @@ class Stream:
     async def _changed_views(self) -> list[str]:
         uids, self._outdated_sessions, views = self._outdated_sessions & self._shown.keys(), set(), []
         for count, uid in enumerate(uids):
-            if count:
+            if count and not self._sources.views.has(uid):
                 await self._sources.pacer.pause()
             # If a session or a share has ended meanwhile, the index reports that next.
             if session := self._sources.services.lister.session_with_uid(uid):
