@@ -3,9 +3,9 @@
 `scale.py` calls `people_at_work` on its cluster of 10,000. Run `python benchmarks/activity.py` for a smaller one. It
 boots envtest, and exits 1 if a desktop is wrongly stopped, wrongly left running or wrongly listed, or a share fails.
 
-Every desktop has the agent, `busyCpu` and an idle timeout. The people's timeout is as short as the measurement, so
-that a lost report would stop a desktop within it. Reports and readings come at a fixed number to each timeout, so
-at the default of 2 minutes, they are 15 times as frequent as with one of 30 minutes.
+The people's desktops have the agent, `busyCpu` and an idle timeout. That timeout is as short as the run, so that lost
+reports would warn or stop a desktop within it. Reports and readings come at a fixed number to each timeout, so at the
+default of 3 minutes, they are ten times as frequent as with one of 30 minutes.
 """
 
 import argparse
@@ -26,7 +26,7 @@ from activity_crowd import POD_ADDRESS, Viewer, desktops, sign_in
 from bench_cluster import Bench, cpu_seconds, for_each, new_bench, peak_mib
 from bursts import CORE, SESSIONS
 
-from vdi_operator.api.names import CONNECTION_ANNOTATION, TEMPLATE_LABEL, child_name
+from vdi_operator.api.names import ACTIVITY_ANNOTATION, CONNECTION_ANNOTATION, TEMPLATE_LABEL, child_name
 from vdi_operator.api.template import TemplateSpec
 from vdi_testkit.clusters.local import free_ports
 from vdi_testkit.vdi import install
@@ -37,15 +37,15 @@ SHARES = 30
 IDLERS = 10
 """These people are connected and do not type. Their desktops must stop, or else idle stops were merely held."""
 
-_TEMPLATES = "/apis/vdi-operator.dev/v1alpha1/vditemplates"
-_AT_WORK = "bench-at-work"
+_AT_WORK, _AWAY = "bench-at-work", "bench-away"
 _SPEC = {"image": bursts.TEMPLATE.image, "agent": {"enabled": True}}
+_CONNECTION = TemplateSpec.model_validate(_SPEC).connection.model_dump_json(exclude_none=True)
 _GATEWAY_USER = f"system:serviceaccount:{install.NAMESPACE}:{NAME}"
 
 
 @dataclass(frozen=True)
 class Figures:
-    set_up_seconds: float
+    arrival_seconds: float
     gateway_calls_a_minute: float
     """Writes and access reviews, from the audit log. Its reads are a few a minute, whatever the load."""
     operator_calls_a_minute: float
@@ -69,17 +69,19 @@ class Figures:
 
 
 async def people_at_work(
-    bench: Bench, operator: Replica, sessions: int = 10_000, people: int = 2_000, seconds: int = 120
+    bench: Bench, operator: Replica, people: int = 2_000, seconds: int = 180, others: int = 0
 ) -> Figures:
     """Needs the running sessions s0, s1 and so on, of the template `bench`, and no gateway.
 
-    It edits that template and the sessions' Pods, and leaves `IDLERS` desktops stopped, so run it last.
+    `others` more desktops, to which nobody connects, get the same options with a timeout of 2 hours. That takes five
+    writes for each, before the run begins. It edits all these sessions, and leaves `IDLERS` stopped, so run it last.
     """
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    began, names = time.monotonic(), [f"s{number}" for number in range(people + IDLERS)]
+    names = [f"s{number}" for number in range(people + IDLERS)]
+    typists, idlers = names[:people], names[people:]
     async with contextlib.AsyncExitStack() as stack:
         await stack.enter_async_context(desktops(TemplateSpec.model_validate(_SPEC)))
-        await _turn_options_on(bench, operator, sessions, len(names))
+        await _set_up(bench, operator, seconds, [f"s{len(names) + number}" for number in range(others)])
         gateway = await stack.enter_async_context(_replica(bench, "first"))
         cookies = await sign_in(bench.cluster.kubeconfig, [_user(name) for name in names])
         http = await stack.enter_async_context(_browser(gateway))
@@ -87,31 +89,31 @@ async def people_at_work(
         tabs: list[asyncio.Task[None]] = []
         stack.callback(lambda: [tab.cancel() for tab in tabs])
 
-        async def arrive(number: int) -> None:
-            viewer = viewers[names[number]]
-            await viewer.open()
-            tabs.append(asyncio.create_task(viewer.run(types=number < people)))
+        async def arrive(name: str) -> None:
+            await _move(bench, name, _AT_WORK)
+            await viewers[name].open()
+            tabs.append(asyncio.create_task(viewers[name].run(types=name not in idlers)))
 
-        await for_each(range(len(names)), arrive)
-        await _set_idle_timeout(bench, _AT_WORK, seconds)
-        set_up_seconds = time.monotonic() - began
+        began = time.monotonic()
+        await for_each(idlers + typists, arrive)
+        arrival_seconds = time.monotonic() - began
 
-        # The first half has the burst of everyone's first report. The second shows the steady state.
-        await asyncio.sleep(seconds / 2)
+        # The first half has the arrivals. The second shows the steady state.
+        await asyncio.sleep(seconds / 2 - arrival_seconds)
         audit_offset, pids = bench.cluster.audit_log().stat().st_size, (gateway.pid, operator.pid)
         before = [cpu_seconds(pid) for pid in pids]
         await asyncio.sleep(seconds / 2)
         cores = [(cpu_seconds(pid) - used) / (seconds / 2) for pid, used in zip(pids, before, strict=True)]
         calls = _calls_since(bench, audit_offset)
-        mib, typing = peak_mib(gateway.pid), [(name, viewers[name]) for name in names[:people]]
+        mib, typing = peak_mib(gateway.pid), [(name, viewers[name]) for name in typists]
         wrongly_listed = sum(viewer.connected != [_user(name)] for name, viewer in typing)
-        idlers_left_running = await _left_running(bench, names[people:], seconds / 2)
+        idlers_left_running = await _left_running(bench, idlers, seconds / 2)
 
         second = await stack.enter_async_context(_replica(bench, "second"))
         began = time.monotonic()
         shares_failed = await _failed_shares(bench, [gateway, second], names[0], cookies[_user(names[0])])
         return Figures(
-            set_up_seconds=set_up_seconds,
+            arrival_seconds=arrival_seconds,
             gateway_calls_a_minute=calls[_GATEWAY_USER] * 120 / seconds,
             operator_calls_a_minute=calls[install.USER] * 120 / seconds,
             gateway_cores=cores[0],
@@ -156,8 +158,7 @@ async def _replica(bench: Bench, name: str) -> AsyncIterator[Gateway]:
         await asyncio.to_thread(gateway.server.stop)
 
 
-async def _turn_options_on(bench: Bench, operator: Replica, sessions: int, at_work: int) -> None:
-    """Makes each Pod look as if it had started with the agent, which takes far fewer writes than a restart."""
+async def _set_up(bench: Bench, operator: Replica, seconds: int, others: list[str]) -> None:
     binding = {"apiGroup": "rbac.authorization.k8s.io"}
     bench.kube.within("default").create(
         "RoleBinding",
@@ -165,27 +166,25 @@ async def _turn_options_on(bench: Bench, operator: Replica, sessions: int, at_wo
         roleRef=binding | {"kind": "ClusterRole", "name": f"{install.RELEASE}-user"},
         subjects=[binding | {"kind": "User", "name": _user("s0")}],
     )
-    bench.kube.create("VDITemplate", _AT_WORK, spec=_SPEC)
-    await _set_idle_timeout(bench, "bench", 2 * 3600)
-    connection = TemplateSpec.model_validate(_SPEC).connection.model_dump_json(exclude_none=True)
-    status = {"podIP": POD_ADDRESS, "podIPs": [{"ip": POD_ADDRESS}]}
-
-    async def change(number: int) -> None:
-        name, metadata = f"s{number}", {"annotations": {CONNECTION_ANNOTATION: connection}}
-        if number < at_work:
-            await bench.send("PATCH", f"{SESSIONS}/{name}", {"spec": {"template": _AT_WORK}})
-            metadata["labels"] = {TEMPLATE_LABEL: _AT_WORK}
-        path = f"{CORE}/pods/{child_name(name, _user(name))}/status"
-        await bench.send("PATCH", path, {"metadata": metadata, "status": status})
-
-    await for_each(range(sessions), change)
+    for template, timeout in ((_AT_WORK, seconds), (_AWAY, 2 * 3600)):
+        lifecycle = {"idleTimeout": f"{timeout}s", "warningPeriod": f"{timeout // 2}s", "busyCpu": "500m"}
+        bench.kube.create("VDITemplate", template, spec=_SPEC | {"lifecycle": lifecycle})
+    await for_each(others, lambda name: _move(bench, name, _AWAY))
     while not await asyncio.to_thread(operator.is_idle):  # noqa: ASYNC110
         await asyncio.sleep(1)
 
 
-async def _set_idle_timeout(bench: Bench, template: str, seconds: int) -> None:
-    lifecycle = {"idleTimeout": f"{seconds}s", "warningPeriod": f"{seconds // 4}s", "busyCpu": "500m"}
-    await bench.send("PATCH", f"{_TEMPLATES}/{template}", {"spec": _SPEC | {"lifecycle": lifecycle}})
+async def _move(bench: Bench, name: str, template: str) -> None:
+    """Makes a desktop look as if it had just started from this template, with far fewer writes than a restart."""
+    path, pod = f"{SESSIONS}/{name}", child_name(name, _user(name))
+    used = {"annotations": {ACTIVITY_ANNOTATION: template}}
+    session = await bench.send("PATCH", path, {"metadata": used, "spec": {"template": template}})
+    while session["status"]["observedGeneration"] < session["metadata"]["generation"]:
+        await asyncio.sleep(0.1)
+        session = await bench.send("GET", path)
+    metadata = {"annotations": {CONNECTION_ANNOTATION: _CONNECTION}, "labels": {TEMPLATE_LABEL: template}}
+    status = {"podIP": POD_ADDRESS, "podIPs": [{"ip": POD_ADDRESS}]}
+    await bench.send("PATCH", f"{CORE}/pods/{pod}/status", {"metadata": metadata, "status": status})
 
 
 def _calls_since(bench: Bench, offset: int) -> Counter[str]:
@@ -234,15 +233,17 @@ async def main(sessions: int, people: int, seconds: int) -> int:
         with Replica(bench.account, bench.folder / "operator.log") as operator:
             await bursts.sessions(bench, sessions, operator.pid)
             print(f"{people} people at work, over {sessions} sessions:", flush=True)
-            show(figures := await people_at_work(bench, operator, sessions, people, seconds))
+            show(
+                figures := await people_at_work(bench, operator, people, seconds, sessions - people - IDLERS)
+            )
     return 1 if figures.faults else 0
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sessions", type=int, default=1000, help="default: %(default)s")
+    parser.add_argument("--sessions", type=int, default=500, help="default: %(default)s")
     parser.add_argument("--people", type=int, default=200, help="default: %(default)s")
-    parser.add_argument("--seconds", type=int, default=120, help="The idle timeout. Default: %(default)s")
+    parser.add_argument("--seconds", type=int, default=180, help="The idle timeout. Default: %(default)s")
     flags = parser.parse_args()
     if not 1 <= flags.people <= flags.sessions - IDLERS:
         parser.error(

@@ -85,12 +85,22 @@ class Viewer:
         self._http, self._url, self._headers = http, session_url, {"Cookie": cookie}
 
     async def open(self) -> None:
-        self._live = await self._http.ws_connect(f"{self._url}/live", headers=self._headers)
-        self._vnc = await self._http.ws_connect(f"{self._url}/vnc", headers=self._headers)
+        self._live, self._vnc = await self._connect("live"), await self._connect("vnc")
         for answer in (rfb.VERSION, b"\1", b"\1"):
             await self._vnc.receive_bytes()
             await self._vnc.send_bytes(answer)
         await self._vnc.receive_bytes()
+
+    async def _connect(self, route: str) -> aiohttp.ClientWebSocketResponse:
+        """Waits, as the page does, while the gateway has not yet seen the desktop running."""
+        async with asyncio.timeout(60):
+            while True:
+                try:
+                    return await self._http.ws_connect(f"{self._url}/{route}", headers=self._headers)
+                except aiohttp.WSServerHandshakeError as error:
+                    if error.status != 409:
+                        raise
+                await asyncio.sleep(0.1)
 
     @property
     def is_open(self) -> bool:
