@@ -15,8 +15,8 @@ from dataclasses import astuple
 from statistics import median
 
 import bursts
+import mass_changes
 import neighbours
-import sweeps
 import uvloop
 from bench_cluster import Bench, cpu_seconds, for_each, new_bench, peak_mib, resident_mib
 from bursts import CORE, SESSIONS, Cost, seconds_to_pod, session
@@ -34,7 +34,7 @@ UNRELATED_PODS, CYCLES = 5_000, 10_000
 FLAT_MIB = 10
 IDLE_SECONDS = 60  # Long enough for each watch to be renewed three times.
 ROUNDS = 3
-PARTS = ["peers", "large", "neighbours", "sweeps", "leaks"]
+PARTS = ["peers", "large", "neighbours", "mass-changes", "leaks"]
 
 
 def show_cost(name: str, cost: Cost) -> None:
@@ -114,11 +114,11 @@ async def large_burst(small: Cost) -> None:
             show("MiB after that restart", peak_mib(operator.pid), 261)
         await gateway_memory(bench)
         with operator_of(bench, every_option=True) as operator:
-            await sweeps.settle(operator)
-            await sweeps.template_edit(
+            await mass_changes.settle(operator)
+            await mass_changes.template_edit(
                 bench, operator, LARGE, {"image": "stand-in.invalid/new"}, "A new image"
             )
-            await sweeps.template_edit(
+            await mass_changes.template_edit(
                 bench, operator, LARGE, EVERY_TEMPLATE_OPTION, "Every option turned on"
             )
 
@@ -173,9 +173,9 @@ async def main(parts: list[str]) -> None:
             await large_burst(small)
     if "neighbours" in parts:
         await neighbours.run()
-    if "sweeps" in parts:
-        await sweeps.idle_deadlines()
-        await sweeps.largest_template()
+    if "mass-changes" in parts:
+        await mass_changes.idle_deadlines()
+        await mass_changes.largest_template()
     if "leaks" in parts:
         await leaks()
 

@@ -100,9 +100,11 @@ def test_a_session_with_thousands_of_labels_and_owners_keeps_a_few_and_our_own()
     labels = {f"a{number}": "x" for number in range(10_000)} | {ROSTER_LABEL: "physics"}
     owners = [{"uid": str(number), "kind": "ConfigMap"} for number in range(10_000)]
 
+    owners[0]["uid"] = "x" * 500_000
+
     meta = cached_session(labels=labels, ownerReferences=owners).meta
 
-    assert (len(meta.labels), len(meta.owners), meta.labels[ROSTER_LABEL]) == (128, 16, "physics")
+    assert (len(meta.labels), len(meta.owners), meta.labels[ROSTER_LABEL]) == (128, 15, "physics")
 
 
 def test_a_pod_keeps_our_annotations_and_not_its_templates():

@@ -1,6 +1,7 @@
 """The work queue: whose turn it is, and how often blocked keys are tried again. Time is simulated."""
 
 import asyncio
+import random
 import selectors
 from collections import Counter
 
@@ -11,9 +12,9 @@ from vdi_operator.api.resources import PODS
 from vdi_operator.controller.workers import run_workers
 from vdi_operator.kube.errors import ApiError
 from vdi_operator.kube.queue import Result, WorkQueue
-from vdi_operator.kube.retries import Obstacle
+from vdi_operator.kube.retries import Blocker
 from vdi_operator.kube.writes import Create
-from vdi_operator.workload.write_errors import obstacle_in
+from vdi_operator.workload.write_errors import blocker_in
 
 KEY = Key("desktops", "alice")
 
@@ -61,7 +62,7 @@ def keys(namespace, count, prefix="s"):
 
 def refusal(key, message):
     error = ApiError(403, "Forbidden", f'pods "{key.name}" is forbidden: {message}')
-    return Result(True, obstacle=obstacle_in(error, Create(PODS, {"metadata": key._asdict()})))
+    return Result(True, blocker=blocker_in(error, Create(PODS, {"metadata": key._asdict()})))
 
 
 class Quota:
@@ -153,8 +154,8 @@ def test_writes_that_hang_hold_up_nobody_else(hanging, other):
     assert done == [other]
 
 
-@pytest.mark.parametrize("asked_for", [Key("class", "new"), Key("class", "s999")], ids=["new", "swept"])
-def test_a_sweep_gives_way_to_what_someone_asks_for_and_still_reaches_every_key(asked_for):
+@pytest.mark.parametrize("asked_for", [Key("class", "new"), Key("class", "s999")], ids=["new", "resynced"])
+def test_a_resync_gives_way_to_what_someone_asks_for_and_still_reaches_every_key(asked_for):
     started = []
 
     async def reconcile(key):
@@ -164,7 +165,7 @@ def test_a_sweep_gives_way_to_what_someone_asks_for_and_still_reaches_every_key(
 
     async def story(queue):
         for key in keys("class", 1000):
-            queue.add_in_background(key)
+            queue.resync(key)
         queue.add(asked_for)
         await asyncio.sleep(60)
 
@@ -201,7 +202,7 @@ def test_keys_over_quota_cost_little_and_take_any_room_within_seconds(millicores
     simulate(story, quota.reconcile)
 
 
-def test_one_key_with_an_obstacle_of_its_own_does_not_wait_behind_hundreds_with_another():
+def test_one_key_with_a_blocker_of_its_own_does_not_wait_behind_hundreds_with_another():
     quota, tried = Quota(), []
 
     async def reconcile(key):
@@ -219,12 +220,12 @@ def test_one_key_with_an_obstacle_of_its_own_does_not_wait_behind_hundreds_with_
     assert max(later - earlier for earlier, later in zip(tried, [*tried[1:], 120], strict=True)) <= 10
 
 
-def test_keys_that_one_obstacle_refused_in_different_words_all_follow_the_first_that_gets_through():
+def test_keys_that_one_blocker_refused_in_different_words_all_follow_the_first_that_gets_through():
     blocked, done = [True], set()
 
     async def reconcile(key):
         if blocked:
-            return Result(True, obstacle=Obstacle(f"no desktop for {key.name}"))
+            return Result(True, blocker=Blocker(f"no desktop for {key.name}"))
         done.add(key)
         return Result()
 
@@ -252,3 +253,54 @@ def test_a_key_that_waits_for_its_retry_keeps_its_deadline():
 
     with asyncio.Runner(loop_factory=SimulatedTime) as runner:
         assert runner.run(story()) == pytest.approx(20.1)
+
+
+def test_blockers_that_are_worded_differently_each_time_cause_no_lasting_storm():
+    tries, chooser = [], random.Random(0)
+
+    async def reconcile(key):
+        tries.append(key)
+        await asyncio.sleep(0.05)
+        return Result(True, blocker=Blocker(chooser.choice("abc")))
+
+    async def story(queue):
+        for key in keys("class", 500):
+            queue.add(key)
+        await asyncio.sleep(600)
+
+    simulate(story, reconcile)
+    # Each key is tried once and wakes at most four others. The rest is ten minutes of paced retries.
+    assert len(tries) <= 5 * 500 + 410
+
+
+def test_a_small_group_is_retried_as_seldom_as_one_key():
+    quota = Quota()
+
+    async def story(queue):
+        for key in keys("class", 30):
+            queue.add(key)
+        await asyncio.sleep(20)
+        quota.tries = 0
+        await asyncio.sleep(80)
+
+    simulate(story, quota.reconcile)
+    assert quota.tries == 10
+
+
+def test_one_users_hanging_resyncs_hold_up_nobody_elses():
+    done, other = [], Key("class", "bob")
+
+    async def reconcile(key):
+        await asyncio.sleep(0.1 if key == other else 30)
+        done.append(key)
+        return Result()
+
+    async def story(queue):
+        for key in keys("class", 40, "mallory-"):
+            queue.resync(key)
+        await asyncio.sleep(1)
+        queue.resync(other)
+        await asyncio.sleep(0.2)
+
+    simulate(story, reconcile, user_of=lambda key: key.name.partition("-")[0])
+    assert done == [other]

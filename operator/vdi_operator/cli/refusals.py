@@ -18,8 +18,10 @@ _OTHER_UID = re.compile(r'\S+ ("[^"]*") is invalid: .*metadata\.uid: .*field is 
 
 
 def conflict_sentence(message: str) -> str:
-    conflict = _CONFLICT.match(message)
-    if replaced := _OTHER_UID.match(message) or (conflict and "UID" in conflict[2] and conflict):
+    conflict, replaced = _CONFLICT.match(message), _OTHER_UID.match(message)
+    if conflict and "UID" in conflict[2]:
+        replaced = conflict
+    if replaced:
         return f"{replaced[1]} was deleted and made anew meanwhile, so it is left as it is. Try again."
     return f"Someone else changed {conflict[1]} at the same moment. Try again." if conflict else message
 

@@ -38,10 +38,10 @@ class Backups(Collector):
     def enqueue_all(self) -> None:
         shared = self.caches.shared
         for record in shared.backups:
-            self.backup_queue.add_in_background(record.meta.key)
+            self.backup_queue.resync(record.meta.key)
         for session in shared.sessions:
             if isinstance(session, Session) and self.caches.wants_backups(session):
-                self.backup_queue.add_in_background(Key(session.meta.namespace, name_of_children(session)))
+                self.backup_queue.resync(Key(session.meta.namespace, name_of_children(session)))
         for restore in self.caches.restores:
             self.restore_queue.add(restore.meta.key)
 

@@ -26,7 +26,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from vdi_operator.api.lock import Lock, fold_case, strictest
-from vdi_operator.api.meta import Key, Meta
+from vdi_operator.api.meta import Json, Key, Meta
 from vdi_operator.api.names import LOCK_LIST_SECRET, MANAGED_BY_LABEL, PRODUCT
 from vdi_operator.api.resources import GROUP, LOCKS, SECRETS
 from vdi_operator.kube.cache import Cache
@@ -155,10 +155,20 @@ class LockListWriter:
             "annotations": metadata.get("annotations", {}) | wanted.annotations,
         }
         if secret is None:
-            await self._client.create(SECRETS, {"metadata": updated})
+            await self._create(updated)
         elif updated != metadata:
             await self._client.replace(SECRETS, secret | {"metadata": updated})
         return updated != metadata
+
+    async def _create(self, metadata: Json) -> None:
+        try:
+            await self._client.create(SECRETS, {"metadata": metadata})
+        except ApiError:
+            # Without the list, a lock that still has its label would be enforced by neither policy.
+            self._listed_since = {}
+            for lock in [one for one in self._locks if self._has_label(one)]:
+                await self._set_label(lock, None)
+            raise
 
     async def _label_listed_locks(self) -> bool:
         """Returns True if none is left without its label."""

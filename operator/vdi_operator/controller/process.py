@@ -68,7 +68,7 @@ class Operator:
         self._watched = watched
         self._caches = Caches()
         self._queue = WorkQueue(self._caches.user_of)
-        self._caches.on_change(self._enqueue_if_leading, self._queue.add_in_background)
+        self._caches.on_change(self._enqueue_if_leading, self._queue.resync)
         self._sessions_by_uid = Index(self._caches.sessions, lambda session: session.meta.uid)
         self._elector = Elector(client, Key(system_namespace, OPERATOR_LEASE), self._take_over, lease_seconds)
         fenced = client.fenced(self._elector.write_window)
@@ -161,7 +161,7 @@ class Operator:
         log.info("Reconciling %d sessions as the leader", len(self._caches.sessions))
         self._usage.count_from_now()
         if self._quota:
-            self._quota.distrust_caches()
+            self._quota.forget_live_reads()
         self._orphans.enqueue_all()
         self._last_use.enqueue_all()
         self._backups.enqueue_all()
@@ -177,7 +177,7 @@ class Operator:
             if isinstance(session, Session) and awaits_operator(session):
                 self._queue.add(session.meta.key)
             else:
-                self._queue.add_in_background(session.meta.key)
+                self._queue.resync(session.meta.key)
         for pool in self._pools.pools:
             self._pool_queue.add(pool.meta.key)
 
@@ -185,7 +185,7 @@ class Operator:
         named = (session for uid in uids or () for session in self._sessions_by_uid[uid])
         for session in self._caches.sessions if uids is None else named:
             if session.status.start_time:
-                self._queue.add_in_background(session.meta.key)
+                self._queue.resync(session.meta.key)
 
     def _any_idle_timeout(self) -> bool:
         return any(

@@ -11,7 +11,7 @@ from vdi_operator.api.meta import Key
 from vdi_operator.kube.errors import KubeError
 from vdi_operator.kube.lease import Elector
 from vdi_operator.kube.queue import Result, WorkQueue
-from vdi_operator.kube.retries import Obstacle
+from vdi_operator.kube.retries import Blocker
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ async def run_workers(queue: WorkQueue, elector: Elector, reconcile: Reconcile, 
         # A replica that has lost the Lease drops the key. Its next election enqueues every key again.
         result = await _attempt(reconcile, key, kind) if elector.leading else Result()
         again_in = (result.deadline - datetime.now(UTC)).total_seconds() if result.deadline else None
-        queue.done(key, retry=result.retry, again_in=again_in, obstacle=result.obstacle)
+        queue.done(key, retry=result.retry, again_in=again_in, blocker=result.blocker)
 
     async with asyncio.TaskGroup() as workers:
         while True:
@@ -48,15 +48,18 @@ async def run_workers(queue: WorkQueue, elector: Elector, reconcile: Reconcile, 
 
 
 async def _attempt(reconcile: Reconcile, key: Key, kind: str) -> Result:
+    blocker: Blocker | None
     try:
         with _DURATION.time():
             result = await reconcile(key)
     except KubeError as error:
         log.warning("Will try again: %s", error, extra={kind: str(key)})
+        blocker = Blocker(str(error).replace(key.name, ""))
     except Exception:  # One session's fault must not stop the others.
         log.exception("Unexpected error; will try again", extra={kind: str(key)})
+        blocker = None
     else:
         (_BLOCKED if result.retry else _OK).inc()
         return result
     _ERROR.inc()
-    return Result(retry=True, obstacle=Obstacle("Error"))
+    return Result(retry=True, blocker=blocker)

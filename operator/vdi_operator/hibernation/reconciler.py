@@ -33,7 +33,6 @@ from vdi_operator.kube.cache import Cache
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import KubeError
 from vdi_operator.kube.queue import WorkQueue
-from vdi_operator.kube.turns import NO_LIMITS
 from vdi_operator.workload.checkpoints import (
     CheckpointAnnotations,
     CheckpointReport,
@@ -68,7 +67,7 @@ class PodReconciler:
         self._client = client
         self._host = host
         # Each request is answered at once, even while others wait for their turn to be checkpointed.
-        self._queue = WorkQueue(limits=NO_LIMITS)
+        self._queue = WorkQueue(limited=False)
         self._checkpoint_slots = asyncio.Semaphore(_CHECKPOINTS_AT_ONCE)
         self._deleted: set[str] = set()
         self.pods = Cache(PODS, LocalPod.read, MANAGED_SELECTOR, fields=f"spec.nodeName={node}")

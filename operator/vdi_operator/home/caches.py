@@ -112,7 +112,7 @@ class HomeCaches:
 
     def on_change(self, homes: WorkQueue, restores: WorkQueue) -> None:
         shared = self.shared
-        enqueue_home, sweep_home, enqueue_restore = homes.add, homes.add_in_background, restores.add
+        enqueue_home, resync_home, enqueue_restore = homes.add, homes.resync, restores.add
 
         def session_changed(
             session: Session | UnreadableSession | None, enqueue_home: Callable[[Key], None] = enqueue_home
@@ -155,9 +155,9 @@ class HomeCaches:
 
         def template_changed(template: Stored) -> None:
             for session in shared.sessions_naming(template.meta.name):
-                session_changed(session, sweep_home)
+                session_changed(session, resync_home)
             for record in self._records_by_template[template.meta.name]:
-                sweep_home(record.meta.key)
+                resync_home(record.meta.key)
 
         # `on_change` would miss the session reconciler's own writes, and those of the other planner here.
         shared.sessions.track(lambda old, new: session_changed(new or old))

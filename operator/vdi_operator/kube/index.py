@@ -1,6 +1,6 @@
 """Finds a cache's objects by something other than their name."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from typing import Generic
 
 from vdi_operator.api.meta import Key
@@ -16,6 +16,10 @@ class Index(Generic[T]):
 
     def __getitem__(self, term: Hashable) -> list[T]:
         return list(self._objects.get(term, {}).values())
+
+    def view(self, term: Hashable) -> Collection[T]:
+        """The same without a copy, for a caller that is done with it before the cache can change."""
+        return self._objects.get(term, {}).values()
 
     def __contains__(self, term: Hashable) -> bool:
         return term in self._objects

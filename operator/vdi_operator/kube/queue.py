@@ -1,25 +1,20 @@
 """A work queue of keys.
 
 As in client-go's work queue, a key that is added twice waits only once, and no two workers ever hold the same key.
-A key that is added while a worker holds it is queued when that worker is done. The queue also keeps the timers that
-bring a key back, after a backoff or at a deadline. `turns.py` decides the order, and `retries.py` paces the retries.
+A key that is added while a worker holds it is queued when that worker is done. The queue also brings a key back at
+its deadline. `turns.py` decides the order, and `retries.py` when a key that has failed is tried again.
 """
 
 import asyncio
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from datetime import datetime
-from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple
 
 from vdi_operator.api.meta import Key
-from vdi_operator.kube.retries import Obstacle, Retries
-from vdi_operator.kube.turns import LIMITS, Limits, Turns
-
-FIRST_BACKOFF_SECONDS = 0.25
-LONGEST_BACKOFF_SECONDS = 8.0
-
-_UNNAMED_OBSTACLE = Obstacle()
+from vdi_operator.kube.retries import Blocker, Retries
+from vdi_operator.kube.turns import Lane, Place, Turns
 
 
 class Result(NamedTuple):
@@ -27,96 +22,71 @@ class Result(NamedTuple):
 
     retry: bool = False
     deadline: datetime | None = None
-    obstacle: Obstacle = _UNNAMED_OBSTACLE
-    """What calls for the retry."""
-
-
-class _Background(Enum):
-    """The flows of work that nobody has just asked for. Each gets no more turns than one user does."""
-
-    RETRIES = auto()
-    SWEEPS = auto()
+    blocker: Blocker | None = None
+    """What calls for the retry, if other keys may have the same trouble."""
 
 
 class WorkQueue:
-    def __init__(self, user_of: Callable[[Key], str] = str, limits: Limits = LIMITS) -> None:
+    def __init__(self, user_of: Callable[[Key], str] = str, *, limited: bool = True) -> None:
         """`user_of` says whose a key is. By default, each key counts as another user's."""
         self._user_of = user_of
-        self._turns = Turns(limits)
+        self._turns = Turns(limited=limited)
         self._changed = asyncio.Event()
-        self._pending: dict[Key, Hashable] = {}
-        """The flow of each key that waits for a worker, or for its worker to be done."""
-        self._started: dict[Key, float] = {}
-        self._timers: dict[Key, list[asyncio.TimerHandle]] = {}
-        self._backoffs: dict[Key, float] = {}
+        self._pending: dict[Key, Place] = {}
+        """The keys that wait for a worker, or for their worker to be done."""
+        self._started: dict[Key, tuple[float, Place]] = {}
+        self._deadlines: dict[Key, asyncio.TimerHandle] = {}
         self._retries: dict[str, Retries] = {}
 
     def __len__(self) -> int:
         return len(self._pending)
 
     def longest_running_seconds(self) -> float:
-        return time.monotonic() - min(self._started.values()) if self._started else 0.0
+        now = time.monotonic()
+        return now - min((since for since, _ in self._started.values()), default=now)
 
-    def add(self, key: Key) -> None:
-        if isinstance(flow := self._pending.get(key), _Background):
-            del self._pending[key]
-            if key not in self._started:
-                self._turns.remove(key, flow)
-        if key not in self._pending:
-            self._add(key, self._user_of(key))
+    def add(self, key: Key, lane: Lane = Lane.CHANGES) -> None:
+        """A key that already waits moves only to a more urgent lane."""
+        earlier = self._pending.get(key)
+        if earlier and earlier.lane <= lane:
+            return
+        place = self._pending[key] = Place(key.namespace, lane, self._user_of(key), key)
+        if key not in self._started:
+            if earlier:
+                self._turns.remove(earlier)
+            self._turns.push(place)
+            self._changed.set()
 
-    def add_in_background(self, key: Key) -> None:
-        """For a sweep over many keys, as after an edit of a template. It must not delay what a person waits for."""
-        self._add(key, _Background.SWEEPS)
+    def resync(self, key: Key) -> None:
+        """Adds one of many keys, in a way that delays nothing that a person waits for."""
+        self.add(key, Lane.RESYNCS)
 
     async def take(self) -> Key:
-        while (key := self._turns.start_next()) is None:
+        while (place := self._turns.start_next()) is None:
             self._changed.clear()
             await self._changed.wait()
+        key = place.key
         del self._pending[key]
-        self._started[key] = time.monotonic()
-        for timer in self._timers.pop(key, ()):
+        self._started[key] = time.monotonic(), place
+        if timer := self._deadlines.pop(key, None):
             timer.cancel()
         if retries := self._retries.get(key.namespace):
             retries.withdraw(key)
         return key
 
     def done(
-        self,
-        key: Key,
-        *,
-        retry: bool = False,
-        again_in: float | None = None,
-        obstacle: Obstacle = _UNNAMED_OBSTACLE,
+        self, key: Key, *, retry: bool = False, again_in: float | None = None, blocker: Blocker | None = None
     ) -> None:
-        """Gives a key back. It returns after its backoff if `retry`, or in `again_in` seconds if sooner."""
-        del self._started[key]
-        self._turns.finish(key)
+        """Gives a key back. It returns after a backoff if `retry`, or in `again_in` seconds if that is sooner."""
+        self._turns.finish(self._started.pop(key)[1])
         self._changed.set()
         if key in self._pending:
-            self._turns.push(key, self._pending[key])
-        if again_in is not None:
-            self._call_later(again_in, self.add, key)
-        backoff = self._backoffs.pop(key, FIRST_BACKOFF_SECONDS)
-        if retry:
-            self._backoffs[key] = min(backoff * 2, LONGEST_BACKOFF_SECONDS)
-            retries = self._retries.setdefault(key.namespace, Retries(self._add_retry, self.add))
-            retries.record(key, obstacle)
-            self._call_later(backoff, retries.mark_due, key)
-        elif key.namespace in self._retries:
-            self._retries[key.namespace].record(key, None)
-            if not self._retries[key.namespace]:
+            self._turns.push(self._pending[key])
+        elif again_in is not None:
+            self._deadlines[key] = asyncio.get_running_loop().call_later(again_in, self.add, key)
+        if retry and key.namespace not in self._retries:
+            self._retries[key.namespace] = Retries(partial(self.add, lane=Lane.RETRIES), self.add)
+        if (retries := self._retries.get(key.namespace)) is not None:
+            retries.record(key, (blocker or Blocker(key.name)) if retry else None)
+            if not retries:
                 del self._retries[key.namespace]
-
-    def _add_retry(self, key: Key) -> None:
-        self._add(key, _Background.RETRIES)
-
-    def _add(self, key: Key, flow: Hashable) -> None:
-        if key not in self._pending:
-            self._pending[key] = flow
-            if key not in self._started:
-                self._turns.push(key, flow)
-                self._changed.set()
-
-    def _call_later(self, seconds: float, callback: Callable[[Key], None], key: Key) -> None:
-        self._timers.setdefault(key, []).append(asyncio.get_running_loop().call_later(seconds, callback, key))

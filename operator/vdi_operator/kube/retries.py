@@ -1,8 +1,8 @@
-"""Paces the retries in each namespace, so that 500 blocked objects cost the API server no more than a few do.
+"""Paces the retries in one namespace, so that 500 blocked objects cost the API server little more than one does.
 
-Keys that are blocked by the same thing, such as one quota, form a group. A namespace gets at most 40 retries a
-minute, and its groups take turns, so one key finds out for its whole group whether the obstacle is still there.
-When it is gone, each key that gets through lets two more try, until all are through or they fail again.
+Keys that have the same blocker, such as one quota, form a group with one backoff. When that has passed, one key
+finds out for the whole group whether the blocker is still there. If it is gone, each key that gets through lets two
+more try, until all are through or they fail again. A rate limit covers a namespace that has many different blockers.
 """
 
 import asyncio
@@ -10,18 +10,28 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
+from itertools import islice
+from typing import NamedTuple
 
 from vdi_operator.api.meta import Key
 
-_LONGEST_PAUSE_SECONDS = 1.5
-_PAUSE_FOR_EACH_KEY = _LONGEST_PAUSE_SECONDS / 24
+_FIRST_BACKOFF_SECONDS = 0.25
+_LONGEST_BACKOFF_SECONDS = 8.0
+# A large group takes seconds to get through, so it must learn sooner that it can.
+_LARGE_GROUP = 100
+_LARGE_GROUP_BACKOFF_SECONDS = 1.5
+# The rate limit is a token bucket.
+_BURST = 10
+_SECONDS_FOR_A_TOKEN = 1.5
+# A message that differs each time would otherwise wake keys without end.
+_CHANGES_THAT_WAKE = 2
 
 
 @dataclass(frozen=True, slots=True)
-class Obstacle:
+class Blocker:
     """What keeps a reconcile from finishing."""
 
-    name: str = ""
+    name: str
     """The same for all keys that one change could set free."""
     requested: Mapping[str, Decimal] = field(default_factory=dict)
     """For a quota: how much the key asked for, of each resource that was short."""
@@ -29,85 +39,116 @@ class Obstacle:
     """For a quota: how much of those was left."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Group:
+    name: str
     room: Mapping[str, Decimal]
-    blocked: OrderedDict[Key, Obstacle] = field(default_factory=OrderedDict)
-    due: OrderedDict[Key, None] = field(default_factory=OrderedDict)
-    """Those of the blocked keys whose backoff has passed."""
+    size: int = 0
+    """This also counts the keys that are being tried again."""
+    waiting: OrderedDict[Key, Blocker] = field(default_factory=OrderedDict)
+    backoff: float = _FIRST_BACKOFF_SECONDS
+    timer: asyncio.TimerHandle | None = None
+
+
+class _Membership(NamedTuple):
+    group: _Group
+    changes: int
+    """How often the key has gone from one blocker to another."""
 
 
 class Retries:
-    """The blocked keys of one namespace. `retry` enqueues one that will probably fail, and `wake` one that may not."""
+    """`retry` enqueues a key that will probably fail again, and `wake` one that may well succeed."""
 
     def __init__(self, retry: Callable[[Key], None], wake: Callable[[Key], None]) -> None:
         self._retry = retry
         self._wake = wake
-        self._groups: OrderedDict[str, _Group] = OrderedDict()
-        self._obstacle_of: dict[Key, str] = {}
-        """Also holds the keys that are being tried again, which are in no group meanwhile."""
-        self._pausing = False
+        self._groups: dict[str, _Group] = {}
+        self._members: dict[Key, _Membership] = {}
+        self._due: OrderedDict[_Group, None] = OrderedDict()
+        """The groups whose backoff has passed, and that wait for a token."""
+        self._tokens = _BURST
 
     def __len__(self) -> int:
-        return len(self._obstacle_of)
-
-    def record(self, key: Key, obstacle: Obstacle | None) -> None:
-        """Notes how a reconcile ended, and wakes the keys for which that is good news."""
-        self.withdraw(key)
-        before = self._obstacle_of.pop(key, None)
-        if before is not None and not (obstacle and obstacle.name == before):
-            self._wake_two(before, or_others=obstacle is None)
-        if obstacle is None:
-            return
-        group = self._groups.setdefault(obstacle.name, _Group(obstacle.room))
-        if group.room != obstacle.room:
-            group.room = obstacle.room
-            self._wake_those_that_fit(group)
-        self._obstacle_of[key] = obstacle.name
-        self._groups.setdefault(obstacle.name, group).blocked[key] = obstacle
+        return len(self._members)
 
     def withdraw(self, key: Key) -> None:
-        """For a key that is on its way to a worker."""
-        name = self._obstacle_of.get(key)
-        if name is not None and (group := self._groups.get(name)):
-            group.blocked.pop(key, None)
-            group.due.pop(key, None)
-            if not group.blocked:
-                del self._groups[name]
+        """For a key that a worker has taken."""
+        if member := self._members.get(key):
+            member.group.waiting.pop(key, None)
 
-    def mark_due(self, key: Key) -> None:
-        group = self._groups.get(self._obstacle_of[key])
-        if group and key in group.blocked:
-            group.due[key] = None
-            if not self._pausing:
-                self._retry_next()
+    def record(self, key: Key, blocker: Blocker | None) -> None:
+        """Notes how a reconcile ended, and wakes the keys for which that is good news."""
+        before, changes = self._members.pop(key, (None, 0))
+        moved = before is not None and before.name != (blocker and blocker.name)
+        if blocker:
+            self._members[key] = _Membership(self._join(key, blocker), changes + moved)
+        if before is None:
+            return
+        self._leave(before)
+        if blocker is None:
+            # Other groups count too, because one blocker may be worded differently for each key.
+            others = (group for group in self._groups.values() if group.waiting)
+            self._wake_two(before, *islice(others, 2))
+        elif moved and changes < _CHANGES_THAT_WAKE:
+            self._wake_two(before)
 
-    def _retry_next(self) -> None:
-        name = next((name for name, group in self._groups.items() if group.due), None)
-        self._pausing = name is not None
-        if name is not None:
-            key = next(iter(self._groups[name].due))
-            self._groups.move_to_end(name)
-            self.withdraw(key)
-            self._retry(key)
-            pause = min(len(self) * _PAUSE_FOR_EACH_KEY, _LONGEST_PAUSE_SECONDS)
-            asyncio.get_running_loop().call_later(pause, self._retry_next)
+    def _join(self, key: Key, blocker: Blocker) -> _Group:
+        group = self._groups.setdefault(blocker.name, _Group(blocker.name, blocker.room))
+        if group.room != blocker.room:
+            group.room = blocker.room
+            self._wake_those_that_fit(group)
+        group.size += 1
+        group.waiting[key] = blocker
+        if group.timer is None and group not in self._due:
+            self._back_off(group)
+        return group
 
-    def _wake_two(self, name: str, *, or_others: bool) -> None:
-        """Other groups count too, because one obstacle may have been worded differently for each key."""
+    def _leave(self, group: _Group) -> None:
+        group.size -= 1
+        if not group.size:
+            del self._groups[group.name]
+            self._due.pop(group, None)
+            if group.timer:
+                group.timer.cancel()
+
+    def _back_off(self, group: _Group) -> None:
+        longest = _LARGE_GROUP_BACKOFF_SECONDS if group.size >= _LARGE_GROUP else _LONGEST_BACKOFF_SECONDS
+        seconds = min(group.backoff, longest)
+        group.timer = asyncio.get_running_loop().call_later(seconds, self._end_backoff, group)
+        group.backoff = 2 * seconds
+
+    def _end_backoff(self, group: _Group) -> None:
+        group.timer = None
+        self._due[group] = None
+        self._retry_due()
+
+    def _retry_due(self) -> None:
+        while self._due and self._tokens:
+            group, _ = self._due.popitem(last=False)
+            if group.waiting:
+                if self._tokens == _BURST:
+                    asyncio.get_running_loop().call_later(_SECONDS_FOR_A_TOKEN, self._add_token)
+                self._tokens -= 1
+                self._retry(group.waiting.popitem(last=False)[0])
+            if group.waiting:
+                self._back_off(group)
+
+    def _add_token(self) -> None:
+        self._tokens += 1
+        if self._tokens < _BURST:
+            asyncio.get_running_loop().call_later(_SECONDS_FOR_A_TOKEN, self._add_token)
+        self._retry_due()
+
+    def _wake_two(self, *groups: _Group) -> None:
         for _ in range(2):
-            other = next(iter(self._groups.values()), None) if or_others else None
-            if (group := self._groups.get(name, other)) is None:
-                return
-            key = next(iter(group.blocked))
-            self.withdraw(key)
-            self._wake(key)
+            if group := next((group for group in groups if group.waiting), None):
+                self._wake(group.waiting.popitem(last=False)[0])
 
     def _wake_those_that_fit(self, group: _Group) -> None:
         """A key that asks for much has been refused, and there may be room for some that ask for less."""
         room = dict(group.room)
-        for key, obstacle in list(group.blocked.items()):
-            if all(amount <= room[resource] for resource, amount in obstacle.requested.items()):
-                room = {resource: left - obstacle.requested[resource] for resource, left in room.items()}
-                self.withdraw(key)
+        for key, blocker in list(group.waiting.items()):
+            if all(amount <= room[resource] for resource, amount in blocker.requested.items()):
+                room = {resource: left - blocker.requested[resource] for resource, left in room.items()}
+                del group.waiting[key]
                 self._wake(key)

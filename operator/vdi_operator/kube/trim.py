@@ -13,12 +13,21 @@ from vdi_operator.api import names
 from vdi_operator.api.meta import Json, Resource
 from vdi_operator.api.resources import GROUP, PODS, POLICIES, PVCS, SERVICES
 
-MOST_LABELS = 128
+_MOST_LABELS = 128
 _MOST_OWNERS = 16
 _LONGEST_VALUE = 512
 
 _PREFIX = f"{GROUP}/"
-_OUR_ANNOTATIONS = frozenset(value for name, value in vars(names).items() if name.endswith("_ANNOTATION"))
+_READ_ON_OWN_KINDS = {
+    names.ACTIVITY_ANNOTATION,
+    names.BACKUP_ANNOTATION,
+    names.LOCKED_BY_ANNOTATION,
+    names.RESET_SETTINGS_ANNOTATION,
+    names.RESTART_ANNOTATION,
+    names.STOP_ANNOTATION,
+    names.SUSPENDED_BY_ANNOTATION,
+    names.WAKE_ANNOTATION,
+}
 _CHILDREN = (PODS, PVCS, SERVICES, POLICIES)
 
 
@@ -33,16 +42,20 @@ def trimmed(resource: Resource, body: Mapping[str, Any]) -> Mapping[str, Any]:
 def _of_own_kind(metadata: Json) -> Json:
     """People write these, so even what is under our own prefix can be of any number and length."""
     labels = metadata.get("labels", {})
-    if len(labels) > MOST_LABELS:
+    if len(labels) > _MOST_LABELS:
         # The gateway's label selectors read the others, so those are kept as far as the limit allows.
         ours_first = sorted(labels.items(), key=lambda label: _PREFIX not in label[0])
-        labels = dict(islice(ours_first, MOST_LABELS))
+        labels = dict(islice(ours_first, _MOST_LABELS))
     annotations = {
         name: value if len(value) <= _LONGEST_VALUE else names.Abridged.of(value, _LONGEST_VALUE)
         for name, value in metadata.get("annotations", {}).items()
-        if name in _OUR_ANNOTATIONS
+        if name in _READ_ON_OWN_KINDS
     }
-    owners = metadata.get("ownerReferences", ())[:_MOST_OWNERS]
+    owners = [
+        owner
+        for owner in metadata.get("ownerReferences", ())[:_MOST_OWNERS]
+        if len(owner["uid"]) + len(owner["kind"]) <= _LONGEST_VALUE
+    ]
     return metadata | {"labels": labels, "annotations": annotations, "ownerReferences": owners}
 
 

@@ -1,6 +1,7 @@
 """The caches that the session reconciler reads, and which sessions to enqueue when a cached object changes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from itertools import islice
 from typing import Any
 
 from vdi_operator.api.home_backup import HomeBackup
@@ -26,6 +27,7 @@ from vdi_operator.workload.pod_state import Pod
 from vdi_operator.workload.pvc import Pvc
 from vdi_operator.workload.service import Service
 
+_WARM_CANDIDATES = 64
 _UNKNOWN_USER = ""
 """What an unreadable session is indexed under. Only its Pod says whose it is."""
 
@@ -71,14 +73,20 @@ class Caches:
         """The Pod that has the name in the session's status. It may belong to someone else by now."""
         return self.pods.get(Key(session.meta.namespace, session.status.pod_name or ""))
 
-    def warm_pods(self, session: Session) -> list[Pod]:
+    def warm_pods(self, session: Session) -> Collection[Pod]:
         """The warm Pods of the session's template. A running Pod cannot gain a PVC, so a session with one gets none."""
         if session.spec.persistence.enabled:
             return []
-        return self._warm_pods[session.meta.namespace, session.spec.template]
+        return self._warm_pods.view((session.meta.namespace, session.spec.template))
 
     def unreserved_warm_pods(self, session: Session) -> list[Pod]:
-        return [pod for pod in self.warm_pods(session) if not self._sessions_by_pod_uid[pod.meta.uid]]
+        """Some of those that are ready. Were it all of them, emptying a pool would cost the square of its size."""
+        free = (
+            pod
+            for pod in self.warm_pods(session)
+            if pod.is_healthy and pod.meta.uid not in self._sessions_by_pod_uid
+        )
+        return list(islice(free, _WARM_CANDIDATES))
 
     def sessions_naming(self, template: str) -> list[Session | UnreadableSession]:
         return self._sessions_by_template[template]
@@ -87,8 +95,8 @@ class Caches:
         session = self.sessions.get(key)
         return session.spec.user if isinstance(session, Session) else _UNKNOWN_USER
 
-    def on_change(self, enqueue: Callable[[Key], None], sweep: Callable[[Key], None]) -> None:
-        """`sweep` enqueues in the background. It gets the sessions of a template that has changed."""
+    def on_change(self, enqueue: Callable[[Key], None], resync: Callable[[Key], None]) -> None:
+        """`resync` gets the sessions of a template that has changed."""
 
         def enqueue_owner(child: Stored) -> None:
             if session := child.meta.labels.get(SESSION_LABEL):
@@ -97,13 +105,13 @@ class Caches:
                 for reserving in self._sessions_by_pod_uid[child.meta.uid]:
                     enqueue(reserving.meta.key)
 
-        def sweep_sessions_of(template: Stored) -> None:
+        def resync_sessions_of(template: Stored) -> None:
             for session in self.sessions_naming(template.meta.name):
-                sweep(session.meta.key)
+                resync(session.meta.key)
             # A running desktop is governed by the template of its Pod, even if its session now names another.
             for pod in self._pods_by_template[template.meta.name]:
                 if name := pod.meta.labels.get(SESSION_LABEL):
-                    sweep(Key(pod.meta.namespace, name))
+                    resync(Key(pod.meta.namespace, name))
 
         def enqueue_locked_sessions(lock: Lock) -> None:
             for user in (fold_case(lock.spec.user), _UNKNOWN_USER):
@@ -112,6 +120,6 @@ class Caches:
 
         self.locks.on_change(enqueue_locked_sessions)
         self.sessions.on_change(lambda session: enqueue(session.meta.key))
-        self.templates.on_change(sweep_sessions_of)
+        self.templates.on_change(resync_sessions_of)
         for cache in (*self.children, self.backups):
             cache.on_change(enqueue_owner)

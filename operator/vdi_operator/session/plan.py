@@ -138,11 +138,11 @@ def plan(snapshot: Snapshot, now: datetime) -> Plan:
         retry=any(part.retry for part in parts),
         deadline=min(filter(None, deadlines), default=None),
         uses_quota=inputs.must_reserve_warm_pod,
-        is_last=not (blocker or notice) and _desktop_just_runs(inputs),
+        is_last=not (blocker or notice) and _no_step_awaits_status(inputs),
     )
 
 
-def _desktop_just_runs(inputs: PlanInputs) -> bool:
+def _no_step_awaits_status(inputs: PlanInputs) -> bool:
     """Only exits, stops, checkpoints and warm Pods have steps that wait until status has recorded something."""
     pod, decision, status = inputs.pod, inputs.decision, inputs.session.status
     if pod is None or pod.exit or pod.meta.deleting:

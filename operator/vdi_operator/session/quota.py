@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 
 from vdi_operator.api.meta import Key
 from vdi_operator.api.names import SESSION_UID_LABEL
-from vdi_operator.api.session import Session, UnreadableSession
+from vdi_operator.api.session import Session, State, UnreadableSession
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.index import Index
 from vdi_operator.session.caches import Caches
@@ -30,7 +30,8 @@ class UserQuota:
         self._naming_a_pod = Index(
             caches.sessions, lambda one: _user_of(one) if _status_names_a_pod(one) else None
         )
-        self._without_hidden_pod: set[Key] = set()
+        self._may_be_waiting = Index(caches.sessions, lambda one: _user_of(one) if _may_wait(one) else None)
+        self._read_live: set[Key] = set()
         """Sessions whose Pod this leader has read live, and that it has not let start since."""
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         caches.pods.track(self._on_pod)
@@ -43,9 +44,9 @@ class UserQuota:
         counted |= {other.meta.uid for other in self._naming_a_pod[user]}
         return len(counted - {session.meta.uid}) >= self.limit
 
-    def distrust_caches(self) -> None:
+    def forget_live_reads(self) -> None:
         """Call this at a takeover, because the previous leader may have created any session's Pod."""
-        self._without_hidden_pod.clear()
+        self._read_live.clear()
 
     @contextlib.asynccontextmanager
     async def admit(self, session: Session) -> AsyncIterator[bool]:
@@ -54,16 +55,16 @@ class UserQuota:
             if not self.is_used_up(session):
                 await self._read_other_pods_live(session)
             if allowed := not self.is_used_up(session):
-                self._without_hidden_pod.discard(session.meta.key)
+                self._read_live.discard(session.meta.key)
             yield allowed
 
     async def _read_other_pods_live(self, session: Session) -> None:
         """A lost reply, or the previous leader's last write, may have left a Pod that no watch has shown yet."""
         for other in self._sessions[session.spec.user]:
             key = other.meta.key
-            if isinstance(other, Session) and key != session.meta.key and key not in self._without_hidden_pod:
+            if isinstance(other, Session) and key != session.meta.key and key not in self._read_live:
                 await read_pod_live(self._client, self._caches, other)
-                self._without_hidden_pod.add(key)
+                self._read_live.add(key)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if old and (new is None or new.user != old.user):
@@ -73,12 +74,12 @@ class UserQuota:
         self, old: Session | UnreadableSession | None, new: Session | UnreadableSession | None
     ) -> None:
         if old and not new:
-            self._without_hidden_pod.discard(old.meta.key)
+            self._read_live.discard(old.meta.key)
         if old and _status_names_a_pod(old) and not (new and _status_names_a_pod(new)):
             self._enqueue_oldest_first(_user_of(old))
 
     def _enqueue_oldest_first(self, user: str | None) -> None:
-        for session in sorted(self._sessions[user], key=lambda session: session.meta.created):
+        for session in sorted(self._may_be_waiting[user], key=lambda session: session.meta.created):
             self._enqueue(session.meta.key)
 
 
@@ -89,3 +90,10 @@ def _user_of(session: Session | UnreadableSession) -> str | None:
 def _status_names_a_pod(session: Session | UnreadableSession) -> bool:
     # The status of a deleted session keeps its last Pod for as long as a finalizer keeps the session.
     return session.status.pod_uid is not None and not session.meta.deleting
+
+
+def _may_wait(session: Session | UnreadableSession) -> bool:
+    """A stopped session is enqueued by whatever starts it, and is planned again after it has reported a wait."""
+    return (
+        isinstance(session, Session) and session.spec.state is State.RUNNING and not session.status.stopped_by
+    )

@@ -25,7 +25,6 @@ from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import ApiError
 from vdi_operator.kube.events import Warnings, record_event
 from vdi_operator.kube.queue import Result
-from vdi_operator.kube.retries import Obstacle
 from vdi_operator.kube.writes import Create, Delete
 from vdi_operator.policy.expiry import published_expiry_has_passed
 from vdi_operator.policy.limits import ActivityReports
@@ -83,7 +82,7 @@ class SessionReconciler:
                 return Result(retry=session is not None)
             planned = self._plan(session, children, lookups)
             if planned.status == session.status:
-                return _result_of(planned, children)
+                return Result(planned.retry, planned.deadline, children.blocker)
             if planned.steps and not known_to_exist:
                 await self._read_session_live(session.meta)
                 known_to_exist = True
@@ -91,7 +90,7 @@ class SessionReconciler:
             async with self._within_quota(session, planned) as allowed:
                 if allowed and planned.status:
                     if await self._write_status(session, planned.status) and planned.is_last:
-                        return _result_of(planned, children)
+                        return Result(planned.retry, planned.deadline, children.blocker)
                 elif allowed:
                     await self._apply(planned, children, lookups, read_before_create=not is_new)
         return Result(retry=True)
@@ -195,9 +194,3 @@ class SessionReconciler:
             self._caches.sessions.put(body, notify=False)
         else:
             self._caches.sessions.evict(meta.key, meta.uid, meta.version)
-
-
-def _result_of(planned: Plan, children: ChildWriter) -> Result:
-    if not (planned.retry and planned.status):
-        return Result(deadline=planned.deadline)
-    return Result(True, planned.deadline, children.obstacle or Obstacle(planned.status.reason or ""))

@@ -47,7 +47,7 @@ class Snapshot:
     template_of_pod: Template | UnreadableTemplate | None = None
     """The template that the Pod was started from. The spec may name another one by now."""
     warm_pods: Sequence[Pod] = ()
-    """The warm Pods of the session's template that no session has reserved."""
+    """Warm Pods of the session's template that no session has reserved."""
     reserved_pod: Pod | None = None
     """The warm Pod that the session's status names, until the session has adopted it."""
     duplicate_pod: Pod | None = None

@@ -9,11 +9,11 @@ from vdi_operator.api.resources import PODS
 from vdi_operator.kube.apply import apply_write, is_conflict
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import ApiError, Unreachable
-from vdi_operator.kube.retries import Obstacle
+from vdi_operator.kube.retries import Blocker
 from vdi_operator.kube.writes import Create, Delete, MergeMetadata, Patch, Write
 from vdi_operator.session.caches import Caches, is_watched
 from vdi_operator.workload.secret import Secret
-from vdi_operator.workload.write_errors import obstacle_in
+from vdi_operator.workload.write_errors import blocker_in
 
 
 class StaleSnapshot(Exception):
@@ -30,8 +30,12 @@ class ChildWriter:
         self._created_uids: set[str] = set()
         self.errors: dict[Resource, ApiError] = {}
         """For each kind, the error with which the API server refused a write."""
-        self.obstacle: Obstacle | None = None
-        """What was behind the first of those errors."""
+        self._blockers: dict[str, Blocker] = {}
+
+    @property
+    def blocker(self) -> Blocker | None:
+        """What is behind one of the errors. The choice does not depend on which reply came first."""
+        return self._blockers[min(self._blockers)] if self._blockers else None
 
     def get(self, resource: Resource, key: Key) -> Any:
         cached = self._caches[resource].get(key) if resource in self._caches else None
@@ -44,12 +48,12 @@ class ChildWriter:
         try:
             await self._send(step)
         except Unreachable:
-            self._note_refusal(step, ApiError(504, "Timeout", "no answer came; a webhook may be hanging"))
+            self._record_error(step, ApiError(504, "Timeout", "no answer came; a webhook may be hanging"))
         except ApiError as error:
             if is_conflict(error, step):
                 await self._read_live(step.resource, step.key)
                 raise StaleSnapshot from error
-            self._note_refusal(step, error)
+            self._record_error(step, error)
 
     async def create_together(self, steps: Sequence[Create], *, read_before_create: bool) -> None:
         """Lets every write end before it raises, so that none is still under way when the next plan is made."""
@@ -58,9 +62,9 @@ class ChildWriter:
             if outcome:
                 raise outcome
 
-    def _note_refusal(self, step: Write, error: ApiError) -> None:
+    def _record_error(self, step: Write, error: ApiError) -> None:
         self.errors[step.resource] = error
-        self.obstacle = self.obstacle or obstacle_in(error, step)
+        self._blockers[step.resource.kind] = blocker_in(error, step)
 
     async def _send(self, step: Write) -> None:
         # Deleting what this reconcile has just created means that a webhook changed it. Pods are exempt, because

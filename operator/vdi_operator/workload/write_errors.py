@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from vdi_operator.api.fields import amount
 from vdi_operator.kube.errors import ApiError
-from vdi_operator.kube.retries import Obstacle
+from vdi_operator.kube.retries import Blocker
 from vdi_operator.kube.writes import Create, Delete, Write
 from vdi_operator.policy.problem import Problem, Reason, stalled, waiting
 
@@ -43,17 +43,15 @@ def _advice_on_denial(answer: str, template: str) -> str:
     return "Change the template or that rule."
 
 
-def obstacle_in(error: ApiError, write: Write) -> Obstacle:
+def blocker_in(error: ApiError, write: Write) -> Blocker:
     """Names what refused the write, in words that are the same for every session that it refuses."""
     kind = write.resource.kind
     if found := _EXCEEDED_QUOTA.search(str(error)):
         with contextlib.suppress(ValueError, KeyError):  # A webhook's message may only look like a quota's.
             requested, used, limited = map(_amounts, found.groups()[1:])
             room = {resource: limited[resource] - used[resource] for resource in requested}
-            return Obstacle(f"{kind} {found[1]} {sorted(requested)}", requested, room)
-    # The refuser, such as a webhook or a policy, comes first. The details that follow it can differ.
-    answer = str(error).split(" is forbidden: ", 1)[-1].replace(write.key.name, "")
-    return Obstacle(f"{kind} {answer.partition(':')[0]}")
+            return Blocker(f"{kind} {found[1]} {sorted(requested)}", requested, room)
+    return Blocker(f"{kind} {str(error).replace(write.key.name, '')}")
 
 
 def _amounts(listed: str) -> dict[str, Decimal]:
