@@ -25,6 +25,7 @@ import uvloop
 from activity_crowd import POD_ADDRESS, Viewer, desktops, sign_in
 from bench_cluster import Bench, cpu_seconds, for_each, new_bench, peak_mib
 from bursts import CORE, SESSIONS
+from report import show
 
 from vdi_operator.api.names import ACTIVITY_ANNOTATION, CONNECTION_ANNOTATION, TEMPLATE_LABEL, child_name
 from vdi_operator.api.template import TemplateSpec
@@ -220,12 +221,10 @@ async def _failed_shares(bench: Bench, replicas: list[Gateway], name: str, cooki
     return SHARES - len({share["user"] for share in stored}.intersection(accepted))
 
 
-def show(figures: Figures) -> None:
+def show_figures(figures: Figures) -> None:
     for field in fields(figures):
-        print(
-            f"  {field.name.replace('_', ' ').capitalize():<52}{getattr(figures, field.name):9.2f}",
-            flush=True,
-        )
+        show(field.name.replace("_", " ").capitalize(), getattr(figures, field.name))
+    show("Faults in all", figures.faults, 0)
 
 
 async def main(sessions: int, people: int, seconds: int) -> int:
@@ -233,7 +232,7 @@ async def main(sessions: int, people: int, seconds: int) -> int:
         with Replica(bench.account, bench.folder / "operator.log") as operator:
             await bursts.sessions(bench, sessions, operator.pid)
             print(f"{people} people at work, over {sessions} sessions:", flush=True)
-            show(
+            show_figures(
                 figures := await people_at_work(bench, operator, people, seconds, sessions - people - IDLERS)
             )
     return 1 if figures.faults else 0

@@ -15,6 +15,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from statistics import median
+from typing import NamedTuple
 
 import aiohttp
 import bursts
@@ -22,6 +23,7 @@ import uvloop
 from bench_cluster import Bench, cpu_seconds, for_each, new_bench, peak_mib
 from bursts import CORE, SESSIONS
 from portal_clients import COOKIE, Portals, SignIns, Typist
+from report import missed, show
 
 from vdi_testkit.clusters.local import free_ports
 from vdi_testkit.fakes.vnc_server import VncServer
@@ -40,8 +42,7 @@ _TEMPLATE = "/apis/vdi-operator.dev/v1alpha1/vditemplates/bench"
 _HOME, _OVERVIEW = "view=home&limit=20", "view=overview&limit=50"
 
 
-@dataclass(frozen=True)
-class Figure:
+class Figure(NamedTuple):
     measure: str
     value: float
     target: float | None = None
@@ -75,7 +76,7 @@ async def measure(
 ) -> list[Figure]:
     """Needs a running operator, and the running sessions s0, s1 and so on that `bursts.sessions` makes.
 
-    It leaves a fifth of them shared with a group, and adds namespaces, so other measurements should come first.
+    It leaves a fifth of them shared with a group, and adds namespaces, so measurements of the plain cluster come first.
     """
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
@@ -287,10 +288,8 @@ async def main(sessions: int, portals: int, seconds: int) -> bool:
         with Replica(bench.account, bench.folder / "operator.log") as operator:
             await bursts.sessions(bench, sessions, operator.pid)
             figures = await measure(bench, sessions, portals, seconds)
-    missed = [one for one in figures if one.target is not None and one.value > one.target]
-    for one in figures:
-        target = "" if one.target is None else f"  target {one.target:g}{', MISSED' if one in missed else ''}"
-        print(f"  {one.measure:<56}{one.value:9.2f}{target}")
+    for figure in figures:
+        show(*figure)
     return not missed
 
 

@@ -14,9 +14,11 @@ from collections import defaultdict
 from dataclasses import astuple
 from statistics import median
 
+import activity
 import bursts
 import mass_changes
 import neighbours
+import portals
 import uvloop
 from bench_cluster import Bench, cpu_seconds, for_each, new_bench, peak_mib, resident_mib
 from bursts import CORE, SESSIONS, Cost, seconds_to_pod, session
@@ -24,17 +26,17 @@ from options import EVERY_TEMPLATE_OPTION, operator_of
 from report import missed, show
 
 from vdi_testkit.audit import Audit
-from vdi_testkit.clusters.local import free_ports
 from vdi_testkit.namespaces import Namespaces
 from vdi_testkit.vdi import install
-from vdi_testkit.vdi.gateway import local_gateway
+from vdi_testkit.vdi.replica import Replica
 
 SMALL, LARGE = 1_000, 10_000
 UNRELATED_PODS, CYCLES = 5_000, 10_000
 FLAT_MIB = 10
 IDLE_SECONDS = 60  # Long enough for each watch to be renewed three times.
 ROUNDS = 3
-PARTS = ["peers", "large", "neighbours", "mass-changes", "leaks"]
+ON_LARGE_CLUSTER = ["large", "portals", "people"]
+PARTS = ["peers", *ON_LARGE_CLUSTER, "neighbours", "mass-changes", "leaks"]
 
 
 def show_cost(name: str, cost: Cost) -> None:
@@ -88,47 +90,50 @@ async def small_bursts(with_peers: bool) -> Cost:
     return ours
 
 
-async def large_burst(small: Cost) -> None:
+async def large_cluster(small: Cost, parts: set[str]) -> None:
+    """One cluster serves all the parts that need 10,000 sessions. Each leaves it changed, so the order matters."""
     async with new_bench() as bench:
-        other = Namespaces(bench.kube, "other").create()
         with operator_of(bench) as operator:
             ours = await bursts.sessions(bench, LARGE, operator.pid)
             show_cost("vdi-operator at 10,000", ours)
             show("MiB at 10,000", ours.mib, 261)
             show("CPU for each, to that at 1,000", ours.cpu_ms_each / small.cpu_ms_each, 1.15)
-            await asyncio.sleep(5)
-            before = cpu_seconds(operator.pid)
-            await asyncio.sleep(IDLE_SECONDS)
-            show(
-                "Percent of a core when idle", 100 * (cpu_seconds(operator.pid) - before) / IDLE_SECONDS, 0.5
-            )
-
-            operator.stop()
-            audit, started = Audit(bench.cluster.audit_log(), install.USER), time.monotonic()
-            await asyncio.to_thread(operator.start)
-            await seconds_to_pod(bench, other, "first")
-            show("Seconds from a restart to a new session's Pod", time.monotonic() - started, 15)
-            while operator.metric("vdi_reconciles_total") < LARGE or not operator.is_idle():  # noqa: ASYNC110
-                await asyncio.sleep(1)
-            show("Writes after that restart", len(audit.writes("default")), 0)
-            show("MiB after that restart", peak_mib(operator.pid), 261)
-        await gateway_memory(bench)
-        with operator_of(bench, every_option=True) as operator:
-            await mass_changes.settle(operator)
-            await mass_changes.template_edit(
-                bench, operator, LARGE, {"image": "stand-in.invalid/new"}, "A new image"
-            )
-            await mass_changes.template_edit(
-                bench, operator, LARGE, EVERY_TEMPLATE_OPTION, "Every option turned on"
-            )
+            if "large" in parts:
+                await idle_and_restart(bench, operator)
+            if "portals" in parts:
+                print("5,000 portals over 10,000 sessions")
+                for figure in await portals.measure(bench):
+                    show(*figure)
+        if "people" in parts:
+            with operator_of(bench, every_option=True) as operator:
+                await mass_changes.settle(operator)
+                edits = {
+                    "A new image": {"image": "stand-in.invalid/new"},
+                    "Every option": EVERY_TEMPLATE_OPTION,
+                }
+                for name, change in edits.items():
+                    await mass_changes.template_edit(bench, operator, LARGE, change, name)
+                print("2,000 people at work, over 10,000 sessions")
+                activity.show_figures(await activity.people_at_work(bench, operator))
 
 
-async def gateway_memory(bench: Bench) -> None:
-    """Measure the gateway's memory, since it too caches every session and Pod."""
-    gateway = local_gateway(bench.cluster, bench.folder, f"http://localhost:{free_ports(1)[0]}")
-    bench.kube.create("Namespace", gateway.namespace)
-    with gateway.server:
-        show("MiB of a gateway at 10,000", peak_mib(gateway.pid), 500)
+async def idle_and_restart(bench: Bench, operator: Replica) -> None:
+    other = Namespaces(bench.kube, "other").create()
+    await asyncio.sleep(5)
+    before = cpu_seconds(operator.pid)
+    await asyncio.sleep(IDLE_SECONDS)
+    show("Percent of a core when idle", 100 * (cpu_seconds(operator.pid) - before) / IDLE_SECONDS, 0.5)
+
+    operator.stop()
+    audit, started = Audit(bench.cluster.audit_log(), install.USER), time.monotonic()
+    await asyncio.to_thread(operator.start)
+    await seconds_to_pod(bench, other, "first")
+    show("Seconds from a restart to a new session's Pod", time.monotonic() - started, 15)
+    while operator.metric("vdi_reconciles_total") < LARGE or not operator.is_idle():  # noqa: ASYNC110
+        await asyncio.sleep(1)
+    show("Seconds until it has reconciled every session", time.monotonic() - started)
+    show("Writes after that restart", len(audit.writes("default")), 0)
+    show("MiB after that restart", peak_mib(operator.pid), 261)
 
 
 async def leaks() -> None:
@@ -162,15 +167,15 @@ async def leaks() -> None:
             show("MiB gained under 5,000 unrelated Pods", resident_mib(operator.pid) - before, FLAT_MIB)
 
 
-async def main(parts: list[str]) -> None:
+async def main(parts: set[str]) -> None:
     optimized = "--enable-optimizations" in sysconfig.get_config_var("CONFIG_ARGS")
     print(
         f"Python {platform.python_version()}, {'with' if optimized else 'WITHOUT'} profile-guided optimization"
     )
-    if {"burst", "peers", "large"} & set(parts):
+    if {"burst", "peers", *ON_LARGE_CLUSTER} & parts:
         small = await small_bursts(with_peers="peers" in parts)
-        if "large" in parts:
-            await large_burst(small)
+        if parts.intersection(ON_LARGE_CLUSTER):
+            await large_cluster(small, parts)
     if "neighbours" in parts:
         await neighbours.run()
     if "mass-changes" in parts:
@@ -183,5 +188,5 @@ async def main(parts: list[str]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=["burst", *PARTS])
-    uvloop.run(main(parser.parse_args().only or PARTS))
+    uvloop.run(main(set(parser.parse_args().only or PARTS)))
     sys.exit(f"Missed: {'; '.join(missed)}" if missed else 0)
