@@ -2,6 +2,10 @@
 
 import asyncio
 import time
+from collections.abc import AsyncIterator, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
 
 _SLICE_SECONDS = 0.002
 # Without a rest, a burst would use up a Pod's CPU limit, and the kernel would then stop all of its traffic.
@@ -23,3 +27,10 @@ class Pacer:
                 self._slice_began = time.perf_counter()
             else:
                 await asyncio.sleep(0)
+
+    async def batches(self, items: Sequence[T], size: int) -> AsyncIterator[Sequence[T]]:
+        """Pauses between batches, for steps that are too short to be worth a turn of the event loop each."""
+        for start in range(0, len(items), size):
+            if start:
+                await self.pause()
+            yield items[start : start + size]

@@ -23,11 +23,12 @@ from vdi_operator.api.fields import amount, length_of
 from vdi_operator.api.names import ACTIVITY_ANNOTATION
 from vdi_operator.api.session import Session
 from vdi_operator.gateway.activity.cpu_usage import Average, BusyRule, Reading
-from vdi_operator.gateway.activity.holds import Holds, seconds_since, seconds_since_report
+from vdi_operator.gateway.activity.owed_reports import OwedReports, seconds_since, seconds_since_report
 from vdi_operator.gateway.activity.reporter import idle_warning
 from vdi_operator.gateway.activity.slots import ReadSlots, WriteSlots
 from vdi_operator.gateway.errors import HttpError
 from vdi_operator.gateway.lister import Lister
+from vdi_operator.gateway.pacer import Pacer
 from vdi_operator.gateway.streams.agent.client import Agents
 from vdi_operator.kube.client import Client
 from vdi_operator.kube.errors import KubeError
@@ -62,9 +63,10 @@ class CpuMonitor:
         self._lister = lister
         self._agents = agents
         self._desktops: dict[str, _Desktop] = {}
+        self._pacer = Pacer()
         self._reads = ReadSlots()
         self._writes = WriteSlots()
-        self._holds = Holds(lister)
+        self._owed = OwedReports(lister)
         self._changed: set[str] = set()
         self._has_changes = asyncio.Event()
         lister.sessions.on_change(lambda session: self._note_change(session.meta.uid))
@@ -75,7 +77,7 @@ class CpuMonitor:
 
     def unreported(self) -> frozenset[str]:
         """Returns the UIDs of the sessions whose idle stop must wait for a reading or a report."""
-        return self._holds.in_force()
+        return self._owed.in_force()
 
     async def run(self) -> None:
         await self._lister.manager.synced.wait()
@@ -86,10 +88,9 @@ class CpuMonitor:
                     self._templates_changed = False
                     self._changed.update(session.meta.uid for session in self._lister.sessions)
                 changed, self._changed = self._changed, set()
-                for count, uid in enumerate(changed, 1):
-                    self._sync(uid, tasks)
-                    if count % _SYNCS_BETWEEN_PAUSES == 0:
-                        await asyncio.sleep(0)
+                async for some in self._pacer.batches(list(changed), _SYNCS_BETWEEN_PAUSES):
+                    for uid in some:
+                        self._sync(uid, tasks)
                 self.started.set()
                 await self._has_changes.wait()
 
@@ -113,7 +114,7 @@ class CpuMonitor:
         if known and known.task:
             known.task.cancel()
             del self._desktops[uid]
-            self._holds.release(uid)
+            self._owed.release(uid)
         if not (session and rule and started):
             return
         reported_at = time.monotonic() - seconds_since_report(session)
@@ -121,7 +122,7 @@ class CpuMonitor:
         # The first request makes the agent load its web server, which would slow a starting desktop down.
         delay = min(rule.period, _MAX_START_DELAY_SECONDS) - seconds_since(started)
         if delay <= 0:
-            self._holds.add(uid)
+            self._owed.add(uid)
         desktop.task = tasks.create_task(self._poll(uid, desktop, max(0, delay)))
 
     def _rule_for(self, session: Session) -> BusyRule | None:
@@ -137,7 +138,7 @@ class CpuMonitor:
         # The baseline of a desktop that has only just started needs no hold, because its stop is far off.
         if delay and (reading := await self._read(uid, desktop)):
             average.add(reading, time.monotonic())
-            self._holds.release(uid)
+            self._owed.release(uid)
             await asyncio.sleep(rule.period)
         while True:
             reading = await self._read(uid, desktop)
@@ -151,9 +152,9 @@ class CpuMonitor:
                 must_wait = desktop.may_be_busy and self._is_within_grace(desktop)
             # Only a reading ends a hold, and never the clock, so a backlog cannot use up a desktop's grace period.
             if must_wait:
-                self._holds.add(uid)
+                self._owed.add(uid)
             else:
-                self._holds.release(uid)
+                self._owed.release(uid)
             # The jitter spreads out the desktops that this replica found all at once.
             await asyncio.sleep((rule.retry if must_wait else rule.period) * random.uniform(0.8, 1))
 
@@ -165,7 +166,7 @@ class CpuMonitor:
 
     async def _read(self, uid: str, desktop: _Desktop) -> Reading | None:
         if not desktop.unreadable:
-            self._holds.add(uid, late_in=desktop.rule.tolerance)
+            self._owed.add(uid, late_in=desktop.rule.tolerance)
         async with self._reads.reading():
             session = self._lister.session_with_uid(uid)
             if session is None:

@@ -20,7 +20,7 @@ from datetime import datetime
 
 from vdi_operator.actions.activity import report_activity
 from vdi_operator.api.session import Session
-from vdi_operator.gateway.activity.holds import Holds
+from vdi_operator.gateway.activity.owed_reports import OwedReports
 from vdi_operator.gateway.activity.slots import WriteSlots
 from vdi_operator.gateway.lister import Lister
 from vdi_operator.kube.client import Client
@@ -62,7 +62,7 @@ class ActivityReporter:
         self._usage: defaultdict[str, _Usage] = defaultdict(_Usage)
         self._to_look_at: set[str] = set()
         self._writes = WriteSlots()
-        self._holds = Holds(lister)
+        self._owed = OwedReports(lister)
         lister.sessions.on_change(lambda session: self._note_change(session.meta.uid))
         lister.templates.on_change(lambda _: self._note_change(*self._usage))
 
@@ -86,7 +86,7 @@ class ActivityReporter:
 
     def unreported(self) -> frozenset[str]:
         """Returns the UIDs of the sessions whose report is overdue."""
-        return self._holds.in_force()
+        return self._owed.in_force()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as reports:
@@ -98,7 +98,7 @@ class ActivityReporter:
                     if usage and not usage.is_reporting and self._is_due(uid, usage):
                         usage.is_reporting = True
                         # Without the wait, every ordinary report would change the heartbeat.
-                        self._holds.add(uid, late_in=_LATE_SECONDS)
+                        self._owed.add(uid, late_in=_LATE_SECONDS)
                         reports.create_task(self._report(uid, usage))
 
     async def flush(self) -> bool:
@@ -172,7 +172,7 @@ class ActivityReporter:
                 usage.reported_at, usage.answered_warning = time.monotonic(), idle_warning(session)
                 break
         usage.is_reporting = False
-        self._holds.release(uid)
+        self._owed.release(uid)
         self._to_look_at.add(uid)
 
 

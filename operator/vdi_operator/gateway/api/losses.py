@@ -2,26 +2,22 @@
 
 from datetime import UTC, datetime
 
-from cachetools import LRUCache, cached
-
 from vdi_operator.api.fields import length_of
 from vdi_operator.api.session import Session, SessionSpec
 from vdi_operator.api.template import Template
 from vdi_operator.gateway.lister import Lister
 from vdi_operator.policy import hibernation
 from vdi_operator.policy.limits import expiry_limit
+from vdi_operator.policy.per_template import once_per_template
 from vdi_operator.policy.pod_template import has_scratch_home
 from vdi_operator.policy.schedule import describe_schedule
 
-
-@cached(LRUCache(maxsize=256), key=id)
-def _has_scratch_home(template: Template) -> tuple[bool, Template]:
-    """Every view asks this, and it reads the whole `podTemplate`. Holding the template keeps its ID from reuse."""
-    return has_scratch_home(template.spec), template
+# Every view asks this, and it reads the whole `podTemplate`.
+_has_scratch_home = once_per_template(has_scratch_home)
 
 
 def scratch_home_warning(template: Template) -> str | None:
-    if not _has_scratch_home(template)[0]:
+    if not _has_scratch_home(template.spec):
         return None
     return f"Files outside {template.spec.persistence.mount_path} are lost whenever this desktop stops."
 

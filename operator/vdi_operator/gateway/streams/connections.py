@@ -33,7 +33,7 @@ from vdi_operator.gateway.streams.close_reasons import CLOSE_CODES, CloseReason,
 from vdi_operator.kube.manager import cancel
 from vdi_operator.policy.access import Capability, Grant, Role
 
-__all__ = ["CloseReason", "Connection", "Connections", "close_reason_for", "error_for"]
+__all__ = ["CloseReason", "Connection", "Connections", "close_reason_for", "close_websocket", "error_for"]
 
 _CLOSE_TIMEOUT_SECONDS = 1
 
@@ -171,7 +171,7 @@ class Connections:
         try:
             with self._checks.supervisor.supervising(supervised) as ending:
                 # One side's close makes the other close at once, so the order tells which of them was the cause.
-                return await next(asyncio.as_completed([*tasks, ending]))
+                return (await _first_done(*tasks, ending)).result()
         finally:
             await cancel(tasks)
 
@@ -197,13 +197,29 @@ class Connections:
                 reason = await self.supervise(connection, *pumps)
         finally:
             audit(request, "disconnect", **about, reason=reason, seconds=round(time.monotonic() - opened, 1))
-        code = CLOSE_CODES.get(reason, WSCloseCode.OK)
-        try:
-            with contextlib.suppress(OSError):  # This includes the timeout.
-                async with asyncio.timeout(_CLOSE_TIMEOUT_SECONDS):
-                    await close(code, reason.encode())
-        finally:
-            # A transport that is merely closed waits for ever on a client that does not read.
-            if request.transport and request.transport.get_write_buffer_size():
-                request.transport.abort()
+        await close_websocket(request, close, reason)
         return reason
+
+
+async def close_websocket(request: web.Request, close: CloseWebSocket, reason: CloseReason) -> None:
+    try:
+        with contextlib.suppress(OSError):  # This includes the timeout.
+            async with asyncio.timeout(_CLOSE_TIMEOUT_SECONDS):
+                await close(CLOSE_CODES.get(reason, WSCloseCode.OK), reason.encode())
+    finally:
+        # A transport that is merely closed waits for ever on a client that does not read.
+        if request.transport and request.transport.get_write_buffer_size():
+            request.transport.abort()
+
+
+def _first_done(*futures: asyncio.Future[CloseReason]) -> asyncio.Future[asyncio.Future[CloseReason]]:
+    """`asyncio.wait` does not tell the order, and `as_completed` keeps 3 KB for each connection."""
+    first: asyncio.Future[asyncio.Future[CloseReason]] = asyncio.get_running_loop().create_future()
+
+    def note(done: asyncio.Future[CloseReason]) -> None:
+        if not first.done():
+            first.set_result(done)
+
+    for future in futures:
+        future.add_done_callback(note)
+    return first

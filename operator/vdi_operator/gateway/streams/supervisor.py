@@ -12,8 +12,10 @@ The same loop runs the checks. A burst of changes therefore costs each connectio
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Generic, Protocol, TypeVar
+
+from vdi_operator.gateway.pacer import Pacer
 
 Reason_co = TypeVar("Reason_co", covariant=True)
 Reason = TypeVar("Reason")
@@ -42,6 +44,7 @@ class Supervisor(Generic[Reason]):
         self._by_topic: dict[Hashable, set[Supervised[Reason]]] = {}
         self._unchecked: set[Supervised[Reason]] = set()
         self._changed_topics: set[Hashable] = set()
+        self._pacer = Pacer()  # With a shared one, the end of an access would wait behind portals.
         self._loop: asyncio.Task[None] | None = None
 
     def changed(self, topic: Hashable) -> None:
@@ -52,7 +55,7 @@ class Supervisor(Generic[Reason]):
     def supervising(self, connection: Supervised[Reason]) -> Iterator[asyncio.Future[Reason]]:
         """Yields a future that gets the reason to close the connection."""
         ending = self._endings[connection] = asyncio.get_running_loop().create_future()
-        topics = set(connection.topics())
+        topics = tuple(set(connection.topics()))  # It is kept throughout, and a set is four times the size.
         for topic in topics:
             self._by_topic.setdefault(topic, set()).add(connection)
         # Access may have ended since the request was admitted, such as during a slow handshake.
@@ -76,21 +79,18 @@ class Supervisor(Generic[Reason]):
             await asyncio.sleep(TICK_SECONDS)
             before, state = state, self._shared_state()
             due = await self._take_due() if state == before else list(self._endings)
-            for count, connection in enumerate(due, 1):
-                self._check(connection)
-                if count % _CHECKS_BETWEEN_PAUSES == 0:
-                    await asyncio.sleep(0)
+            async for some in self._pacer.batches(due, _CHECKS_BETWEEN_PAUSES):
+                for connection in some:
+                    self._check(connection)
 
-    async def _take_due(self) -> Collection[Supervised[Reason]]:
-        now, connections = time.time(), list(self._endings)
-        for start in range(0, len(connections), _LOOKS_BETWEEN_PAUSES):
-            some = connections[start : start + _LOOKS_BETWEEN_PAUSES]
+    async def _take_due(self) -> list[Supervised[Reason]]:
+        now = time.time()
+        async for some in self._pacer.batches(list(self._endings), _LOOKS_BETWEEN_PAUSES):
             self._unchecked.update([connection for connection in some if connection.is_due(now)])
-            await asyncio.sleep(0)
         due, self._unchecked = self._unchecked, set()
         while self._changed_topics:
             due.update(self._by_topic.get(self._changed_topics.pop(), ()))
-        return due
+        return list(due)
 
     def _check(self, connection: Supervised[Reason]) -> None:
         ending = self._endings.get(connection)

@@ -11,7 +11,7 @@ _MARGIN_SECONDS = 30
 _LONGEST_DELAY_SECONDS = 60
 
 
-class Holds:
+class OwedReports:
     """Leaves a desktop out for up to a minute, while nothing could happen to it yet.
 
     The operator rewrites a session's status when a hold begins and when it ends. Without the delay, a passing
