@@ -80,7 +80,7 @@ def gateway() -> Json:
             ),
             supportUrl=text(r"((https?://|mailto:)\S+)?", 2000),
         ),
-        namespaceDiscovery=one_of("Auto", "RoleBindings", "Reviews"),
+        namespaceDiscovery=one_of("RoleBindings", "Reviews"),
         signInSeconds=count(30 * 86400),
         pingSeconds=count(600),
         maxSessionsPerUser=count(),

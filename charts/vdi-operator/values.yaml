@@ -92,9 +92,9 @@ gateway:
   # of your proxy.
   pingSeconds: 20
   # Where the gateway asks whether a person may oversee or start desktops. RoleBindings: for the whole cluster,
-  # and in the namespaces whose RoleBindings name the person. Reviews: in every namespace. Auto: as RoleBindings,
-  # unless the cluster has an authorizer besides RBAC.
-  namespaceDiscovery: Auto
+  # and in the namespaces whose RoleBindings name the person. Reviews: in every namespace, which is slower, and
+  # only needed if an authorizer besides RBAC gives rights in single namespaces.
+  namespaceDiscovery: RoleBindings
   # The gateway refuses to create a session for a user who already has this many.
   maxSessionsPerUser: 10
   # How many connections to desktops one user may have open on each replica.

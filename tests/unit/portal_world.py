@@ -2,13 +2,17 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import itertools
 import json
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 from samples import metadata
 
 from vdi_operator.api.meta import Key
+from vdi_operator.gateway import pacer
 from vdi_operator.gateway.auth.authenticator import Principal
 from vdi_operator.gateway.services import Services
 from vdi_operator.gateway.settings import Branding, NamespaceDiscovery, Settings
@@ -22,7 +26,7 @@ SETTINGS = Settings(
     system_namespace="vdi",
     watched=(),
     session_namespaces=("desktops",),
-    namespace_discovery=NamespaceDiscovery.AUTO,
+    namespace_discovery=NamespaceDiscovery.ROLE_BINDINGS,
     url=None,
     desktop_domain=None,
     oidc=None,
@@ -37,7 +41,7 @@ SETTINGS = Settings(
 
 
 class Reviews:
-    """Answers access reviews. `allowed` holds (user, verb, namespace)."""
+    """Answers access reviews. `allowed` holds (user, verb, namespace), where "" is the whole cluster."""
 
     def __init__(self):
         self.allowed, self.asked, self.status = set(), [], {}
@@ -46,7 +50,8 @@ class Reviews:
         asked = body["spec"]["user"], *map(body["spec"]["resourceAttributes"].get, ("verb", "namespace"))
         self.asked.append(asked)
         await asyncio.sleep(0)
-        return {"status": {"allowed": asked in self.allowed} | self.status}
+        allowed = not self.allowed.isdisjoint([asked, (*asked[:2], "")])
+        return {"status": {"allowed": allowed} | self.status}
 
 
 class Page:
@@ -79,12 +84,24 @@ def principal(user, *groups):
     return Principal(Person(user, groups), expires=4e9)
 
 
+def run(story, *arguments, **settings):
+    """Runs a story in a new world. The pacer's rests depend on the clock, so there are none."""
+
+    async def tell():
+        async with World(**settings) as world, asyncio.timeout(60):
+            return await story(world, *arguments)
+
+    with patch.object(pacer, "_SLICE_SECONDS", float("inf")):
+        return asyncio.run(tell())
+
+
 class World:
-    def __init__(self):
+    def __init__(self, **settings):
         self.reviews = Reviews()
-        self.services = Services(self.reviews, SETTINGS, None)
+        self.services = Services(self.reviews, dataclasses.replace(SETTINGS, **settings), None)
         self.lister = self.services.lister
         self.updates = Updates(self.services)
+        self.roles, _, self.role_bindings, _ = self.services.bindings._watch._caches
         self._versions = itertools.count(1)
         self._pages = contextlib.ExitStack()
 
@@ -114,6 +131,21 @@ class World:
         self.put(
             self.lister.sessions, name, meta, spec={"user": name, "template": "xfce", **spec}, status=status
         )
+
+    def watch_rbac(self, *, has_webhook=False):
+        """Until this is called, the gateway acts as if it may not read roles and bindings."""
+        bindings = self.services.bindings
+        bindings._watch._informers = [SimpleNamespace(silence_seconds=lambda: 0)]
+        bindings._watch.started.set()
+        bindings._has_other_authorizers = has_webhook
+
+    def bind(self, user, verb, namespace, meta=None):
+        """Makes a Role and a RoleBinding with the user's name, and lets the reviews agree with them."""
+        meta = {"namespace": namespace, "uid": f"{namespace}-{user}"} | (meta or {})
+        self.put(self.roles, user, meta, rules=[{"apiGroups": ["*"], "resources": ["*"], "verbs": [verb]}])
+        subjects = [{"kind": "User", "name": user}]
+        self.put(self.role_bindings, user, meta, roleRef={"kind": "Role", "name": user}, subjects=subjects)
+        self.reviews.allowed.add((user, verb, namespace))
 
     def open(self, who, **query):
         page, stream = Page(), Stream(self.updates.sources, who, Subscription.model_validate(query))

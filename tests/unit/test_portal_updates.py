@@ -7,27 +7,14 @@ from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from portal_world import World, principal
+from portal_world import principal, run
 
-from vdi_operator.gateway import pacer
 from vdi_operator.gateway.listing.person_list import PersonList
 from vdi_operator.gateway.listing.status import display_status
 from vdi_operator.gateway.updates import shared_views
 from vdi_operator.kube.errors import KubeError
 
 CLASS = [{"group": "class"}]
-
-
-@pytest.fixture
-def run(monkeypatch):
-    """Runs a story in a new world. The pacer's rests depend on the clock, so there are none."""
-    monkeypatch.setattr(pacer, "_SLICE_SECONDS", float("inf"))
-
-    async def tell(story, *arguments):
-        async with World() as world, asyncio.timeout(60):
-            return await story(world, *arguments)
-
-    return lambda *arguments: asyncio.run(tell(*arguments))
 
 
 def by_brute_force(world, who, view, search="", limit=50, **query):
@@ -49,7 +36,7 @@ def by_brute_force(world, who, view, search="", limit=50, **query):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_after_any_changes_an_open_page_shows_what_a_new_one_would_and_what_the_authorizer_allows(run, seed):
+def test_after_any_changes_an_open_page_shows_what_a_new_one_would_and_what_the_authorizer_allows(seed):
     chance, users, groups = random.Random(seed), ["ann", "bob", "cy"], ["red", "green", "blue"]
 
     def change(world):
@@ -109,7 +96,7 @@ def test_after_any_changes_an_open_page_shows_what_a_new_one_would_and_what_the_
 
 @pytest.mark.parametrize("view", ["home", "overview"])
 @pytest.mark.parametrize("group", ["class", "others"])
-def test_one_persons_page_takes_the_same_work_at_ten_times_the_sessions(run, view, group):
+def test_one_persons_page_takes_the_same_work_at_ten_times_the_sessions(view, group):
     async def calls_for_a_page(world, sessions):
         for number in range(sessions):
             world.session(
@@ -132,7 +119,7 @@ def test_one_persons_page_takes_the_same_work_at_ten_times_the_sessions(run, vie
     assert run(calls_for_a_page, 600) <= 1.02 * run(calls_for_a_page, 60)
 
 
-def test_a_change_in_a_large_group_builds_one_view_and_no_list(run, monkeypatch):
+def test_a_change_in_a_large_group_builds_one_view_and_no_list(monkeypatch):
     work = Counter()
 
     def count(owner, name):
@@ -168,7 +155,7 @@ def test_a_change_in_a_large_group_builds_one_view_and_no_list(run, monkeypatch)
     run(story)
 
 
-def test_one_persons_change_does_not_wait_behind_a_change_for_everyone(run):
+def test_one_persons_change_does_not_wait_behind_a_change_for_everyone():
     async def story(world):
         world.session("s199")
         pages = [world.open(principal(f"s{number}")) for number in range(200)]
@@ -186,7 +173,7 @@ def test_one_persons_change_does_not_wait_behind_a_change_for_everyone(run):
     run(story)
 
 
-def test_a_slow_reader_gets_nothing_until_it_reads_and_then_only_the_newest(run):
+def test_a_slow_reader_gets_nothing_until_it_reads_and_then_only_the_newest():
     async def story(world):
         page = world.open(principal("ann"))
         await world.settle()
@@ -205,7 +192,7 @@ def test_a_slow_reader_gets_nothing_until_it_reads_and_then_only_the_newest(run)
     run(story)
 
 
-def test_time_alone_ends_a_share_and_a_keep_awake_on_open_pages(run):
+def test_time_alone_ends_a_share_and_a_keep_awake_on_open_pages():
     async def story(world):
         owner, guest = world.open(principal("ann")), world.open(principal("bob"))
         world.session("ann")
@@ -221,11 +208,13 @@ def test_time_alone_ends_a_share_and_a_keep_awake_on_open_pages(run):
     run(story)
 
 
-def test_reviews_are_shared_and_an_authorizer_that_fails_has_not_said_no(run):
+def test_reviews_are_shared_and_an_authorizer_that_fails_has_not_said_no():
     async def story(world):
         world.session("ann")
         await asyncio.gather(*(world.services.discovery.oversight(principal("bob")) for _ in range(20)))
-        assert world.reviews.asked == [("bob", "manage", "desktops"), ("bob", "observe", "desktops")]
+        assert world.reviews.asked == [
+            ("bob", verb, namespace) for namespace in ("", "desktops") for verb in ("manage", "observe")
+        ]
 
         world.reviews.status = {"evaluationError": "the webhook is down"}
         with pytest.raises(KubeError, match="the webhook is down"):

@@ -13,7 +13,7 @@
   "support-url" ($branding.supportUrl | default "" | replace "$" "$$")
   "url" $gateway.url
   "desktop-domain" $gateway.desktopDomain
-  "namespace-discovery" (eq ($gateway.namespaceDiscovery | default "Auto") "Auto" | ternary "" $gateway.namespaceDiscovery)
+  "namespace-discovery" (eq ($gateway.namespaceDiscovery | default "") "Reviews" | ternary "Reviews" "")
   "sign-in-seconds" (int $gateway.signInSeconds)
   "ping-seconds" (int $gateway.pingSeconds)
   "max-sessions-per-user" (int $gateway.maxSessionsPerUser)

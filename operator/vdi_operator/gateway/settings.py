@@ -10,7 +10,6 @@ from typing import Any, Self
 class NamespaceDiscovery(StrEnum):
     """In which namespaces the gateway asks about a person's permissions."""
 
-    AUTO = "Auto"
     ROLE_BINDINGS = "RoleBindings"
     REVIEWS = "Reviews"
 

@@ -98,10 +98,22 @@ def test_a_list_is_paged_and_filtered_and_overview_follows_a_role_binding(
         ("continue", "x"),
         ("phase", "Up"),
         ("search", "x" * 257),
+        ("search", "+".join("abcdefghijklmnopq")),
     ]:
         for route in ("sessions", "updates"):
             refused = teacher.get(f"/api/v1/{route}?{field}={value}")
             assert (refused.status, field in refused.json()["error"]["message"]) == (422, True)
+
+    overview.socket.ping("there?")
+    while (frame := overview.socket.recv_frame()).opcode != ABNF.OPCODE_PONG:
+        pass
+    assert frame.data == b"there?"
+    searches = [Portal(teacher, f"search={number}") for number in range(16)]
+    refused = teacher.get("/api/v1/updates?search=more")
+    assert (refused.status, "16 filtered lists" in refused.json()["error"]["message"]) == (429, True)
+    for search in searches:
+        search.socket.close()
+    eventually(lambda: teacher.get("/api/v1/updates?search=more").status == 200)
 
     revoke()
     overview.until(lambda it: it.names() == [] and not it.fields["permissions"]["oversees"])
@@ -184,7 +196,7 @@ def test_reviews_skip_other_peoples_namespaces_and_a_failed_one_is_an_error(
 
 @pytest.mark.slow
 @pytest.mark.parametrize("lacks", ["the permission to watch RBAC", "word that RBAC is the only authorizer"])
-def test_without_reliable_hints_every_namespace_is_reviewed(
+def test_every_namespace_is_reviewed_without_hints_but_not_for_a_second_authorizer(
     lacks, gateway, start_gateway, proxy, desktops, allow, kube, namespace, request
 ):
     if "permission" in lacks:
@@ -204,9 +216,26 @@ def test_without_reliable_hints_every_namespace_is_reviewed(
         gateway.sign_in(f"pupil-{namespace}@example.com").at(replica).get("/api/v1/me").json()["oversees"]
         is False
     )
-    assert namespace in {review["namespace"] for review in asked}
+    assert (namespace in {review["namespace"] for review in asked}) == ("permission" in lacks)
     assert gateway.sign_in(teacher).at(replica).get("/api/v1/me").json()["oversees"] is True
     assert ("Apply this release's roles" if "permission" in lacks else "namespaceDiscovery") in replica.logs()
+
+
+@pytest.mark.slow
+def test_a_waiting_viewer_reads_again_if_its_read_was_older_than_the_push(pages, desktops, namespace):
+    user, template = (
+        f"alice-{namespace}@example.com",
+        desktops.template(display={"protocol": "HTTP", "port": 8080, "auth": {"type": "None"}}),
+    )
+    session = desktops.create(user=user, template=template, state="Suspended")
+    session.reaches("Suspended")
+    page, path = pages.signed_in(user), f"/api/v1/sessions/{namespace}/{session.name}"
+    eventually(lambda: page.request.get(path).json().get("phase") == "Suspended")
+    # Four reads lag, which is more than the page's start and its pushes cause.
+    lagging = page.request.get(path).json() | {"phase": "Creating", "settled": False}
+    page.route(f"**{path}", lambda route: route.fulfill(json=lagging), times=4)
+    page.goto(lagging["path"])
+    expect(page.get_by_role("heading")).to_contain_text("is suspended")
 
 
 @pytest.mark.slow

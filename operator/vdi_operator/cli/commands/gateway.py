@@ -84,10 +84,10 @@ def _check_support_url(_context: click.Context, _parameter: click.Parameter, url
 )
 @click.option(
     "--namespace-discovery",
-    type=click.Choice(["Auto", "RoleBindings", "Reviews"]),
-    default="Auto",
-    help="Ask about a person's rights only where RoleBindings point, or in every namespace with Reviews. Auto does"
-    " the first unless the cluster has another authorizer.",
+    type=click.Choice(["RoleBindings", "Reviews"]),
+    default="RoleBindings",
+    help="Ask about a person's rights for the whole cluster and where RoleBindings point, or with Reviews in every"
+    " namespace.",
 )
 @click.option(
     "--oidc-issuer-url",

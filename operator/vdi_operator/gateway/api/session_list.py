@@ -15,12 +15,14 @@ from vdi_operator.gateway.auth.authenticator import Principal
 from vdi_operator.gateway.auth.discovery import NO_OVERSIGHT
 from vdi_operator.gateway.errors import HttpError, quoted
 from vdi_operator.gateway.lister import Lister
-from vdi_operator.gateway.listing.entries import Entry, Filter
+from vdi_operator.gateway.listing.entries import NO_FILTER, Entry, Filter
 from vdi_operator.gateway.listing.person_list import Page, PersonList, audiences_of
 from vdi_operator.gateway.services import Services
 from vdi_operator.kube.label_selector import InvalidSelector, LabelSelector
 
 MAX_LIMIT = 500
+# A filter is applied to every session of a list in one go, and then to each change.
+_MAX_TERMS = 16
 _COMPRESS_FROM_SESSIONS = 10
 
 
@@ -41,7 +43,10 @@ class Narrowing(Body):
 
     def filter(self) -> Filter:
         words = tuple(sorted(set(self.search.lower().split())))
-        return Filter(_parse_selector(self.label_selector), self.namespace or None, self.phase, words)
+        if len(words) > _MAX_TERMS:
+            raise HttpError(422, f"A search can have at most {_MAX_TERMS} words.", "search")
+        wanted = Filter(_parse_selector(self.label_selector), self.namespace or None, self.phase, words)
+        return NO_FILTER if wanted == NO_FILTER else wanted  # Most portals then share one object.
 
     def after(self) -> Key | None:
         namespace, _, name = self.continue_.partition("/")
@@ -69,6 +74,7 @@ async def list_sessions(call: Call) -> web.Response:
         services.lister,
         services.authorizer,
     )
+    await services.request_pacer.pause()
     named, oversight = named_sessions(lister, principal, selection.uid), NO_OVERSIGHT
     if named is None:
         oversight = await services.discovery.oversight(principal) if selection.all else NO_OVERSIGHT
@@ -83,6 +89,7 @@ async def list_sessions(call: Call) -> web.Response:
     summary: dict[str, object] = {"rosters": rosters} if (rosters := listed.rosters()) else {}
     if selection.limit:
         summary |= {"total": listed.total(), "counts": listed.counts(), "continue": continue_token(page)}
+    del listed  # The index would keep its filter up to date for as long as this request waits for its turns.
     items = []
     for entry in page.entries:
         await services.request_pacer.pause()
@@ -120,8 +127,11 @@ def continue_token(page: Page) -> str | None:
 
 def _parse_selector(text: str) -> LabelSelector:
     try:
-        return LabelSelector.parse(text)
+        selector = LabelSelector.parse(text)
     except InvalidSelector as error:
         fault = f"cannot have {quoted(error.requirement)}" if error.requirement else "has a comma too many"
         forms = "key=value, key!=value, key in (a,b), key notin (a,b), key or !key"
         raise HttpError(422, f"The label selector {fault}. Write {forms}.", "labelSelector") from error
+    if len(selector.requirements) > _MAX_TERMS:
+        raise HttpError(422, f"A label selector can have at most {_MAX_TERMS} requirements.", "labelSelector")
+    return selector

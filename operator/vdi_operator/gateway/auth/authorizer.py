@@ -2,8 +2,8 @@
 
 The gateway writes with its own service account, so the chart's admission policy never sees the person. The
 authorizer therefore asks RBAC the same questions through SubjectAccessReviews. Reads use cached answers, and
-writes always ask again. A change to a role or a binding outdates the cache at once. What owners and guests may do on
-a desktop follows from the session alone.
+writes always ask again. A change to a role or a binding at once outdates the answers about those whom it names. What
+owners and guests may do on a desktop follows from the session alone.
 """
 
 import asyncio
@@ -120,18 +120,22 @@ class Authorizer:
     async def is_allowed(self, person: Person, permission: Permission) -> bool:
         """Answers from the cache for CACHE_SECONDS, and for longer while the API server is unreachable."""
         asked_at, allowed = self._reviews.get(_cache_key(person, permission), (-float("inf"), False))
-        if time.monotonic() - asked_at < CACHE_SECONDS and asked_at > self._bindings.changed_at:
+
+        def holds_for(seconds: float) -> bool:
+            return time.monotonic() - asked_at < seconds and asked_at > self._bindings.changed_at(person)
+
+        if holds_for(CACHE_SECONDS):
             return allowed
         try:
             return await self.review(person, permission)
         except KubeError:
-            if time.monotonic() - asked_at < OUTAGE_CACHE_SECONDS:
+            if holds_for(OUTAGE_CACHE_SECONDS):
                 return allowed
             raise
 
     async def review(self, person: Person, permission: Permission) -> bool:
         """Asks the API server. Those who ask the same meanwhile share the call, unless RBAC has changed since."""
-        key = _cache_key(person, permission), self._bindings.changed_at
+        key = _cache_key(person, permission), self._bindings.changed_at(person)
 
         def forget(task: asyncio.Task[bool]) -> None:
             del self._in_flight[key]

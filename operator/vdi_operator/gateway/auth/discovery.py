@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from vdi_operator.api.meta import Key
+from vdi_operator.api.meta import Key, Resource
 from vdi_operator.api.resources import LOCKS, SESSIONS, TEMPLATES
 from vdi_operator.gateway.auth.authenticator import Principal
 from vdi_operator.gateway.auth.authorizer import Authorizer
@@ -65,17 +65,17 @@ class Discovery:
     async def oversight(self, principal: Principal) -> Oversight:
         if principal.session_uids is not None:
             return NO_OVERSIGHT
-        person, everywhere = principal.person, None
+        person = principal.person
 
         async def manages(namespace: str) -> bool | None:
             answers = await self._authorizer.admin_permissions(person, Key(namespace, ""))
             return answers[0] if answers[1] else None
 
-        candidates = self._bindings.namespaces_for(person, SESSIONS, "manage", "observe")
-        if not self._bindings.name_every_namespace():
-            candidates.update(self._lister.namespaces_with_sessions())
-        elif everywhere := await manages(""):
+        if everywhere := await manages(""):
             return Oversight(everywhere=True)
+        candidates = self._bindings.namespaces_for(person, SESSIONS, "manage", "observe")
+        if not self._bindings.hints_are_complete():
+            candidates.update(self._lister.namespaces_with_sessions())
         answers = await _ask_each(candidates, manages)
         overseen = {namespace: answer for namespace, answer in answers.items() if answer is not None}
         return Oversight(overseen, everywhere) or NO_OVERSIGHT
@@ -107,17 +107,19 @@ class Discovery:
             )
             return [namespace for namespace, allowed in answers.items() if allowed]
 
-        if len(self._offered) == 1 or not bindings.name_every_namespace():
+        def worth_asking(resource: Resource, verb: str) -> Collection[str]:
+            if not bindings.hints_are_complete():
+                return self._offered
+            return bindings.namespaces_for(person, resource, verb).intersection(self._offered)
+
+        if len(self._offered) == 1:
             usable = await _ask_each(await where_creates(self._offered), usable_in)
         elif await where_creates([""]):
             usable = dict.fromkeys(self._offered, everywhere := await usable_in(""))
             if everywhere is not None:
-                usable |= await _ask_each(
-                    usable.keys() & bindings.namespaces_for(person, TEMPLATES, "use"), usable_in
-                )
+                usable |= await _ask_each(worth_asking(TEMPLATES, "use"), usable_in)
         else:
-            candidates = bindings.namespaces_for(person, SESSIONS, "create").intersection(self._offered)
-            usable = await _ask_each(await where_creates(candidates), usable_in)
+            usable = await _ask_each(await where_creates(worth_asking(SESSIONS, "create")), usable_in)
         return _shared(
             tuple((namespace, usable[namespace]) for namespace in self._offered if namespace in usable)
         )

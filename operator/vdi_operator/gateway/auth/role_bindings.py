@@ -4,8 +4,9 @@ Kubernetes cannot be asked in which namespaces someone has a permission. A Subje
 or about all of them, and a SelfSubjectRulesReview needs the person's own credentials and also takes one namespace.
 So the RoleBindings serve as a hint of which namespaces are worth a review. They never grant anything by themselves.
 
-Another authorizer, such as a cloud's webhook, may grant what no RoleBinding shows. The API server then marks the
-gateway's own SelfSubjectRulesReview as incomplete, and the hints are not relied on.
+Another authorizer, such as a cloud's webhook, may grant what no RoleBinding shows. What it grants for the whole
+cluster is found all the same, and what it grants in single namespaces only with `NamespaceDiscovery.REVIEWS`. It has
+no watch, so the gateway needs to know of it: the API server marks a SelfSubjectRulesReview as incomplete if it has one.
 """
 
 import asyncio
@@ -17,6 +18,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from vdi_operator.api.meta import Key, Meta, Resource
+from vdi_operator.api.names import digest
 from vdi_operator.api.resources import GROUP, LOCKS, SESSIONS, TEMPLATES
 from vdi_operator.gateway.multi_index import MultiIndex
 from vdi_operator.gateway.optional_watch import OptionalWatch
@@ -44,33 +46,43 @@ _VERBS = {SESSIONS: ("manage", "observe", "create"), TEMPLATES: ("use",), LOCKS:
 # The API server's authorizer has a cache of its own, which may see a change after ours has.
 _REPEAT_AFTER_SECONDS = 2
 _AUTHORIZERS_CHECK_SECONDS = 300
+# This outlasts every access review that the authorizer may still answer from.
+_REMEMBER_CHANGES_SECONDS = 120
 
 
 class _Rule(NamedTuple):
     verb: str
     resource: Resource
-    names: tuple[str, ...]
+
+
+def _identity(body: Mapping[str, Any]) -> Meta:
+    """Leaves out labels, annotations and owners, which any namespace's administrator can make megabytes of."""
+    kept = ("name", "namespace", "uid", "resourceVersion", "creationTimestamp")
+    return Meta.read({"metadata": {name: value for name, value in body["metadata"].items() if name in kept}})
 
 
 @dataclass(frozen=True, slots=True)
 class _Role:
     meta: Meta
     rules: tuple[_Rule, ...]
+    rules_digest: str
+    """Also covers the rules' `resourceNames`, which can be too many to keep."""
 
     @classmethod
     def read(cls, body: Mapping[str, Any]) -> Self:
         def covers(rule: Mapping[str, Any], field: str, value: str) -> bool:
             return not {value, "*"}.isdisjoint(rule.get(field) or ())
 
-        rules = (
-            _Rule(verb, resource, tuple(rule.get("resourceNames") or ()))
+        rules = [
+            (_Rule(verb, resource), rule.get("resourceNames"))
             for rule in body.get("rules") or ()
             if covers(rule, "apiGroups", GROUP)
             for resource, verbs in _VERBS.items()
             for verb in verbs
             if covers(rule, "resources", resource.plural) and covers(rule, "verbs", verb)
-        )
-        return cls(Meta.read(body), tuple(rules))
+        ]
+        distinct = tuple(dict.fromkeys(rule for rule, _ in rules))
+        return cls(_identity(body), distinct, digest(repr(rules), 32) if rules else "")
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +94,7 @@ class _Binding:
 
     @classmethod
     def read(cls, body: Mapping[str, Any]) -> Self:
-        meta, role = Meta.read(body), body["roleRef"]
+        meta, role = _identity(body), body["roleRef"]
         subjects = tuple(_subject(one, meta.namespace) for one in body.get("subjects") or ())
         return cls(meta, Key(meta.namespace if role["kind"] == "Role" else "", role["name"]), subjects)
 
@@ -100,8 +112,7 @@ def subjects_of(person: Person) -> list[str]:
 
 class RoleBindings:
     def __init__(self, client: Client, settings: Settings) -> None:
-        self.changed_at = -math.inf
-        """An access review that is older than this may no longer hold."""
+        self._changed_at: dict[str, float] = {}
         self._client = client
         self._settings = settings
         self._roles, self._cluster_roles = Cache(_ROLES, _Role.read), Cache(_CLUSTER_ROLES, _Role.read)
@@ -126,19 +137,21 @@ class RoleBindings:
         """Calls `listener` with the subjects, as `subjects_of` names them, whose permissions may have changed."""
         self._listeners.append(listener)
 
-    def name_every_namespace(self) -> bool:
-        """True if a person has a permission only in the `namespaces_for` it, unless they have it everywhere."""
-        discovery = self._settings.namespace_discovery
-        is_trusted = discovery is NamespaceDiscovery.ROLE_BINDINGS and self._watch.is_current()
-        return is_trusted or self.show_every_change()
+    def changed_at(self, person: Person) -> float:
+        """An access review about the person that is older than this may no longer hold."""
+        changed = self._changed_at.keys() & subjects_of(person) if self._changed_at else ()
+        return max((self._changed_at[subject] for subject in changed), default=-math.inf)
 
-    def show_every_change(self) -> bool:
-        """True if nobody can lose a permission without a call of the listeners."""
+    def hints_are_complete(self) -> bool:
+        """True if a person has a permission only in the `namespaces_for` it, unless they have it everywhere."""
         return (
-            self._settings.namespace_discovery is not NamespaceDiscovery.REVIEWS
-            and self._has_other_authorizers is False
+            self._settings.namespace_discovery is NamespaceDiscovery.ROLE_BINDINGS
             and self._watch.is_current()
         )
+
+    def reports_every_change(self) -> bool:
+        """True if nobody can lose a permission without a call of the listeners."""
+        return self.hints_are_complete() and self._has_other_authorizers is False
 
     def namespaces_for(self, person: Person, resource: Resource, *verbs: str) -> set[str]:
         """The namespaces in which a RoleBinding seems to give the person one of the verbs, if only on one object."""
@@ -171,11 +184,10 @@ class RoleBindings:
                     continue
                 others = True
             is_news = others and not self._has_other_authorizers
-            if is_news and self._settings.namespace_discovery is NamespaceDiscovery.AUTO:
+            if is_news and self._settings.namespace_discovery is NamespaceDiscovery.ROLE_BINDINGS:
                 log.info(
-                    "The cluster may have an authorizer besides RBAC, so the gateway asks about each person in every"
-                    " namespace. If only RoleBindings give rights in single namespaces, set"
-                    " gateway.namespaceDiscovery to RoleBindings."
+                    "The cluster may have an authorizer besides RBAC. If that gives people rights to desktops in single"
+                    " namespaces, set gateway.namespaceDiscovery to Reviews, or the portal will not find them."
                 )
             self._has_other_authorizers = others
             self._authorizers_known.set()
@@ -186,7 +198,7 @@ class RoleBindings:
         return role.rules if role else ()
 
     def _follow_role(self, old: _Role | None, new: _Role | None) -> None:
-        if (role := old or new) and (old.rules if old else ()) != (new.rules if new else ()):
+        if (role := old or new) and (old.rules_digest if old else "") != (new.rules_digest if new else ""):
             bindings = [binding for index in self._by_role for binding in index[role.meta.key]]
             self._report({subject for binding in bindings for subject in binding.subjects})
 
@@ -198,8 +210,14 @@ class RoleBindings:
         self._report({subject for _, subject in before ^ after})
 
     def _report(self, subjects: set[str]) -> None:
+        def forget(changed_at: float) -> None:
+            for subject in subjects:
+                if self._changed_at.get(subject) == changed_at:
+                    del self._changed_at[subject]
+
         def tell() -> None:
-            self.changed_at = time.monotonic()
+            self._changed_at |= dict.fromkeys(subjects, now := time.monotonic())
+            asyncio.get_running_loop().call_later(_REMEMBER_CHANGES_SECONDS, forget, now)
             for listener in self._listeners:
                 listener(subjects)
 

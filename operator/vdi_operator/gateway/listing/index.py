@@ -35,7 +35,7 @@ class SessionIndex:
         self._pacer = pacer
         self._entries: dict[Key, Entry] = {}
         self._listings: dict[str, Listing] = {}
-        self._filtered: WeakValueDictionary[tuple[str, Filter], Listing] = WeakValueDictionary()
+        self._filtered: dict[str, WeakValueDictionary[Filter, Listing]] = {}
         self._recent: deque[Listing] = deque(maxlen=_RECENT_FILTERED_LISTINGS)
         self._listeners: list[Listener] = []
         self._outdated: set[Key] = set()
@@ -62,8 +62,10 @@ class SessionIndex:
         whole = self._listings.get(audience)
         if whole is None or wanted == NO_FILTER:
             return whole
-        if (listing := self._filtered.get((audience, wanted))) is None:
-            listing = self._filtered[audience, wanted] = Listing(filter(wanted.matches, whole.entries))
+        if audience not in self._filtered:
+            self._filtered[audience] = WeakValueDictionary()
+        if (listing := self._filtered[audience].get(wanted)) is None:
+            listing = self._filtered[audience][wanted] = Listing(filter(wanted.matches, whole.entries))
             self._recent.append(listing)
         return listing
 
@@ -121,11 +123,13 @@ class SessionIndex:
         for audience in (*old.audiences, *old.guests) if old else ():
             if not self._listings[audience].entries:
                 del self._listings[audience]
+                self._filtered.pop(audience, None)
 
     def _listings_with(self, entry: Entry) -> list[Listing]:
         audiences = entry.audiences.union(entry.guests)
         return [self._listings[audience] for audience in audiences] + [
             listing
-            for (audience, wanted), listing in self._filtered.items()
-            if audience in audiences and wanted.matches(entry)
+            for audience in self._filtered.keys() & audiences
+            for wanted, listing in self._filtered[audience].items()
+            if wanted.matches(entry)
         ]

@@ -1,21 +1,24 @@
 """Marks the streams that a change concerns, and sends each its message, from one task for all of them.
 
-A change that concerns a few people goes first, and new streams come next. A change that concerns many is sent in
-rounds. What changes during a round waits for the next one, so a burst costs each stream a message a round.
+Three queues take turns, so that none can starve another: changes that concern a few people, new streams, and changes
+that concern many. The last are sent in rounds. What changes during a round waits for the next one, so a burst costs
+each stream a message a round.
 """
 
 import asyncio
 import contextlib
+import itertools
 import logging
 import sys
-from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from aiohttp import web
+from aiohttp import WSMsgType, web
 
 from vdi_operator.api.meta import Key
 from vdi_operator.gateway.pacer import Pacer
+from vdi_operator.gateway.streams.close_reasons import CloseReason
+from vdi_operator.gateway.updates.fair_queue import FairQueue
 from vdi_operator.gateway.updates.stream import Stream
 from vdi_operator.gateway.updates.topics import Topic
 
@@ -30,7 +33,19 @@ _MAX_UNSENT_BYTES = 16 * 1024
 
 def new_socket() -> web.WebSocketResponse:
     """A write to it never waits for the client, and it has neither a timer nor a compressor of its own."""
-    return web.WebSocketResponse(compress=False, max_msg_size=1024, writer_limit=sys.maxsize)
+    return web.WebSocketResponse(compress=False, max_msg_size=1024, writer_limit=sys.maxsize, autoping=False)
+
+
+async def answer_pings(socket: web.WebSocketResponse, transport: asyncio.Transport) -> CloseReason:
+    """Returns when the client leaves. aiohttp's own pongs would pile up for a client that does not read."""
+    while (message := await socket.receive()).type in (WSMsgType.PING, WSMsgType.PONG):
+        if message.type is WSMsgType.PING and not (transport.is_closing() or _is_behind(transport)):
+            await socket.pong(message.data)
+    return CloseReason.CLIENT_LEFT
+
+
+def _is_behind(transport: asyncio.Transport) -> bool:
+    return transport.get_write_buffer_size() > _MAX_UNSENT_BYTES
 
 
 class _Subscribers(dict[Stream, None]):
@@ -48,9 +63,6 @@ class _Client:
     transport: asyncio.Transport
     subscriptions: tuple[_Subscribers, ...] = ()
 
-    def is_behind(self) -> bool:
-        return self.transport.get_write_buffer_size() > _MAX_UNSENT_BYTES
-
     async def send(self, message: str) -> None:
         if not (self.socket.closed or self.transport.is_closing()):
             with contextlib.suppress(ConnectionError):
@@ -64,7 +76,7 @@ class Dispatcher:
         self._clients: dict[Stream, _Client] = {}
         self._subscribers: dict[Topic, _Subscribers] = {}
         self._for_next_round: dict[Topic, Key | None] = {}
-        self._urgent, self._new, self._round = self._queues = [OrderedDict[Stream, None]() for _ in range(3)]
+        self._urgent, self._new, self._round = self._queues = [FairQueue() for _ in range(3)]
         self._behind: set[Stream] = set()
         self._has_work = asyncio.Event()
         self._busy: Stream | None = None
@@ -82,7 +94,7 @@ class Dispatcher:
             del self._clients[stream]
             self._behind.discard(stream)
             for queue in self._queues:
-                queue.pop(stream, None)
+                queue.discard(stream)
 
     def changed(self, topic: Topic, key: Key | None = None, *, in_bulk: bool = False) -> None:
         """`key` is that of the session which has changed, for a topic about an audience."""
@@ -109,12 +121,13 @@ class Dispatcher:
             self._enqueue(self._round, self._behind.pop())
 
     async def run(self) -> None:
+        turns = itertools.cycle(self._queues)
         while True:
             await self._has_work.wait()
             if not self._round:
                 await self._begin_round()
-            if queue := next(filter(None, self._queues), None):
-                await self._update(queue.popitem(last=False)[0])
+            if any(self._queues):
+                await self._update(next(filter(None, turns)).pop())
                 await self._pacer.pause()
             elif not self._for_next_round:
                 self._has_work.clear()
@@ -127,12 +140,12 @@ class Dispatcher:
             for count, client in enumerate(clients):
                 if count % _HEARTBEATS_IN_A_STEP == 0:
                     await asyncio.sleep(began + seconds * count / len(clients) - loop.time())
-                if not client.transport.is_closing() and not client.is_behind():
+                if not client.transport.is_closing() and not _is_behind(client.transport):
                     await client.send("{}")
             await asyncio.sleep(began + seconds - loop.time())
 
-    def _enqueue(self, queue: OrderedDict[Stream, None], stream: Stream) -> None:
-        queue[stream] = None
+    def _enqueue(self, queue: FairQueue, stream: Stream) -> None:
+        queue.add(stream)
         self._has_work.set()
 
     async def _begin_round(self) -> None:
@@ -141,7 +154,7 @@ class Dispatcher:
             for stream in list(self._subscribers.get(topic, ())):
                 if stream in self._clients:
                     stream.mark(topic, key)
-                    self._round[stream] = None
+                    self._round.add(stream)
                 if (marked := marked + 1) % _MARKS_IN_A_STEP == 0:
                     await self._pacer.pause()
 
@@ -149,7 +162,7 @@ class Dispatcher:
         client = self._clients[stream]
         if client.transport.is_closing():
             return
-        if client.is_behind():
+        if _is_behind(client.transport):
             self._behind.add(stream)
             return
         self._busy = stream

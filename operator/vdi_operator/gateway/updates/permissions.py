@@ -20,8 +20,10 @@ class Permissions:
     may_lock: bool = False
     may_list_locks: bool = False
     startable: Startable = ()
+    is_partial: bool = False
+    """True if only `startable` has been asked about so far."""
 
-    def reach_others(self) -> bool:
+    def is_privileged(self) -> bool:
         """True if losing one of them would hide something about other people."""
         return bool(self.oversight or self.may_lock or any(map(any, (self.on_sessions or {}).values())))
 
@@ -29,6 +31,14 @@ class Permissions:
         if self.on_sessions is None:
             return self.oversight.permissions_in(namespace)
         return self.on_sessions.get(uid, (False, False))
+
+
+async def ask_startable(services: Services, principal: Principal) -> Permissions:
+    """Raises KubeError if any answer is unknown."""
+    asked_at, names = time.monotonic(), template_names(services.lister)
+    return Permissions(
+        asked_at, startable=await services.discovery.startable(principal, names), is_partial=True
+    )
 
 
 async def ask_permissions(

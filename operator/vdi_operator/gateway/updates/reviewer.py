@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from vdi_operator.gateway.auth.authorizer import CACHE_SECONDS, OUTAGE_CACHE_SECONDS
 from vdi_operator.gateway.auth.role_bindings import subjects_of
 from vdi_operator.gateway.services import Services
-from vdi_operator.gateway.updates.permissions import Permissions, ask_permissions
+from vdi_operator.gateway.updates.permissions import Permissions, ask_permissions, ask_startable
 from vdi_operator.gateway.updates.stream import Stream
 from vdi_operator.kube.errors import KubeError
 
@@ -37,6 +37,8 @@ class Reviewer:
         self._privileged: set[Stream] = set()
         # Each queue has its own workers, so that thousands of new portals delay no review that could end an access.
         self._urgent, self._ordinary, self._failed = (asyncio.Queue[Stream]() for _ in range(3))
+        self._slow = asyncio.Queue[Stream]()
+        """Home pages that have their templates, and wait for a review in every namespace."""
         self._waiting: set[Stream] = set()
         self._in_progress: dict[Stream, bool] = {}
         """Says for each whether it must be asked about again, because something has changed meanwhile."""
@@ -63,11 +65,21 @@ class Reviewer:
             self._in_progress[stream] = True
         elif stream not in self._waiting:
             self._waiting.add(stream)
-            (self._ordinary if stream.is_home else self._urgent).put_nowait(stream)
+            is_slow = stream.permissions and self._asks_everywhere(stream)
+            (self._urgent if not stream.is_home else self._slow if is_slow else self._ordinary).put_nowait(
+                stream
+            )
 
     def ask_about_new_session(self, uid: str) -> None:
         """A stream may be confined to a session that has reached this replica only now."""
         self._request_for([f"session {uid}"])
+
+    def ask_about_new_namespace(self) -> None:
+        """Only namespaces that had sessions were asked about. Home pages are too many to ask about again."""
+        if not self._services.bindings.hints_are_complete():
+            for stream in self._open:
+                if not stream.is_home and self._asks_everywhere(stream):
+                    self.request(stream)
 
     def ask_about_new_template(self) -> None:
         """Those who may use every template need no review for a new one."""
@@ -79,7 +91,7 @@ class Reviewer:
     def review_privileged(self) -> None:
         """Call this every second."""
         now, is_stale = time.monotonic(), self._services.lister.is_stale()
-        is_watched = self._services.bindings.show_every_change()
+        is_watched = self._services.bindings.reports_every_change()
         for stream in list(self._privileged):
             assert stream.permissions
             age = now - stream.permissions.asked_at
@@ -90,9 +102,11 @@ class Reviewer:
             elif age > period and stream not in self._in_progress:
                 self.request(stream)
 
-    async def ask(self, stream: Stream) -> Permissions | None:
+    async def ask(self, stream: Stream, *, templates_only: bool = False) -> Permissions | None:
         """Returns None if they are unknown."""
         try:
+            if templates_only:
+                return await ask_startable(self._services, stream.principal)
             permissions = await ask_permissions(
                 self._services, stream.principal, stream.uid, with_templates=stream.is_home
             )
@@ -101,13 +115,13 @@ class Reviewer:
             return None
         # The authorizer's cache may still answer. But with stale caches, nobody reaches others' desktops.
         is_cut_off = (
-            stream.shows_by_permission and permissions.reach_others() and self._services.lister.is_stale()
+            stream.shows_by_permission and permissions.is_privileged() and self._services.lister.is_stale()
         )
         return None if is_cut_off else permissions
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as workers:
-            for queue in (self._urgent, self._ordinary, self._failed) * _WORKERS_FOR_EACH_QUEUE:
+            for queue in (self._urgent, self._ordinary, self._slow, self._failed) * _WORKERS_FOR_EACH_QUEUE:
                 workers.create_task(self._work(queue))
 
     async def _work(self, queue: asyncio.Queue[Stream]) -> None:
@@ -118,7 +132,10 @@ class Reviewer:
             if stream not in self._open:
                 continue
             self._in_progress[stream] = False
-            permissions = await self.ask(stream)
+            templates_only = (
+                queue is self._ordinary and not stream.permissions and self._asks_everywhere(stream)
+            )
+            permissions = await self.ask(stream, templates_only=templates_only)
             is_outdated = self._in_progress.pop(stream)
             if stream not in self._open:
                 continue
@@ -128,11 +145,14 @@ class Reviewer:
                 if queue is self._failed:
                     await asyncio.sleep(_RETRY_SECONDS)
                 self._failed.put_nowait(stream)
-            elif is_outdated:
+            elif is_outdated or templates_only:
                 self.request(stream)
 
+    def _asks_everywhere(self, stream: Stream) -> bool:
+        return not (stream.is_confined or self._services.bindings.hints_are_complete())
+
     def _store(self, stream: Stream, permissions: Permissions | None) -> None:
-        if permissions and permissions.reach_others():
+        if permissions and permissions.is_privileged():
             self._privileged.add(stream)
         else:
             self._privileged.discard(stream)

@@ -13,7 +13,7 @@ from vdi_operator.gateway.api.homes import home_views
 from vdi_operator.gateway.api.session_list import continue_token, entries_of, named_sessions
 from vdi_operator.gateway.api.views import account_view
 from vdi_operator.gateway.auth.authenticator import Principal
-from vdi_operator.gateway.auth.discovery import NO_OVERSIGHT
+from vdi_operator.gateway.auth.discovery import NO_OVERSIGHT, Startable
 from vdi_operator.gateway.listing.entries import NO_FILTER, Entry
 from vdi_operator.gateway.listing.listing import BY_KEY
 from vdi_operator.gateway.listing.person_list import PersonList, audiences_of
@@ -23,21 +23,22 @@ from vdi_operator.gateway.updates.models import Subscription
 from vdi_operator.gateway.updates.permissions import Permissions
 from vdi_operator.gateway.updates.restore_watch import RestoreWatch
 from vdi_operator.gateway.updates.shared_views import SharedViews
-from vdi_operator.gateway.updates.topics import About, Topic
+from vdi_operator.gateway.updates.topics import About, Topic, pool_topic
 from vdi_operator.policy.access import Grant
 
 _OUT_OF_TOUCH = "The gateway has lost touch with the cluster. What you see may be out of date."
 _NO_PERMISSIONS = "The cluster does not answer, so templates and other people's desktops may be missing."
 
 # The parts of a stream, as bits.
-_ACCOUNT, _STATE, _OWN, _PAGE, _SUMMARY, _TEMPLATES, _LOCKS = (1 << bit for bit in range(7))
-_ALL_PARTS = (1 << 7) - 1
+_ACCOUNT, _STATE, _OWN, _PAGE, _SUMMARY, _HOMES, _TEMPLATES, _LOCKS = (1 << bit for bit in range(8))
+_ALL_PARTS = (1 << 8) - 1
 _PARTS = {
     About.STATE: _STATE,
     About.NAMESPACES: _STATE,
-    About.TEMPLATES: _TEMPLATES,
+    About.TEMPLATES: _HOMES | _TEMPLATES,
+    About.POOL: _TEMPLATES,
     About.LOCKS: _LOCKS,
-    About.OWNER: _OWN | _TEMPLATES,
+    About.OWNER: _OWN | _HOMES | _TEMPLATES,
 }
 
 
@@ -58,8 +59,8 @@ class Stream:
         self.has_new_topics = False
         self._sources = sources
         self._filter, self._after, self._limit = asked.filter(), asked.after(), asked.limit
-        self._is_confined = asked.uid is not None or principal.session_uids is not None
-        self.shows_by_permission = self._is_confined or not self.is_home
+        self.is_confined = asked.uid is not None or principal.session_uids is not None
+        self.shows_by_permission = self.is_confined or not self.is_home
         """False for a home page, which shows a shared desktop as its share gives it, even to an administrator."""
         self._review_failed = False
         self._outdated = _ALL_PARTS
@@ -79,9 +80,13 @@ class Stream:
         if before == (self.permissions, self._review_failed):
             return False
         self._outdated |= _ALL_PARTS & ~_ACCOUNT
-        if permissions is None or permissions.reach_others() or (before[0] and before[0].reach_others()):
+        if permissions is None or permissions.is_privileged() or (before[0] and before[0].is_privileged()):
             self._outdated_sessions.update(self._shown)
         return True
+
+    @property
+    def is_filtered(self) -> bool:
+        return self._filter != NO_FILTER
 
     def confined_to(self) -> Sequence[str]:
         return [self.uid] if self.uid is not None else self.principal.session_uids or ()
@@ -94,17 +99,21 @@ class Stream:
         if self.uid is None:
             topics.add(Topic(About.OWNER, self.principal.person.name))
             topics.add(Topic(About.TEMPLATES if self.is_home else About.LOCKS))
+        if self.permissions:
+            topics |= _pool_topics(
+                self.permissions.startable, self._sources.services.settings.session_namespaces
+            )
         if self.permissions and self.permissions.oversight:
             topics.add(Topic(About.NAMESPACES))
         # A plain list of shared desktops has no counts by status, so a status on another page is no news to it.
-        about = About.MEMBERS if self.is_home and self._filter == NO_FILTER else About.DETAILS
+        about = About.MEMBERS if self.is_home and not self.is_filtered else About.DETAILS
         return topics | {Topic(about, audience) for audience in (self._list.audiences if self._list else ())}
 
     def mark(self, topic: Topic, first_key: Key | None) -> None:
         """For an audience, `first_key` is the lowest key among the sessions that have changed."""
         if topic.about is About.SESSION:
             self._outdated_sessions.add(topic.name)
-            self._outdated |= _OWN if self._is_confined else 0
+            self._outdated |= _OWN if self.is_confined else 0
         elif first_key is None:
             self._outdated |= _PARTS[topic.about]
         else:
@@ -132,7 +141,9 @@ class Stream:
             fields["restoresVersion"] = json.dumps(self._restores_version(self.uid))
         if parts & (_OWN | _TEMPLATES) and self.is_home:
             await self._sources.pacer.pause()
-            fields |= self._homes_and_templates()
+            fields["templates"] = self._templates()
+        if parts & (_OWN | _HOMES) and self.is_home:
+            fields["homes"] = _encode(home_views(services, self.principal))
 
         news = {name: value for name, value in fields.items() if _differs(self._sent, name, value)}
         if views := await self._changed_views():
@@ -142,13 +153,13 @@ class Stream:
     def _state(self, is_in_touch: bool) -> dict[str, str]:
         lister, held = self._sources.services.lister, self.permissions
         # The owner or the guest of a single session needs no review.
-        needs_review = not (self._is_confined and all(map(self._grant, self.confined_to())))
+        needs_review = not (self.is_confined and all(map(self._grant, self.confined_to())))
         lacks_permissions = self._review_failed and needs_review
         state = {
             "announcement": lister.announcement(),
             "problem": _OUT_OF_TOUCH if not is_in_touch else _NO_PERMISSIONS if lacks_permissions else None,
             "permissions": {"oversees": held.oversight.covers_a_session(lister), "mayLock": held.may_lock}
-            if held and self.uid is None
+            if held and not held.is_partial and self.uid is None
             else None,
         }
         return {name: json.dumps(value) for name, value in state.items()}
@@ -167,7 +178,7 @@ class Stream:
             own = sorted((entry for entry in singles if entry.owner == person.name), key=BY_KEY)
             singles = [entry for entry in singles if entry.owner != person.name]
         # Without the person's permissions, an Overview would pass off their own desktops as all that there are.
-        is_known = self.is_home or self._is_confined or self.permissions
+        is_known = self.is_home or self.is_confined or self.permissions
         self._list = PersonList(services.index, self._filter, audiences, singles, own) if is_known else None
         self._own, self.has_new_topics = [entry.uid for entry in own], True
         return {"own": json.dumps(self._own)} if self.is_home else {}
@@ -187,13 +198,9 @@ class Stream:
         details = {} if self.is_home else {"counts": listed.counts(), "rosters": listed.rosters()}
         return json.dumps({"total": listed.total(), **details})
 
-    def _homes_and_templates(self) -> dict[str, str]:
-        services, held = self._sources.services, self.permissions
-        user = self.principal.person.name
-        return {
-            "homes": _encode(home_views(services, self.principal)),
-            "templates": _encode(template_views(services.lister, user, held.startable)) if held else "null",
-        }
+    def _templates(self) -> str:
+        lister, held = self._sources.services.lister, self.permissions
+        return _encode(template_views(lister, self.principal.person.name, held.startable)) if held else "null"
 
     async def _changed_views(self) -> list[str]:
         uids, self._outdated_sessions, views = self._outdated_sessions & self._shown.keys(), set(), []
@@ -223,6 +230,17 @@ class Stream:
     def _restores_version(self, uid: str) -> str | None:
         grant = self._grant(uid)
         return self._sources.restores.version(uid) if grant and may_use_backups(grant) else None
+
+
+def _pool_topics(startable: Startable, offered: Sequence[str]) -> set[Topic]:
+    """Someone who may start desktops in every namespace does not get a topic for each."""
+    is_everywhere = len(startable) == len(offered)
+    pools = {
+        ("" if is_everywhere else namespace, template)
+        for namespace, usable in startable
+        for template in ([""] if usable is None else usable)
+    }
+    return {pool_topic(*pool) for pool in pools}
 
 
 def _differs(sent: dict[str, int | None], name: str, value: str) -> bool:

@@ -8,6 +8,8 @@ class About(Enum):
     STATE = auto()
     """The announcement, and whether the gateway is in touch with the cluster."""
     TEMPLATES = auto()
+    POOL = auto()
+    """Whether there are warm Pods. See `pool_topic`."""
     LOCKS = auto()
     NAMESPACES = auto()
     """Which namespaces have sessions."""
@@ -24,3 +26,8 @@ class About(Enum):
 class Topic(NamedTuple):
     about: About
     name: str = ""
+
+
+def pool_topic(namespace: str, template: str) -> Topic:
+    """An empty namespace or template stands for any."""
+    return Topic(About.POOL, f"{namespace}/{template}")

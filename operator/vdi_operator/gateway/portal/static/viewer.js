@@ -10,7 +10,7 @@ import { forgetRun, setReconnecting, showAnnouncement } from "./notices.js";
 import { onSignOutElsewhere, signOutOfGateway } from "./sign-out.js";
 import { Updates, mayPass } from "./updates.js";
 
-const SETTLE_MS = 3000, LONGEST_RETRY_MS = 5000, STEADY_MS = 5000;
+const SETTLE_MS = 3000, LONGEST_RETRY_MS = 5000, STEADY_MS = 5000, REREAD_MS = 1000;
 const CONNECT_MS = 15_000, QUICK_CONNECT_MS = 3000;
 
 // The reasons in the gateway's close frames. What follows from each shows in the session that is read next.
@@ -35,7 +35,7 @@ const installation = document.title;
 
 let info, lastRead, mayStart = deliberate, everConnected = false, signedOut = false, joinedCopy = false;
 let failures = 0, unsettledSince = null, interrupt = () => {};
-let connection, updates, hasNews = false;
+let connection, updates, pushed, hasNews = false;
 let directAttempts = null; // A number while the viewer reconnects without reading the session first.
 
 const pause = (milliseconds) => new Promise((resolve) => {
@@ -132,8 +132,10 @@ function awaitChanges({ uid }) {
   };
   updates ??= new Updates({ uid }, (state, isNews) => {
     showAnnouncement(state.announcement);
+    pushed = state.sessions;
     if (isNews) wake();
   }, (error) => {
+    pushed = null;
     if (!mayPass(error)) stopWaiting();
     wake();
   });
@@ -141,8 +143,12 @@ function awaitChanges({ uid }) {
 
 function stopWaiting() {
   updates?.stop();
-  updates = null;
+  updates = pushed = null;
 }
+
+/** A read may reach a replica that lags behind the one which pushes, and no further push would make up for that. */
+const differsFromPushed = (session) =>
+  pushed && ["phase", "settled", "reason", "message", "access"].some((field) => pushed.get(session.uid)?.[field] !== session[field]);
 
 /** The token goes in a form's body, so that it is in no address and no log. */
 async function enter({ uid }) {
@@ -263,7 +269,8 @@ async function step() {
   if (!running) forgetRun();
   showWaiting(session, start);
   awaitChanges(session);
-  return hasNews ? 0 : timeLeft;
+  if (hasNews) return 0;
+  return differsFromPushed(session) ? Math.min(timeLeft, REREAD_MS) : timeLeft;
 }
 
 async function follow() {
