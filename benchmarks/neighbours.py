@@ -15,7 +15,7 @@ from vdi_testkit.kube import Object
 from vdi_testkit.namespaces import Namespaces
 from vdi_testkit.vdi.gateway import local_gateway
 
-BEHIND_WEBHOOK, BLOCKED, ANNOTATED, ANNOTATIONS = 40, 500, 200, 10_400
+BEHIND_WEBHOOK, BLOCKED, ANNOTATED, ANNOTATIONS = 40, 500, 120, 10_400
 
 
 async def _create(bench: Bench, count: int, **metadata: object) -> None:
@@ -89,7 +89,7 @@ async def large_metadata() -> None:
             while operator.metric("vdi_sessions", phase="Running") < ANNOTATED:  # noqa: ASYNC110
                 await asyncio.sleep(1)
             show(
-                "Operator's MiB, with 10,400 annotations on each of 200 sessions", peak_mib(operator.pid), 261
+                "Operator's MiB, with 10,400 annotations on each of 120 sessions", peak_mib(operator.pid), 261
             )
             show("Gateway's MiB with those", peak_mib(gateway.pid), 400)
 

@@ -44,7 +44,11 @@ def _preconditions(meta: Meta, if_unchanged: bool) -> Json:
 def _is_transient(error: BaseException) -> bool:
     if isinstance(error, ApiError):
         return error.code in (429, 502, 503, 504)
-    return isinstance(error, Unreachable) and not isinstance(error.__cause__, TimeoutError)
+    return isinstance(error, Unreachable) and not has_timed_out(error)
+
+
+def has_timed_out(error: BaseException) -> bool:
+    return isinstance(error.__cause__, TimeoutError)
 
 
 def requested_delay(error: BaseException | None) -> float:
@@ -102,10 +106,17 @@ class Client:
                 yield item
 
     async def pages(
-        self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = ""
+        self,
+        resource: Resource,
+        namespace: str = "",
+        *,
+        labels: str = "",
+        fields: str = "",
+        size: int | None = None,
     ) -> AsyncIterator[Json]:
         """Yields each page of a list. They all show the objects as they were at one resourceVersion."""
-        query, limit, fitting = {"labelSelector": labels, "fieldSelector": fields}, PAGE_SIZE, 0
+        query, largest = {"labelSelector": labels, "fieldSelector": fields}, size or PAGE_SIZE
+        limit, fitting = largest, 0
         while True:
             try:
                 page = await self.call(
@@ -120,7 +131,7 @@ class Client:
             yield page
             # The large objects may be only a few, so the limit goes up again, but seldom enough to waste little.
             if (fitting := fitting + 1) % 4 == 0:
-                limit = min(2 * limit, PAGE_SIZE)
+                limit = min(2 * limit, largest)
             query["continue"] = page["metadata"].get("continue", "")
             if not query["continue"]:
                 return

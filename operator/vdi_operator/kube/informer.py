@@ -24,7 +24,7 @@ import aiohttp
 
 from vdi_operator.api.meta import Json, Key
 from vdi_operator.kube.cache import Cache
-from vdi_operator.kube.client import Client, path_of, requested_delay
+from vdi_operator.kube.client import Client, has_timed_out, path_of, requested_delay
 from vdi_operator.kube.errors import ApiError, EtcdRestored, KubeError
 from vdi_operator.kube.watch import watch
 
@@ -32,6 +32,8 @@ log = logging.getLogger(__name__)
 
 _FIRST_BACKOFF_SECONDS = 0.1
 _LONGEST_BACKOFF_SECONDS = 2.0
+# The API server takes 0.1 s to read an object with 10,000 annotations, so a full page of those never arrives in time.
+_SMALL_PAGE_SIZE = 50
 
 
 class CannotResume(KubeError):
@@ -96,25 +98,26 @@ class Informer:
 
     async def list_until_done(self) -> None:
         """Brings the cache up to date with a list, and tries again for as long as that fails."""
-        backoff = Backoff()
+        backoff, page_size = Backoff(), None
         while True:
             try:
-                await self._list()
+                await self._list(page_size)
             except EtcdRestored:
                 raise
             except KubeError as error:
                 self.record_failure(error.code if isinstance(error, ApiError) else None)
+                page_size = _SMALL_PAGE_SIZE if has_timed_out(error) else page_size
                 log.warning("Cannot list %s; will try again: %s", self.path, error)
                 await backoff.wait(error)
             else:
                 self.synced.set()
                 return
 
-    async def _list(self) -> None:
+    async def _list(self, page_size: int | None) -> None:
         cache, listed, expected = self.cache, set(), self.cache.oldest_listable_versions()
         cache.begin_list(self._namespace)
         pages = self._client.pages(
-            cache.resource, self._namespace, labels=cache.selector, fields=cache.fields
+            cache.resource, self._namespace, labels=cache.selector, fields=cache.fields, size=page_size
         )
         async for page in pages:
             self.record_answer()

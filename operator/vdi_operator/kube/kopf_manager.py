@@ -91,7 +91,9 @@ class KopfManager(Manager):
         if (informer := self._by_path.get(path)) is None:
             return await send(request)
         if is_list := "watch" not in request.url.query:
-            request.url = request.url.update_query(fieldSelector=MATCHES_NOTHING)
+            # Only with a namespace does the server look the name up. Otherwise it reads every object to compare.
+            in_one_namespace = ",metadata.namespace=default" if informer.cache.resource.namespaced else ""
+            request.url = request.url.update_query(fieldSelector=MATCHES_NOTHING + in_one_namespace)
         response = await send(request)
         if response.ok:
             informer.record_answer()

@@ -8,7 +8,7 @@ import pytest
 from vdi_operator.api.resources import SERVICES
 from vdi_operator.kube.cache import Cache
 from vdi_operator.kube.client import Client
-from vdi_operator.kube.errors import KubeError
+from vdi_operator.kube.errors import KubeError, Unreachable
 from vdi_operator.kube.informer import Informer
 from vdi_operator.kube.login import Login
 from vdi_operator.kube.manager import Manager
@@ -99,6 +99,22 @@ def test_a_list_of_large_objects_is_read_in_smaller_pages(inform, cache, kube, p
     assert len(cache) == 3
     limits = [call.query["limit"] for call in proxy.reads if "limit" in call.query]
     assert limits == ["500", "62", "7", "1", "1", "1"]
+
+
+def test_a_list_whose_page_takes_too_long_is_made_again_in_smaller_pages(inform, cache, kube, monkeypatch):
+    call = Client.call
+
+    async def slow_for_full_pages(self, *arguments, **options):
+        if options.get("query", {}).get("limit") == "500":
+            raise Unreachable("It did not answer in time.") from TimeoutError()
+        return await call(self, *arguments, **options)
+
+    monkeypatch.setattr(Client, "call", slow_for_full_pages)
+    add(kube, "large")
+
+    inform()
+
+    assert len(cache) == 1
 
 
 @pytest.mark.parametrize(("fault", "watch_seconds"), [("cut", 60), ("stall", 2)])

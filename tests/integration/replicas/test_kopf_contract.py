@@ -24,7 +24,7 @@ pytestmark = pytest.mark.usefixtures("no_operator")
 
 
 def lists_by_kopf(proxy):
-    return [call for call in proxy.reads if call.query.get("fieldSelector") == MATCHES_NOTHING]
+    return [call for call in proxy.reads if call.query.get("fieldSelector", "").startswith(MATCHES_NOTHING)]
 
 
 def watches(proxy):

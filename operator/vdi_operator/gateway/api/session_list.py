@@ -41,11 +41,17 @@ class Narrowing(Body):
     )
     continue_: str = Field("", alias="continue", max_length=320, description="From the page before.")
 
-    def filter(self) -> Filter:
+    def filter(self, *, paged: bool = True) -> Filter:
+        """An unpaged list has always taken a selector of any number of requirements, and still does."""
         words = tuple(sorted(set(self.search.lower().split())))
         if len(words) > _MAX_TERMS:
             raise HttpError(422, f"A search can have at most {_MAX_TERMS} words.", "search")
-        wanted = Filter(_parse_selector(self.label_selector), self.namespace or None, self.phase, words)
+        selector = _parse_selector(self.label_selector)
+        if paged and len(selector.requirements) > _MAX_TERMS:
+            raise HttpError(
+                422, f"A label selector can have at most {_MAX_TERMS} requirements.", "labelSelector"
+            )
+        wanted = Filter(selector, self.namespace or None, self.phase, words)
         return NO_FILTER if wanted == NO_FILTER else wanted  # Most portals then share one object.
 
     def after(self) -> Key | None:
@@ -69,7 +75,7 @@ async def list_sessions(call: Call) -> web.Response:
     """Your sessions and those shared with you. With `all`, also those that you manage or observe."""
     services, principal, selection = call.services, await call.principal(), call.query(Selection)
     wanted, after, lister, authorizer = (
-        selection.filter(),
+        selection.filter(paged=selection.limit is not None),
         selection.after(),
         services.lister,
         services.authorizer,
@@ -127,11 +133,8 @@ def continue_token(page: Page) -> str | None:
 
 def _parse_selector(text: str) -> LabelSelector:
     try:
-        selector = LabelSelector.parse(text)
+        return LabelSelector.parse(text)
     except InvalidSelector as error:
         fault = f"cannot have {quoted(error.requirement)}" if error.requirement else "has a comma too many"
         forms = "key=value, key!=value, key in (a,b), key notin (a,b), key or !key"
         raise HttpError(422, f"The label selector {fault}. Write {forms}.", "labelSelector") from error
-    if len(selector.requirements) > _MAX_TERMS:
-        raise HttpError(422, f"A label selector can have at most {_MAX_TERMS} requirements.", "labelSelector")
-    return selector
