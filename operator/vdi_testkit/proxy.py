@@ -93,6 +93,7 @@ class FaultProxy:
         self._refuses: When = lambda _: False
         self._code, self._times = 500, 0.0
         self._kills_at: When = lambda _: False
+        self._until_crash: asyncio.Lock | None = None
 
     def refuse(self, code: int, when: When = lambda call: call.is_write, times: float = float("inf")) -> None:
         """The calls that `when` matches get this status, and do not reach the API server. A 429 has Retry-After."""
@@ -103,15 +104,19 @@ class FaultProxy:
         self._loses_reply = when
 
     def crash_after(self, count: int, kill: Callable[[], object], when: When = lambda _: True) -> None:
-        """Calls `kill` once `count` more matching writes have taken effect, before the last one's reply."""
+        """Calls `kill` once `count` more matching writes have taken effect, before the last one's reply.
+
+        Until then, writes pass one at a time, so that none that was sent beside the last one takes effect.
+        """
         numbers = itertools.count(1)
 
         def kills_at(call: Call) -> bool:
             if is_last := bool(when(call)) and next(numbers) == count:
                 kill()
+                self._until_crash = None
             return is_last
 
-        self._kills_at = kills_at
+        self._kills_at, self._until_crash = kills_at, asyncio.Lock()
 
     def lag_watches(self, seconds: float, *resources: str) -> None:
         """From now on, events about these resources arrive this late."""
@@ -162,7 +167,7 @@ class FaultProxy:
             if call.is_watch:
                 response = await self._watch(request, call)
             else:  # A write must be recorded even if its caller dies meanwhile.
-                response = await asyncio.shield(self._pass_on(request, call))
+                response = await asyncio.shield(self._pass_on_in_turn(request, call))
             if response is not None:
                 return response
         if request.transport:
@@ -175,6 +180,12 @@ class FaultProxy:
         return await self._upstream.request(
             call.method, address, headers=headers, data=call.body or None, skip_auto_headers=_PASSED_HEADERS
         )
+
+    async def _pass_on_in_turn(self, request: web.BaseRequest, call: Call) -> web.StreamResponse | None:
+        if not (call.is_write and (turn := self._until_crash)):
+            return await self._pass_on(request, call)
+        async with turn:
+            return await self._pass_on(request, call) if self._until_crash is turn else None
 
     async def _pass_on(self, request: web.BaseRequest, call: Call) -> web.StreamResponse | None:
         async with await self._send(request, call) as answer:
