@@ -164,7 +164,8 @@ def test_a_replica_that_is_cut_off_keeps_owners_and_trusts_no_share(
             assert rfb.refusal(bob, session)[0] == 503
             assert can_type(owner)
             assert rfb.refusal(alice, session) is None
-            assert alice.get("/api/v1/me").status == 200
+            assert alice.get("/api/v1/sessions").status == 200
+            assert alice.get("/api/v1/me").status == 503
 
 
 def test_a_check_gives_the_cause_that_a_browser_hides(gateway, session, desktop):
