@@ -7,6 +7,7 @@ of Firefox has yet.
 import contextlib
 import os
 from collections.abc import Iterator
+from typing import Any
 
 from selenium.webdriver.firefox.options import Options
 from selenium.webdriver.firefox.service import Service
@@ -51,6 +52,12 @@ _ENVIRONMENT = {"MOZ_DISABLE_NONLOCAL_CONNECTIONS": "1"}
 @contextlib.contextmanager
 def firefox(faults: list[str]) -> Iterator[WebDriver]:
     """Start Firefox with a new profile. Its pages' uncaught errors are added to `faults`."""
+
+    def note_fault(error: Any) -> None:
+        # Firefox reports a refused websocket in the same way. A page that is not signed in yet gets one, and handles it.
+        if "establish a connection to the server at ws" not in error.text:
+            faults.append(error.text)
+
     options = Options()
     options.binary_location = str(firefox_program())
     options.accept_insecure_certs = True
@@ -62,5 +69,5 @@ def firefox(faults: list[str]) -> Iterator[WebDriver]:
     service = Service(str(GECKODRIVER.program("geckodriver")), env=os.environ | _ENVIRONMENT)
     with WebDriver(options, service) as driver:
         driver.set_page_load_timeout(TIMEOUT)
-        driver.script.add_javascript_error_handler(lambda error: faults.append(error.text))
+        driver.script.add_javascript_error_handler(note_fault)
         yield driver
