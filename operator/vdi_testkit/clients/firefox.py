@@ -6,6 +6,7 @@ of Firefox has yet.
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -48,14 +49,19 @@ _LOOPBACK_ONLY: dict[str, str | int | bool] = {
 # Firefox aborts rather than connect to another machine. Without this, a release ignores `services.settings.server`.
 _ENVIRONMENT = {"MOZ_DISABLE_NONLOCAL_CONNECTIONS": "1"}
 
+# Firefox reports these as it does uncaught errors. A page that is not signed in yet gets the first, and one that is
+# left or signed out gets the second.
+_WEBSOCKET_NOTICE = re.compile(
+    r"Firefox can.t establish a connection to the server at wss?:|The connection to wss?:\S+ was interrupted"
+)
+
 
 @contextlib.contextmanager
 def firefox(faults: list[str]) -> Iterator[WebDriver]:
     """Start Firefox with a new profile. Its pages' uncaught errors are added to `faults`."""
 
     def note_fault(error: Any) -> None:
-        # Firefox reports a refused websocket in the same way. A page that is not signed in yet gets one, and handles it.
-        if "establish a connection to the server at ws" not in error.text:
+        if not _WEBSOCKET_NOTICE.match(error.text):
             faults.append(error.text)
 
     options = Options()
