@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bench_cluster import Bench, cpu_seconds, for_each, peak_mib
 
+from vdi_operator.api.names import child_name
 from vdi_operator.api.session import Session, read_session
 from vdi_operator.api.template import TemplateSpec
 from vdi_operator.workload.child import child_metadata
@@ -73,9 +74,10 @@ def sessions_in(namespace: str) -> str:
 async def seconds_to_pod(bench: Bench, namespace: str, name: str, **spec: object) -> float:
     started = time.monotonic()
     await bench.send("POST", sessions_in(namespace), session(name, **spec))
-    async for _, pod in bench.watch(f"/api/v1/namespaces/{namespace}/pods"):
-        if pod["metadata"]["labels"]["vdi-operator.dev/session"] == name:
-            break
+    # Without the selector, the watch would first send every Pod that the namespace has.
+    selector = f"metadata.name={child_name(name, session(name)['spec']['user'])}"
+    async for _ in bench.watch(f"/api/v1/namespaces/{namespace}/pods?fieldSelector={selector}"):
+        break
     return time.monotonic() - started
 
 
