@@ -85,7 +85,8 @@ async def large_metadata() -> None:
         await _create(bench, ANNOTATED, annotations=annotations)
         gateway = local_gateway(bench.cluster, bench.folder, f"http://localhost:{free_ports(1)[0]}")
         bench.kube.create("Namespace", gateway.namespace)
-        with operator_of(bench, every_option=True) as operator, gateway.server:
+        # The gateway goes first, because the operator's writes to these sessions then keep the API server busy.
+        with gateway.server, operator_of(bench, every_option=True) as operator:
             while operator.metric("vdi_sessions", phase="Running") < ANNOTATED:  # noqa: ASYNC110
                 await asyncio.sleep(1)
             show(
