@@ -25,6 +25,7 @@ import uvloop
 from activity_crowd import POD_ADDRESS, Viewer, desktops, sign_in
 from bench_cluster import Bench, cpu_seconds, for_each, new_bench, peak_mib
 from bursts import CORE, SESSIONS
+from options import operator_of
 from report import show
 
 from vdi_operator.api.names import ACTIVITY_ANNOTATION, CONNECTION_ANNOTATION, TEMPLATE_LABEL, child_name
@@ -229,7 +230,7 @@ def show_figures(figures: Figures) -> None:
 
 async def main(sessions: int, people: int, seconds: int) -> int:
     async with new_bench() as bench:
-        with Replica(bench.account, bench.folder / "operator.log") as operator:
+        with operator_of(bench) as operator:
             await bursts.sessions(bench, sessions, operator.pid)
             print(f"{people} people at work, over {sessions} sessions:", flush=True)
             show_figures(

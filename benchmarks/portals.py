@@ -22,6 +22,7 @@ import bursts
 import uvloop
 from bench_cluster import Bench, cpu_seconds, for_each, new_bench, peak_mib
 from bursts import CORE, SESSIONS
+from options import operator_of
 from portal_clients import COOKIE, Portals, SignIns, Typist
 from report import missed, show
 
@@ -30,7 +31,6 @@ from vdi_testkit.fakes.vnc_server import VncServer
 from vdi_testkit.operators import OperatorProcess
 from vdi_testkit.vdi import install
 from vdi_testkit.vdi.gateway import Gateway, local_gateway
-from vdi_testkit.vdi.replica import Replica
 from vdi_testkit.vdi.sessions import Session
 
 CHANGES_A_SECOND = 10
@@ -285,7 +285,7 @@ async def _until_quiet(pid: int) -> None:
 
 async def main(sessions: int, portals: int, seconds: int) -> bool:
     async with new_bench() as bench:
-        with Replica(bench.account, bench.folder / "operator.log") as operator:
+        with operator_of(bench) as operator:
             await bursts.sessions(bench, sessions, operator.pid)
             figures = await measure(bench, sessions, portals, seconds)
     for figure in figures:
