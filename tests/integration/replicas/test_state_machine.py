@@ -12,7 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 
 from vdi_testkit.fakes.job_runner import TASK_LABEL
 from vdi_testkit.kube import NotFound, name_of, uid
-from vdi_testkit.vdi.backups import POLICY, create_restore, request_backup
+from vdi_testkit.vdi.backups import POLICY, back_up, create_restore, request_backup
 from vdi_testkit.vdi.invariants import History
 from vdi_testkit.vdi.pools import Pool
 from vdi_testkit.vdi.sessions import CLAIM, SESSION_LABEL, Desktops, Session, clear_namespace
@@ -37,6 +37,7 @@ watched = st.sampled_from(
 )
 users = st.sampled_from(["ann", "ben"])
 homes = st.sampled_from([{}, {"reclaimPolicy": "Delete"}, {"enabled": False}])
+codes = st.sampled_from([409, 410, 429, 500, 503])
 
 
 @dataclass
@@ -89,11 +90,19 @@ class Namespace(RuleBasedStateMachine):
         self.squatters = squat(self.kube, squatted_name)
         self.crowded_out = desktops.create(CROWDED_OUT)
 
-    @initialize(first=homes, second=homes)
-    def begin(self, first, second):
+    @initialize(first=homes, second=homes, code=codes)
+    def begin(self, first, second, code):
+        """Has a refusal, a lost reply and a backup for certain. Whether a later rule causes one depends on timing."""
+        refused, unanswered = len(self.proxy.refused), len(self.proxy.unanswered)
+        self.refuse_writes(code, times=1)
+        self.lose_replies("POST")
         self.replace("a", "ann", first)
         self.replace("b", "ben", second)
+        eventually(lambda: self.proxy.refused[refused:], what="a write to be refused")
+        eventually(lambda: self.proxy.unanswered[unanswered:], what="a reply to be lost")
         self.settle()
+        if self.asked["a"].has_home:
+            assert back_up(self.asked["a"].session)["lastBackup"]
 
     @rule(name=names, user=users, home=homes)
     def replace(self, name, user, home):
@@ -185,7 +194,7 @@ class Namespace(RuleBasedStateMachine):
                     self.kubelet.exit(child, 0) if how == "log out" else self.kubelet.evict(child)
         self.let_it_act()
 
-    @rule(code=st.sampled_from([409, 410, 429, 500, 503]), times=st.integers(1, 4))
+    @rule(code=codes, times=st.integers(1, 4))
     def refuse_writes(self, code, times):
         self.proxy.refuse(code, times=times)
 
@@ -319,6 +328,3 @@ def test_the_invariants_hold_in_any_order_of_events(
         ),
     )
     assert "Traceback" not in replica.logs()
-    assert jobs.ran
-    assert proxy.refused
-    assert proxy.unanswered
