@@ -220,6 +220,28 @@ def test_one_key_with_a_blocker_of_its_own_does_not_wait_behind_hundreds_with_an
     assert max(later - earlier for earlier, later in zip(tried, [*tried[1:], 120], strict=True)) <= 10
 
 
+@pytest.mark.parametrize("blocked_for", [30, 3600])
+def test_a_passing_failure_does_not_wait_behind_hundreds_that_each_have_a_blocker_of_their_own(blocked_for):
+    tries = Counter()
+
+    async def reconcile(key):
+        tries[key] += 1
+        return Result(key != KEY or tries[key] <= 2, blocker=Blocker(key.name))
+
+    async def story(queue):
+        for key in keys(KEY.namespace, 300):
+            queue.add(key)
+        await asyncio.sleep(blocked_for)
+        queue.add(KEY)
+        await asyncio.sleep(10)
+        assert tries[KEY] == 3
+        tries.clear()
+        await asyncio.sleep(15 * 60)
+        assert tries.keys() >= set(keys(KEY.namespace, 300))
+
+    simulate(story, reconcile)
+
+
 def test_keys_that_one_blocker_refused_in_different_words_all_follow_the_first_that_gets_through():
     blocked, done = [True], set()
 
@@ -242,9 +264,8 @@ def test_keys_that_one_blocker_refused_in_different_words_all_follow_the_first_t
 
 def test_a_key_that_waits_for_its_retry_keeps_its_deadline():
     async def story():
-        queue, everyone = WorkQueue(), [*keys(KEY.namespace, 500), KEY]
+        queue, everyone = WorkQueue(), [*keys(KEY.namespace, 250), KEY, *keys(KEY.namespace, 250, "later")]
         for key in everyone:
-            await asyncio.sleep(0.1 if key == KEY else 0)
             queue.add(key)
             queue.done(await queue.take(), retry=True, again_in=20 if key == KEY else None)
         while (key := await queue.take()) != KEY:
@@ -252,7 +273,7 @@ def test_a_key_that_waits_for_its_retry_keeps_its_deadline():
         return asyncio.get_running_loop().time()
 
     with asyncio.Runner(loop_factory=SimulatedTime) as runner:
-        assert runner.run(story()) == pytest.approx(20.1)
+        assert runner.run(story()) == pytest.approx(20)
 
 
 def test_blockers_that_are_worded_differently_each_time_cause_no_lasting_storm():

@@ -3,6 +3,7 @@
 Keys that have the same blocker, such as one quota, form a group with one backoff. When that has passed, one key
 finds out for the whole group whether the blocker is still there. If it is gone, each key that gets through lets two
 more try, until all are through or they fail again. A rate limit covers a namespace that has many different blockers.
+Every other retry then goes to a group that has only begun to fail, because most such failures soon pass.
 """
 
 import asyncio
@@ -10,7 +11,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
-from itertools import islice
+from itertools import cycle, islice
 from typing import NamedTuple
 
 from vdi_operator.api.meta import Key
@@ -67,6 +68,7 @@ class Retries:
         self._due: OrderedDict[_Group, None] = OrderedDict()
         """The groups whose backoff has passed, and that wait for a token."""
         self._tokens = _BURST
+        self._favours_new = cycle([True, False])
 
     def __len__(self) -> int:
         return len(self._members)
@@ -124,7 +126,7 @@ class Retries:
 
     def _retry_due(self) -> None:
         while self._due and self._tokens:
-            group, _ = self._due.popitem(last=False)
+            del self._due[group := self._next_due()]
             if group.waiting:
                 if self._tokens == _BURST:
                     asyncio.get_running_loop().call_later(_SECONDS_FOR_A_TOKEN, self._add_token)
@@ -132,6 +134,15 @@ class Retries:
                 self._retry(group.waiting.popitem(last=False)[0])
             if group.waiting:
                 self._back_off(group)
+
+    def _next_due(self) -> _Group:
+        longest_due = next(iter(self._due))
+        if not next(self._favours_new):
+            return longest_due
+        newest_first = (group for group in reversed(self._groups.values()) if group in self._due)
+        return next(
+            (group for group in newest_first if group.backoff <= _LONGEST_BACKOFF_SECONDS), longest_due
+        )
 
     def _add_token(self) -> None:
         self._tokens += 1
