@@ -53,7 +53,7 @@ def refused_by_cluster(error: ApiError) -> HttpError | None:
     if error.code == 404 and "namespaces" not in str(error):
         return no_such_session()
     if error.code == 409:
-        return HttpError(409, "Someone else changed this desktop at the same moment. Try again.")
+        return HttpError(409, "Someone else made a change at the same moment. Try again.")
     if error.code == 403 and "exceeded quota" in str(error):
         advice = "There is no room for another desktop here. Delete one, or ask your administrator."
     elif error.code in (400, 403, 404, 422):
