@@ -32,11 +32,15 @@ class CheckpointKeys:
         self._pods = Index(
             caches.pods, lambda pod: pod.password_key if RESTORES_ANNOTATION in pod.meta.annotations else None
         )
+        self._is_empty = False
 
     async def sync(self, known: KeyRing) -> dict[str, bytes]:
         """Returns the keys to keep, by their ids. The leader also stores those in use, and drops the others."""
+        if self._elector.leading and self._is_empty and not (self._sessions or self._pods):
+            return {}  # There is nothing to store or to drop, as on every cluster without hibernation.
         secret = await self._client.get(SECRETS, self._key)
         stored = dict(KeyRing.of_secret(secret or {}).keys)
+        self._is_empty = not stored
         if not self._elector.leading:  # A standby's caches may still be empty.
             return stored
         candidates = {**known.keys, **stored}
@@ -44,6 +48,7 @@ class CheckpointKeys:
             name: key for name, key in candidates.items() if name in self._sessions or name in self._pods
         }
         if in_use != stored:
+            self._is_empty = False
             try:
                 await self._store(secret, in_use)
             except KubeError as error:

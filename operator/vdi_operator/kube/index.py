@@ -24,6 +24,9 @@ class Index(Generic[T]):
     def __contains__(self, term: Hashable) -> bool:
         return term in self._objects
 
+    def __bool__(self) -> bool:
+        return bool(self._objects)
+
     def _update(self, old: T | None, new: T | None) -> None:
         if old and (term := self._term_of(old)) is not None:
             del self._objects[term][old.meta.key]

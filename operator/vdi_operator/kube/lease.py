@@ -40,6 +40,8 @@ class Elector:
         self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self._renewed_at = -float("inf")
         self._elected = asyncio.Event()
+        self._held: Json | None = None
+        """The reply to the last attempt, if that succeeded."""
         self._seen_version = ""
         self._seen_holder = ""
         self._seen_duration = LEASE_SECONDS
@@ -88,7 +90,9 @@ class Elector:
 
     async def _acquire_or_renew(self) -> bool:
         """Acquires or renews the Lease if this process may, and returns whether it did."""
-        lease = await self._client.get(LEASES, self._key)
+        # A renewal needs no read: its resourceVersion makes it fail if anyone else has written since the last.
+        held, self._held = self._held, None
+        lease = held if held and self.leading else await self._client.get(LEASES, self._key)
         if not self._may_take(lease):
             if self.leading:
                 log.warning("Lost Lease %s to %s", self._key, self._seen_holder)
@@ -96,9 +100,11 @@ class Elector:
             return False
         sent_at = time.monotonic()
         if lease:
-            await self._client.replace(LEASES, lease | {"spec": self._spec_as_holder(lease["spec"])})
+            self._held = await self._client.replace(
+                LEASES, lease | {"spec": self._spec_as_holder(lease["spec"])}
+            )
         else:
-            await self._client.create(
+            self._held = await self._client.create(
                 LEASES, {"metadata": self._key._asdict(), "spec": self._spec_as_holder({})}
             )
         was_leading, self._renewed_at = self.leading, sent_at
