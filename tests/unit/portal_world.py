@@ -85,13 +85,13 @@ def principal(user, *groups):
 
 
 def run(story, *arguments, **settings):
-    """Runs a story in a new world. The pacer's rests depend on the clock, so there are none."""
+    """Runs a story in a new world. A slice of time would depend on the clock, so each step gets its own."""
 
     async def tell():
         async with World(**settings) as world, asyncio.timeout(60):
             return await story(world, *arguments)
 
-    with patch.object(pacer, "_SLICE_SECONDS", float("inf")):
+    with patch.object(pacer, "_SLICE_SECONDS", -1):
         return asyncio.run(tell())
 
 

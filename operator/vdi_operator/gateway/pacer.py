@@ -7,9 +7,8 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_SLICE_SECONDS = 0.002
-# Without a rest, a burst would use up a Pod's CPU limit, and the kernel would then stop all of its traffic.
-_REST_SECONDS = 0.001
+# A turn of the event loop costs about as much as a short step, so several steps share one.
+_SLICE_SECONDS = 0.0005
 
 
 class Pacer:
@@ -20,13 +19,11 @@ class Pacer:
         self._slice_began = time.perf_counter()
 
     async def pause(self) -> None:
-        """Call this before each short step. It lets other tasks run, and rests if the slice of time is used up."""
-        async with self._turn:
-            if time.perf_counter() - self._slice_began > _SLICE_SECONDS:
-                await asyncio.sleep(_REST_SECONDS)
-                self._slice_began = time.perf_counter()
-            else:
+        """Call this before each short step. It lets other tasks run if the slice of time is used up."""
+        if time.perf_counter() - self._slice_began > _SLICE_SECONDS:
+            async with self._turn:
                 await asyncio.sleep(0)
+                self._slice_began = time.perf_counter()
 
     async def batches(self, items: Sequence[T], size: int) -> AsyncIterator[Sequence[T]]:
         """Pauses between batches, for steps that are too short to be worth a turn of the event loop each."""
