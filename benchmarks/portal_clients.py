@@ -10,6 +10,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
+from multiprocessing.synchronize import Event
 from typing import Self, cast
 
 import aiohttp
@@ -86,8 +87,9 @@ class Typist:
     def __init__(self, server: VncServer, urls: Sequence[str], cookie: str, path: str) -> None:
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
+        self._listening = context.Event()
         self._processes = [
-            context.Process(target=_serve, args=[server], daemon=True),
+            context.Process(target=_serve, args=[server, self._listening], daemon=True),
             context.Process(target=_type, args=[theirs, urls, cookie, path, server.password], daemon=True),
         ]
 
@@ -101,6 +103,7 @@ class Typist:
             process.kill()
 
     async def start(self) -> None:
+        await asyncio.to_thread(self._listening.wait, 60)
         await self._ask()
 
     async def stop(self) -> list[list[float]]:
@@ -115,8 +118,9 @@ class Typist:
         return trips
 
 
-def _serve(server: VncServer) -> None:
+def _serve(server: VncServer, listening: Event) -> None:
     with server:
+        listening.set()
         signal.pause()
 
 
