@@ -5,7 +5,7 @@ import time
 from statistics import median
 
 from bench_cluster import Bench, for_each, new_bench, peak_mib
-from bursts import SESSIONS, create_template, seconds_to_pod, session, until_all
+from bursts import SESSIONS, create_template, is_running, seconds_to_pod, session, until_all
 from options import EVERY_TEMPLATE_OPTION, operator_of
 from report import show
 
@@ -75,6 +75,8 @@ async def full_quota() -> None:
             started = time.monotonic()
             await until_all(bench, "/api/v1/pods", BLOCKED, bool)
             show("Seconds from there being room until all have Pods", time.monotonic() - started, 10)
+            await until_all(bench, SESSIONS, BLOCKED, is_running)
+            show("Seconds until all are Running", time.monotonic() - started)
 
 
 async def large_metadata() -> None:

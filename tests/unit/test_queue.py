@@ -197,7 +197,7 @@ def test_keys_over_quota_cost_little_and_take_any_room_within_seconds(millicores
         quota.limit, quota.tries = room, 0
         await asyncio.sleep(5)
         assert len(quota.admitted) == admitted
-        assert quota.tries <= 2 * admitted + 10
+        assert quota.tries <= 4 * admitted + 10
 
     simulate(story, quota.reconcile)
 

@@ -2,7 +2,7 @@
 
 Keys that have the same blocker, such as one quota, form a group with one backoff. When that has passed, one key
 finds out for the whole group whether the blocker is still there. If it is gone, each key that gets through lets two
-more try, until all are through or they fail again. A rate limit covers a namespace that has many different blockers.
+more try, or four in a large group, until all are through or they fail again. A rate limit covers a namespace that has many different blockers.
 Every other retry then goes to a group that has only begun to fail, because most such failures soon pass.
 """
 
@@ -18,9 +18,10 @@ from vdi_operator.api.meta import Key
 
 _FIRST_BACKOFF_SECONDS = 0.25
 _LONGEST_BACKOFF_SECONDS = 8.0
-# A large group takes seconds to get through, so it must learn sooner that it can.
+# A large group takes seconds to get through, so it must learn sooner that it can, and spread the news faster.
 _LARGE_GROUP = 100
 _LARGE_GROUP_BACKOFF_SECONDS = 1.5
+_LARGE_GROUP_WAKES = 4
 # The rate limit is a token bucket.
 _BURST = 10
 _SECONDS_FOR_A_TOKEN = 1.5
@@ -90,9 +91,10 @@ class Retries:
         if blocker is None:
             # Other groups count too, because one blocker may be worded differently for each key.
             others = (group for group in self._groups.values() if group.waiting)
-            self._wake_two(before, *islice(others, 2))
+            count = _LARGE_GROUP_WAKES if before.size >= _LARGE_GROUP else 2
+            self._wake_some(count, before, *islice(others, 2))
         elif moved and changes < _CHANGES_THAT_WAKE:
-            self._wake_two(before)
+            self._wake_some(2, before)
 
     def _join(self, key: Key, blocker: Blocker) -> _Group:
         group = self._groups.setdefault(blocker.name, _Group(blocker.name, blocker.room))
@@ -150,8 +152,8 @@ class Retries:
             asyncio.get_running_loop().call_later(_SECONDS_FOR_A_TOKEN, self._add_token)
         self._retry_due()
 
-    def _wake_two(self, *groups: _Group) -> None:
-        for _ in range(2):
+    def _wake_some(self, count: int, *groups: _Group) -> None:
+        for _ in range(count):
             if group := next((group for group in groups if group.waiting), None):
                 self._wake(group.waiting.popitem(last=False)[0])
 

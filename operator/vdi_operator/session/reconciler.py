@@ -17,7 +17,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from vdi_operator.api.meta import Key, Meta
-from vdi_operator.api.resources import SESSIONS, TEMPLATES
+from vdi_operator.api.resources import PODS, SESSIONS, TEMPLATES
 from vdi_operator.api.session import Session, State, UnreadableSession
 from vdi_operator.api.status import SessionStatus
 from vdi_operator.kube.apply import apply_write, is_conflict, write_status
@@ -93,6 +93,8 @@ class SessionReconciler:
                         return Result(planned.retry, planned.deadline, children.blocker)
                 elif allowed:
                     await self._apply(planned, children, lookups, read_before_create=not is_new)
+                    if _has_just_got_through(session, planned, children):
+                        return Result(deadline=datetime.now(UTC))
         return Result(retry=True)
 
     def _plan(self, session: Session | UnreadableSession, children: ChildWriter, lookups: Lookups) -> Plan:
@@ -194,3 +196,17 @@ class SessionReconciler:
             self._caches.sessions.put(body, notify=False)
         else:
             self._caches.sessions.evict(meta.key, meta.uid, meta.version)
+
+
+def _has_just_got_through(session: Session | UnreadableSession, planned: Plan, children: ChildWriter) -> bool:
+    """True if a session whose writes were being refused has got its Pod.
+
+    Hundreds may be waiting behind the same quota. A status and its Event cost the API server more than a Pod does,
+    so the session goes to the back of the queue, and writes them once the others have had their turn to start.
+    """
+    was_refused = session.status.reason in (Reason.QUOTA_EXCEEDED, Reason.ADMISSION_DENIED, Reason.API_ERROR)
+    return (
+        was_refused
+        and not children.errors
+        and any(isinstance(step, Create) and step.resource is PODS for step in planned.steps)
+    )
