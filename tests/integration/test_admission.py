@@ -23,7 +23,9 @@ def test_a_quota_that_demands_limits_admits_a_desktop_and_a_full_one_makes_the_n
 
     second = desktops.create("second")
 
-    assert "limits.cpu" in second.reaches("Pending", "QuotaExceeded")["message"]
+    message = second.reaches("Pending", "QuotaExceeded")["message"]
+    assert "requested: limits.cpu=" in message
+    assert "used:" not in message
     first.suspend()
     second.reaches("Running")
 

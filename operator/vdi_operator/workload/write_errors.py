@@ -26,7 +26,9 @@ def explain_write_error(error: ApiError, write: Write, template: str) -> Problem
     verb = "created" if isinstance(write, Create) else "deleted" if isinstance(write, Delete) else "updated"
     refused = f"The desktop's {write.resource.kind} cannot be {verb}"
     if error.code == 403 and "exceeded quota" in answer:
-        return waiting(Reason.QUOTA_EXCEEDED, f"{refused}: {answer}. It starts once the quota has room.")
+        # A session that waits behind others is seldom tried again, so the quota's figures would go out of date.
+        cause = answer.partition(", used: ")[0]
+        return waiting(Reason.QUOTA_EXCEEDED, f"{refused}: {cause}. It starts once the quota has room.")
     if error.code == 403 and any(sign in answer for sign in _NOT_CAUGHT_UP):
         return waiting(Reason.API_ERROR, f"{refused} for now: {answer}.")
     if error.code == 403 or "denied" in answer:
