@@ -202,6 +202,27 @@ def test_keys_over_quota_cost_little_and_take_any_room_within_seconds(millicores
     simulate(story, quota.reconcile)
 
 
+@pytest.mark.parametrize("waiting", [12, 120])
+def test_room_in_a_quota_goes_to_those_who_have_waited_longest_and_not_to_steady_newcomers(waiting):
+    quota, early = Quota(), keys("class", waiting)
+
+    async def story(queue):
+        for key in early:
+            queue.add(key)
+            await asyncio.sleep(0.1)
+        queue.add(early[-1])  # Opening the desktop tries it again, and gains it no place.
+        for newcomer in keys("class", 10, "late"):
+            await asyncio.sleep(11.3)
+            queue.expect_room("class")
+            await asyncio.sleep(0.1)
+            quota.limit += 1000
+            await asyncio.sleep(0.7)
+            queue.add(newcomer)
+
+    simulate(story, quota.reconcile)
+    assert quota.admitted == set(early[:10])
+
+
 def test_one_key_with_a_blocker_of_its_own_does_not_wait_behind_hundreds_with_another():
     quota, tried = Quota(), []
 

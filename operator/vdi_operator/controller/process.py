@@ -42,6 +42,7 @@ from vdi_operator.session.caches import Caches
 from vdi_operator.session.quota import UserQuota
 from vdi_operator.session.reconciler import SessionReconciler
 from vdi_operator.session.snapshot import GatewayAddress
+from vdi_operator.workload.pod_state import Pod
 from vdi_operator.workload.restic_job import JobSettings
 
 log = logging.getLogger(__name__)
@@ -69,6 +70,7 @@ class Operator:
         self._caches = Caches()
         self._queue = WorkQueue(self._caches.user_of)
         self._caches.on_change(self._enqueue_if_leading, self._queue.resync)
+        self._caches.pods.track(self._note_freed_quota)
         self._sessions_by_uid = Index(self._caches.sessions, lambda session: session.meta.uid)
         self._elector = Elector(client, Key(system_namespace, OPERATOR_LEASE), self._take_over, lease_seconds)
         fenced = client.fenced(self._elector.write_window)
@@ -171,6 +173,10 @@ class Operator:
         """A takeover enqueues every session, and puts those that someone is waiting for ahead of the rest."""
         if self._elector.leading:
             self._queue.add(key)
+
+    def _note_freed_quota(self, old: Pod | None, new: Pod | None) -> None:
+        if old and not old.finished and (new is None or new.finished):
+            self._queue.expect_room(old.meta.namespace)
 
     def _enqueue_all(self) -> None:
         for session in self._caches.sessions:

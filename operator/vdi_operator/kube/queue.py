@@ -61,6 +61,11 @@ class WorkQueue:
         """Adds one of many keys, in a way that delays nothing that a person waits for."""
         self.add(key, Lane.RESYNCS)
 
+    def expect_room(self, namespace: str) -> None:
+        """Says that a quota there may be about to have room, which those who wait should get before a newcomer."""
+        if retries := self._retries.get(namespace):
+            retries.expect_room()
+
     async def take(self) -> Key:
         while (place := self._turns.start_next()) is None:
             self._changed.clear()

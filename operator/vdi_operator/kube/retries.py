@@ -2,16 +2,20 @@
 
 Keys that have the same blocker, such as one quota, form a group with one backoff. When that has passed, one key
 finds out for the whole group whether the blocker is still there. If it is gone, each key that gets through lets two
-more try, or four in a large group, until all are through or they fail again. A rate limit covers a namespace that has many different blockers.
-Every other retry then goes to a group that has only begun to fail, because most such failures soon pass.
+more try, or four in a large group, until all are through or they fail again. Keys that wait for a quota keep their
+order of arrival. Any others take turns, because a webhook may give the same answer for different causes.
+
+A rate limit covers a namespace that has many different blockers. Every other retry then goes to a group that has only
+begun to fail, because most such failures soon pass.
 """
 
 import asyncio
+from bisect import bisect_left, insort
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
-from itertools import cycle, islice
+from itertools import count, cycle, islice
 from typing import NamedTuple
 
 from vdi_operator.api.meta import Key
@@ -41,13 +45,20 @@ class Blocker:
     """For a quota: how much of those was left."""
 
 
+class _Waiting(NamedTuple):
+    position: int
+    key: Key
+    blocker: Blocker
+
+
 @dataclass(slots=True, eq=False)
 class _Group:
     name: str
     room: Mapping[str, Decimal]
     size: int = 0
     """This also counts the keys that are being tried again."""
-    waiting: OrderedDict[Key, Blocker] = field(default_factory=OrderedDict)
+    waiting: list[_Waiting] = field(default_factory=list)
+    """Sorted by position."""
     backoff: float = _FIRST_BACKOFF_SECONDS
     timer: asyncio.TimerHandle | None = None
 
@@ -56,6 +67,7 @@ class _Membership(NamedTuple):
     group: _Group
     changes: int
     """How often the key has gone from one blocker to another."""
+    position: int
 
 
 class Retries:
@@ -68,6 +80,7 @@ class Retries:
         self._members: dict[Key, _Membership] = {}
         self._due: OrderedDict[_Group, None] = OrderedDict()
         """The groups whose backoff has passed, and that wait for a token."""
+        self._positions = count()
         self._tokens = _BURST
         self._favours_new = cycle([True, False])
 
@@ -77,32 +90,48 @@ class Retries:
     def withdraw(self, key: Key) -> None:
         """For a key that a worker has taken."""
         if member := self._members.get(key):
-            member.group.waiting.pop(key, None)
+            waiting = member.group.waiting
+            index = bisect_left(waiting, (member.position,))
+            if index < len(waiting) and waiting[index].key == key:
+                del waiting[index]
+
+    def expect_room(self) -> None:
+        """Starts the backoffs of quotas anew. A quota shows the room that a Pod has left only a moment later."""
+        for group in self._groups.values():
+            if group.room and group.backoff > 2 * _FIRST_BACKOFF_SECONDS:
+                group.backoff = _FIRST_BACKOFF_SECONDS
+                if group.timer:
+                    group.timer.cancel()
+                    self._back_off(group)
 
     def record(self, key: Key, blocker: Blocker | None) -> None:
         """Notes how a reconcile ended, and wakes the keys for which that is good news."""
-        before, changes = self._members.pop(key, (None, 0))
+        before, changes, position = self._members.pop(key, (None, 0, None))
         moved = before is not None and before.name != (blocker and blocker.name)
         if blocker:
-            self._members[key] = _Membership(self._join(key, blocker), changes + moved)
+            if position is None or not blocker.requested:
+                position = next(self._positions)
+            group = self._join(_Waiting(position, key, blocker))
+            self._members[key] = _Membership(group, changes + moved, position)
         if before is None:
             return
         self._leave(before)
         if blocker is None:
             # Other groups count too, because one blocker may be worded differently for each key.
             others = (group for group in self._groups.values() if group.waiting)
-            count = _LARGE_GROUP_WAKES if before.size >= _LARGE_GROUP else 2
-            self._wake_some(count, before, *islice(others, 2))
+            wakes = _LARGE_GROUP_WAKES if before.size >= _LARGE_GROUP else 2
+            self._wake_some(wakes, before, *islice(others, 2))
         elif moved and changes < _CHANGES_THAT_WAKE:
             self._wake_some(2, before)
 
-    def _join(self, key: Key, blocker: Blocker) -> _Group:
+    def _join(self, entry: _Waiting) -> _Group:
+        blocker = entry.blocker
         group = self._groups.setdefault(blocker.name, _Group(blocker.name, blocker.room))
         if group.room != blocker.room:
             group.room = blocker.room
             self._wake_those_that_fit(group)
         group.size += 1
-        group.waiting[key] = blocker
+        insort(group.waiting, entry)
         if group.timer is None and group not in self._due:
             self._back_off(group)
         return group
@@ -133,7 +162,7 @@ class Retries:
                 if self._tokens == _BURST:
                     asyncio.get_running_loop().call_later(_SECONDS_FOR_A_TOKEN, self._add_token)
                 self._tokens -= 1
-                self._retry(group.waiting.popitem(last=False)[0])
+                self._retry(group.waiting.pop(0).key)
             if group.waiting:
                 self._back_off(group)
 
@@ -152,16 +181,18 @@ class Retries:
             asyncio.get_running_loop().call_later(_SECONDS_FOR_A_TOKEN, self._add_token)
         self._retry_due()
 
-    def _wake_some(self, count: int, *groups: _Group) -> None:
-        for _ in range(count):
+    def _wake_some(self, wakes: int, *groups: _Group) -> None:
+        for _ in range(wakes):
             if group := next((group for group in groups if group.waiting), None):
-                self._wake(group.waiting.popitem(last=False)[0])
+                self._wake(group.waiting.pop(0).key)
 
     def _wake_those_that_fit(self, group: _Group) -> None:
         """A key that asks for much has been refused, and there may be room for some that ask for less."""
-        room = dict(group.room)
-        for key, blocker in list(group.waiting.items()):
-            if all(amount <= room[resource] for resource, amount in blocker.requested.items()):
-                room = {resource: left - blocker.requested[resource] for resource, left in room.items()}
-                del group.waiting[key]
-                self._wake(key)
+        room, entries, group.waiting = dict(group.room), group.waiting, []
+        for entry in entries:
+            requested = entry.blocker.requested
+            if all(amount <= room[resource] for resource, amount in requested.items()):
+                room = {resource: left - requested[resource] for resource, left in room.items()}
+                self._wake(entry.key)
+            else:
+                group.waiting.append(entry)
