@@ -13,6 +13,7 @@ from vdi_testkit.clusters.local import free_ports
 from vdi_testkit.fakes.webhook import mute_webhook
 from vdi_testkit.kube import Object
 from vdi_testkit.namespaces import Namespaces
+from vdi_testkit.operators import OperatorProcess
 from vdi_testkit.vdi.gateway import local_gateway
 
 BEHIND_WEBHOOK, BLOCKED, ANNOTATED, ANNOTATIONS = 40, 500, 120, 10_400
@@ -87,14 +88,19 @@ async def large_metadata() -> None:
         await _create(bench, ANNOTATED, annotations=annotations)
         gateway = local_gateway(bench.cluster, bench.folder, f"http://localhost:{free_ports(1)[0]}")
         bench.kube.create("Namespace", gateway.namespace)
+        operator = operator_of(bench, every_option=True)
+        assert isinstance(gateway.server, OperatorProcess)
+        gateway.server.start_seconds = operator.start_seconds = 300
+        started = time.monotonic()
         # The gateway goes first, because the operator's writes to these sessions then keep the API server busy.
-        with gateway.server, operator_of(bench, every_option=True) as operator:
-            while operator.metric("vdi_sessions", phase="Running") < ANNOTATED:  # noqa: ASYNC110
-                await asyncio.sleep(1)
-            show(
-                "Operator's MiB, with 10,400 annotations on each of 120 sessions", peak_mib(operator.pid), 261
-            )
-            show("Gateway's MiB with those", peak_mib(gateway.pid), 400)
+        with gateway.server:
+            print("120 sessions with 10,400 annotations each")
+            show("Seconds for the gateway to start", time.monotonic() - started)
+            with operator:
+                while operator.metric("vdi_sessions", phase="Running") < ANNOTATED:  # noqa: ASYNC110
+                    await asyncio.sleep(1)
+                show("Operator's MiB with those", peak_mib(operator.pid), 261)
+                show("Gateway's MiB with those", peak_mib(gateway.pid), 400)
 
 
 async def run() -> None:

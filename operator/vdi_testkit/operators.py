@@ -68,6 +68,7 @@ class OperatorProcess(Operator):
     """Runs `command` against `kubeconfig`. It counts as started once it logs `ready_text`."""
 
     _popen: Callable[..., subprocess.Popen[bytes]] = subprocess.Popen
+    start_seconds: float = 60
 
     def __init__(self, command: Sequence[str | Path], kubeconfig: Path, log: Path, ready_text: str) -> None:
         self.command = command
@@ -98,7 +99,7 @@ class OperatorProcess(Operator):
                 lambda: self.logs()[offset:],
                 lambda text: self.ready_text in text or not self.is_running(),
                 what=f"the operator to log {self.ready_text!r}",
-                timeout=60,
+                timeout=self.start_seconds,
             )
         except BaseException:
             self.kill()

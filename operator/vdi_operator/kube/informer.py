@@ -23,6 +23,7 @@ from typing import Any
 import aiohttp
 
 from vdi_operator.api.meta import Json, Key
+from vdi_operator.api.resources import GROUP
 from vdi_operator.kube.cache import Cache
 from vdi_operator.kube.client import Client, has_timed_out, path_of, requested_delay
 from vdi_operator.kube.errors import ApiError, EtcdRestored, KubeError
@@ -32,8 +33,10 @@ log = logging.getLogger(__name__)
 
 _FIRST_BACKOFF_SECONDS = 0.1
 _LONGEST_BACKOFF_SECONDS = 2.0
-# The API server takes 0.1 s to read an object with 10,000 annotations, so a full page of those never arrives in time.
-_SMALL_PAGE_SIZE = 50
+# The API server takes 0.1 s to send an object with 10,000 annotations, and any user can make a session like that. A
+# page of those must arrive before the liveness probe gives up.
+_PAGE_SIZE_OF_OWN_KINDS = 100
+_PAGE_SIZE_AFTER_TIMEOUT = 20
 
 
 class CannotResume(KubeError):
@@ -98,7 +101,8 @@ class Informer:
 
     async def list_until_done(self) -> None:
         """Brings the cache up to date with a list, and tries again for as long as that fails."""
-        backoff, page_size = Backoff(), None
+        backoff = Backoff()
+        page_size = _PAGE_SIZE_OF_OWN_KINDS if self.cache.resource.group == GROUP else None
         while True:
             try:
                 await self._list(page_size)
@@ -106,7 +110,7 @@ class Informer:
                 raise
             except KubeError as error:
                 self.record_failure(error.code if isinstance(error, ApiError) else None)
-                page_size = _SMALL_PAGE_SIZE if has_timed_out(error) else page_size
+                page_size = _PAGE_SIZE_AFTER_TIMEOUT if has_timed_out(error) else page_size
                 log.warning("Cannot list %s; will try again: %s", self.path, error)
                 await backoff.wait(error)
             else:
