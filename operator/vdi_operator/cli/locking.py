@@ -10,7 +10,7 @@ from vdi_operator.actions.locks import locks_on
 from vdi_operator.actions.sessions import title_of
 from vdi_operator.actions.summaries import SessionSummary
 from vdi_operator.api.fields import length_of
-from vdi_operator.api.lock import fold_case
+from vdi_operator.api.lock import LockSpec, fold_case
 from vdi_operator.api.meta import Json, Resource
 from vdi_operator.api.resources import LOCKS, SESSIONS
 from vdi_operator.api.session import Session, UnreadableSession, read_session
@@ -20,6 +20,7 @@ from vdi_operator.kube.errors import ApiError
 from vdi_operator.policy.problem import Reason
 from vdi_operator.policy.user_names import UserNames, quote_names
 
+HOLD_LIFTED = "The hold on their data is lifted."
 _POLL_SECONDS = 0.2
 
 
@@ -70,6 +71,20 @@ def mistaken_name_warning(
     if near := UserNames(users).near(name):
         return f'Nothing belongs to "{name}". Did you mean {quote_names(near)}?'
     return None
+
+
+def describe_change(user: str, before: LockSpec | None, after: LockSpec) -> str:
+    """Says what `vdi lock` did. `before` is None if the user was not locked."""
+    held = ", and their data is on hold" if after.hold else ""
+    if before is None:
+        return f'"{user}" is locked{held}.'
+    changes = []
+    if after.hold != before.hold:
+        held = ""
+        changes.append("Their data is now on hold." if after.hold else HOLD_LIFTED)
+    if after.message != before.message:
+        changes.append(f"The message is {'changed' if after.message else 'removed'}.")
+    return f'"{user}" is still locked{held}. {" ".join(changes) or "Nothing changed."}'
 
 
 async def loses_files_at_a_stop(cluster: Cluster, session: Session) -> bool:

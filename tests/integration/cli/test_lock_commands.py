@@ -31,6 +31,10 @@ def test_lock_stops_a_persons_desktops_and_unlock_removes_every_lock_on_them(sam
 
     assert f"Stopped: {kube.namespace}/lena." in done.stdout
     assert (session.status()["reason"], session.children("Pod")) == ("Locked", [])
+    sam.vdi("lock", LENA, "--hold")
+    again = sam.vdi("lock", LENA, "--no-hold")
+    assert again.stdout == f'"{LENA}" is still locked. The hold on their data is lifted.\n'
+    assert "Waiting" not in again.stderr
     with locked(kube, LENA.upper()):
         assert len(sam.json("unlock", LENA)["locks"]) == 2
     assert session.status()["reason"] != "Locked"
@@ -69,5 +73,5 @@ def test_a_hold_is_never_lifted_or_broken_without_a_word(sam, admin, desktops, k
     for command in (["unlock", LENA], ["lock", LENA, "--no-hold"]):
         assert "deleted at once" in sam.refused(*command)
 
-    sam.vdi("unlock", LENA, "--yes")
+    assert "The hold on their data is lifted." in sam.vdi("unlock", LENA, "--yes").stdout
     eventually(lambda: not kube.list("VDISession"))

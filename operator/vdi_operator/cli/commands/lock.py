@@ -51,10 +51,10 @@ async def lock(
             "You cannot lock yourself, because you could not unlock yourself again. Ask a colleague."
         )
     with locking.naming_the_role():
-        is_locked = bool(await locks.locks_on(cluster.client, user))
+        before = strictest(await locks.locks_on(cluster.client, user))
     everyones = await locking.list_everywhere(cluster, SESSIONS)
     sessions = locking.sessions_of(everyones or (), user)
-    if not (sessions or is_locked):
+    if not (sessions or before):
         await _question_the_name(cluster, user, everyones, yes)
     if everyones is None:
         note("You may not list sessions in all namespaces, so this cannot say which desktops stop.")
@@ -66,17 +66,19 @@ async def lock(
         written = await locks.lock(cluster.client, user, by=caller, message=message, hold=hold)
     in_force = strictest(map(Lock.read, written))
     assert in_force
-    if wait and sessions:
-        note("The lock is in place. Waiting for their desktops to stop.")
+    stopping = [session for session in sessions if _has_yet_to_stop(session)]
+    if wait:
+        if stopping:
+            note("The lock is in place. Waiting for their desktops to stop.")
         try:
             await locking.wait_for_each(cluster, sessions, _is_stopped, max_wait)
         except Failure as error:
             raise Failure(
                 f'"{user}" is locked, but a desktop may still be running. {error.message}'
             ) from error
-    sentences = [f'"{user}" is locked{", and their data is on hold" if in_force.spec.hold else ""}.']
-    if sessions:
-        sentences.append(f"{'Stopped' if wait else 'To stop'}: {locking.names_of(sessions)}.")
+    sentences = [locking.describe_change(user, before.spec if before else None, in_force.spec)]
+    if stopping:
+        sentences.append(f"{'Stopped' if wait else 'To stop'}: {locking.names_of(stopping)}.")
     body = next(body for body in written if body["metadata"]["uid"] == in_force.meta.uid)
     cluster.report(body, " ".join(sentences))
 
@@ -119,6 +121,14 @@ async def _warn_of_losses(
             note(warning)
     if hold is False and not yes and (overdue := await locking.overdue_warning(cluster, sessions)):
         confirm(overdue)
+
+
+def _has_yet_to_stop(session: "Session") -> bool:
+    """False for a desktop that was stopped already, whether by an earlier lock or for another reason."""
+    from vdi_operator.api.status import Phase
+
+    is_at_rest = session.status.phase in (Phase.SUSPENDED, Phase.HIBERNATED) and not session.status.pod_name
+    return not (is_at_rest or _is_stopped(session))
 
 
 def _is_stopped(session: "Session") -> bool:

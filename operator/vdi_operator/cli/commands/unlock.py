@@ -53,4 +53,7 @@ async def unlock(cluster: "Cluster", user: str, yes: bool, wait: bool, max_wait:
             raise Failure(
                 f'"{user}" is unlocked, but a session does not show that yet. {error.message}'
             ) from error
-    cluster.report({"user": user, "locks": [one.meta.name for one in found]}, f'"{user}" is unlocked.')
+    lifted = f" {locking.HOLD_LIFTED}" if is_held else ""
+    cluster.report(
+        {"user": user, "locks": [one.meta.name for one in found]}, f'"{user}" is unlocked.{lifted}'
+    )
