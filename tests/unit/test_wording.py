@@ -109,8 +109,37 @@ def test_the_limit_on_one_persons_desktops_is_named():
     assert "as one person may (2)" in explained(before_start(quota_reached=2)).text
 
 
+@pytest.mark.parametrize("rest", ["", ", used: pods=9,cpu=9, limited: pods=9,cpu=9"])
+@pytest.mark.parametrize(
+    ("requested", "lacking", "advice"),
+    [
+        ("pods=1", "another running desktop", ["suspend"]),
+        ("count/pods=1,limits.cpu=2", "another running desktop", ["suspend"]),
+        ("limits.cpu=2,requests.cpu=500m", "the desktop's CPU", ["suspend", "less CPU in"]),
+        ("memory=2Gi", "the desktop's memory", ["suspend", "less memory in"]),
+        ("cpu=1,limits.memory=2Gi", "the desktop's CPU and memory", ["suspend", "less CPU and memory in"]),
+        ("cpu=1,pods=1,requests.nvidia.com/gpu=1", "the desktop's GPU", ["suspend"]),
+        ("fast.storageclass.storage.k8s.io/requests.storage=1Gi", "the desktop's home", ["smaller"]),
+        ("persistentvolumeclaims=1,requests.storage=1Gi", "another home", []),
+        ("count/services=1", "the desktop", []),
+        ("cpu=1,requests.ephemeral-storage=1Gi", "the desktop", []),
+    ],
+)
+def test_a_full_quota_gets_only_advice_that_frees_what_is_short(requested, lacking, advice, rest):
+    message = f"exceeded quota: gpu, requested: {requested}{rest}. It starts once the quota has room."
+
+    text = explain(session(status={"phase": "Pending", "reason": "QuotaExceeded", "message": message})).text
+
+    assert text.startswith(f"The quota has no room for {lacking}. The desktop starts by itself once")
+    assert re.findall(r"suspend|smaller|less [\w ]+ in", text) == advice
+    assert not JARGON.search(text)
+
+
 def test_a_full_storage_quota_does_not_advise_suspending():
-    refusal = {PVCS: ApiError(403, "Forbidden", "exceeded quota: storage")}
+    answer = "exceeded quota: disk, requested: {0}=10Gi, used: {0}=0, limited: {0}=1Gi".format(
+        "requests.storage"
+    )
+    refusal = {PVCS: ApiError(403, "Forbidden", answer)}
 
     assert "Choose a smaller home" in explained(before_start(pvc=None, write_errors=refusal)).text
 

@@ -34,6 +34,15 @@ _CHANGE_TEMPLATE = "Choose another template in Settings, or ask an administrator
 _NOT_BACK = "The desktop started afresh, without the programs that were open when it hibernated"
 
 _KUBECTL_ADVICE = re.compile(r'(?<=\.) [^."]*"kubectl [^"]*"[^.]*\.')
+# A ResourceQuota's names for each kind of resource. `_quota_exceeded` relies on this order.
+_QUOTA_RESOURCES = {
+    "GPUs": r"requests\..+/(.*gpu.*|mig-.+|i915|xe)",
+    "desktops": r"(count/)?pods",
+    "CPU": r"(requests\.|limits\.)?cpu",
+    "memory": r"(requests\.|limits\.)?memory",
+    "homes": r"(.+/)?persistentvolumeclaims",
+    "storage": r"(.+/)?requests\.storage",
+}
 
 
 def _is_running(session: Session) -> bool:
@@ -106,17 +115,42 @@ def _home_terminating(session: Session) -> str:
     return "The desktop's home is being deleted, with its files. The next start gets an empty home."
 
 
+def _short_resources(session: Session) -> list[str]:
+    """The API server lists as "requested" only the resources that the quota has too little of."""
+    found = _find(r"requested: (\S+)", session)
+    names = re.findall(r"([^,=]+)=", found[1]) if found else []
+    kinds = {
+        next((kind for kind, pattern in _QUOTA_RESOURCES.items() if re.fullmatch(pattern, name)), "other")
+        for name in names
+    }
+    return [kind for kind in (*_QUOTA_RESOURCES, "other") if kind in kinds]
+
+
 def _quota_exceeded(session: Session) -> str:
-    # Suspending a desktop frees its CPU and memory, but none of its storage.
-    if _find("PersistentVolumeClaim", session):
-        return (
-            "The storage quota has no room for the desktop's home. Choose a smaller home in Settings, or ask an"
-            " administrator."
-        )
-    return (
-        "The desktop starts once its quota has room. Suspend another desktop, choose less CPU or memory in"
-        " Settings, or ask an administrator."
-    )
+    """Gives only advice that frees every resource that is short."""
+    if _is_running(session):
+        return f"The desktop runs, but the quota has no room for something that it needs. {_ASK}"
+    suspend = "If you run another desktop here, you can suspend it."
+    match _short_resources(session):
+        case ["storage"]:
+            lacking, advice = (
+                "the desktop's home",
+                "Choose a smaller home in Settings, or ask an administrator.",
+            )
+        case ["homes"] | ["homes", "storage"]:
+            lacking, advice = "another home", _ASK_IF_IT_LASTS
+        case ["CPU"] | ["memory"] | ["CPU", "memory"] as short:
+            what = " and ".join(short)
+            lacking = f"the desktop's {what}"
+            advice = f"{suspend} Or choose less {what} in Settings, or ask an administrator."
+        case ["desktops", *_]:
+            lacking, advice = "another running desktop", f"{suspend} {_ASK_IF_IT_LASTS}"
+        case ["GPUs", *_]:
+            lacking = "the desktop's GPU"
+            advice = f"If you run another desktop with a GPU here, you can suspend it. {_ASK_IF_IT_LASTS}"
+        case _:
+            lacking, advice = "the desktop", _ASK_IF_IT_LASTS
+    return f"The quota has no room for {lacking}. The desktop starts by itself once there is room. {advice}"
 
 
 def _user_limit_reached(session: Session) -> str:
