@@ -4,7 +4,7 @@ import pytest
 
 from vdi_operator.kube.label_selector import InvalidSelector, LabelSelector
 
-LABELS = {"vdi-operator.dev/roster": "cs101", "year": "2", "audited": ""}
+LABELS = {"vdi-operator.dev/roster": "cs101", "year": "2", "audited": "", "room": "1_0", "id": str(2**63)}
 
 
 @pytest.mark.parametrize(
@@ -26,6 +26,14 @@ LABELS = {"vdi-operator.dev/roster": "cs101", "year": "2", "audited": ""}
         ("year notin (1,2)", False),
         ("tutor notin (ada)", True),
         ("!audited", False),
+        ("year>1, year < 10", True),
+        ("year>01", True),
+        ("year>2", False),
+        ("year<2", False),
+        ("tutor<1", False),
+        ("audited<1", False),
+        ("room>1", False),
+        ("id>1", False),
     ],
 )
 def test_a_selector_matches_what_kubectl_would(text, matches):
@@ -34,7 +42,10 @@ def test_a_selector_matches_what_kubectl_would(text, matches):
 
 @pytest.mark.parametrize(
     "fault",
-    ["", "=2", "year=2 3", "year in 2", "year in (1", "yearin(2)", "!year=2", "a/b/c", "é=1", "x" * 64],
+    [
+        *("", "=2", "year=2 3", "year in 2", "year in (1", "yearin(2)", "!year=2", "a/b/c", "é=1", "x" * 64),
+        *("year>", "year>a", "year>1.5", "year>-1", "year>=1", "!year>1", f"year<{2**63}"),
+    ],
 )
 def test_an_invalid_selector_is_refused_with_the_part_that_is_wrong(fault):
     with pytest.raises(InvalidSelector) as refusal:

@@ -13,12 +13,14 @@ _REQUIREMENT = re.compile(
     !\s*(?P<absent>{_KEY})
     | (?P<key>{_KEY})
       (?: \s*(?P<comparison>==?|!=)(?P<value>{_VALUE})
+        | \s*(?P<order>[<>])\s*(?P<bound>[0-9]{{1,63}})
         | \s+(?P<membership>in|notin)\s*\((?P<values>{_VALUE}(?:,{_VALUE})*+)\)
       )?
     """,
     re.VERBOSE | re.ASCII,
 )
 _COMMA_OUTSIDE_PARENTHESES = re.compile(r",(?![^()]*\))")
+_MAX_INT64 = 2**63 - 1
 
 
 class InvalidSelector(ValueError):
@@ -40,8 +42,23 @@ class _Requirement:
 
 
 @dataclass(frozen=True, slots=True)
+class _IntegerRequirement:
+    """`key>bound` or `key<bound`. A label that is missing, or is not an integer, matches neither."""
+
+    key: str
+    bound: int
+    is_lower_bound: bool
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        value = _parse_integer(labels.get(self.key, ""))
+        if value is None:
+            return False
+        return value > self.bound if self.is_lower_bound else value < self.bound
+
+
+@dataclass(frozen=True, slots=True)
 class LabelSelector:
-    requirements: tuple[_Requirement, ...]
+    requirements: tuple[_Requirement | _IntegerRequirement, ...]
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -53,10 +70,19 @@ class LabelSelector:
         return all(requirement.matches(labels) for requirement in self.requirements)
 
 
-def _parse_requirement(text: str) -> _Requirement:
+def _parse_integer(text: str) -> int | None:
+    """Kubernetes compares 64-bit integers. A label value cannot start with a sign, so none is negative."""
+    return int(text) if text.isascii() and text.isdigit() and int(text) <= _MAX_INT64 else None
+
+
+def _parse_requirement(text: str) -> _Requirement | _IntegerRequirement:
     found = _REQUIREMENT.fullmatch(text)
     if found is None:
         raise InvalidSelector(text)
+    if found["order"]:
+        if (bound := _parse_integer(found["bound"])) is None:
+            raise InvalidSelector(text)
+        return _IntegerRequirement(found["key"], bound, is_lower_bound=found["order"] == ">")
     operator = found["comparison"] or found["membership"]
     listed = (found["value"] or found["values"] or "").split(",")
     return _Requirement(
