@@ -102,7 +102,8 @@ def test_a_list_is_paged_and_filtered_and_overview_follows_a_role_binding(
     ]:
         for route in ("sessions", "updates"):
             refused = teacher.get(f"/api/v1/{route}?{field}={value}")
-            assert (refused.status, field in refused.json()["error"]["message"]) == (422, True)
+            error = refused.json()["error"]
+            assert (refused.status, error["field"], field in error["message"]) == (422, field, True)
 
     overview.socket.ping("there?")
     while (frame := overview.socket.recv_frame()).opcode != ABNF.OPCODE_PONG:

@@ -46,13 +46,13 @@ class Call:
         except ValidationError as error:
             if error.errors()[0]["type"] == "json_invalid":
                 raise HttpError(400, "The body is not JSON.") from error
-            raise invalid_input(error, "body") from error
+            raise invalid_input(error, model, "body") from error
 
     def query(self, model: type[M]) -> M:
         try:
             return model.model_validate(dict(self.request.query))
         except ValidationError as error:
-            raise invalid_input(error, "query") from error
+            raise invalid_input(error, model, "query") from error
 
 
 def reply(model: Model, status: int = 200) -> web.Response:

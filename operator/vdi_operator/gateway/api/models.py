@@ -301,7 +301,7 @@ class Fault(Model):
     code: str = Field(json_schema_extra={"enum": [*CODES.values(), LOCKED]})
     message: str
     field: str | None = Field(
-        None, description="The path in the body that is at fault, such as resources.cpu."
+        None, description="The query parameter or path in the body that is at fault, such as resources.cpu."
     )
     suggestion: str | None = Field(None, description="The value that may have been meant for `field`.")
     detail: str | None = Field(None, description="The cluster's own words, for an administrator.")

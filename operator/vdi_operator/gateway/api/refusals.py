@@ -4,6 +4,7 @@ import re
 
 from pydantic import ValidationError
 
+from vdi_operator.api.fields import Model
 from vdi_operator.gateway.errors import HttpError, no_such_session, quoted
 from vdi_operator.kube.errors import ApiError
 
@@ -20,6 +21,15 @@ _FAULTS = {
     "int_parsing": "must be a whole number",
     "int_from_float": "must be a whole number",
     "int_type": "must be a whole number",
+    "int_parsing_size": "has too many digits",
+    "greater_than_equal": "must be at least {ge}",
+    "greater_than": "must be more than {gt}",
+    "less_than_equal": "must be at most {le}",
+    "less_than": "must be less than {lt}",
+    "bool_parsing": "must be true or false",
+    "bool_type": "must be true or false",
+    "enum": "must be {expected}",
+    "literal_error": "must be {expected}",
     "datetime_from_date_parsing": _TIME,
     "datetime_parsing": _TIME,
     "timezone_aware": _TIME,
@@ -29,10 +39,14 @@ _SUBJECTS = {
     "persistence.size": "home's size",
     "expiresAt": "end",
     "keepAwakeUntil": "end",
+} | {
+    # These names are not nouns, so a sentence cannot have them as its subject.
+    name: f'value of "{name}"'
+    for name in ("after", "all", "at", "contains", "continue", "dryRun", "executable", "replace")
 }
 
 
-def invalid_input(error: ValidationError, root: str) -> HttpError:
+def invalid_input(error: ValidationError, model: type[Model], root: str) -> HttpError:
     """Describes the first fault of a request. `root` is "body" or "query"."""
     first = error.errors()[0]
     path = [str(part) for part in first["loc"]]
@@ -41,11 +55,25 @@ def invalid_input(error: ValidationError, root: str) -> HttpError:
     path = [part for part in path if part not in _UNION_MEMBERS]
     field = ".".join(path)
     subject = _SUBJECTS.get(field) or re.sub("([A-Z])", r" \1", path[-1] if path else root).lower()
-    if fault := _FAULTS.get(first["type"]):
-        message = f"The {subject} {fault.format_map(first.get('ctx', {}))}."
+    if first["type"] in ("greater_than_equal", "less_than_equal") and (allowed := _range_of(model, field)):
+        message = f"The {subject} must be {allowed}."
+    elif first["type"] == "string_pattern_mismatch" and field == "after":
+        message = f"The {subject} must be one that an earlier page gave."
+    elif fault := _FAULTS.get(first["type"]):
+        words = fault.format_map(first.get("ctx", {})).replace("'", '"')
+        message = f"The {subject} {words}."
     else:
         message = f"The {subject} is not valid: {first['msg'].removeprefix('Value error, ')}."
-    return HttpError(422, message, field if root == "body" and field else None)
+    return HttpError(422, message, field or None)
+
+
+def _range_of(model: type[Model], field: str) -> str | None:
+    """pydantic's error has only the bound that was crossed, so both are read from the model."""
+    constraints = [
+        one for info in model.model_fields.values() if info.alias == field for one in info.metadata
+    ]
+    bounds = {name: getattr(one, name) for one in constraints for name in ("ge", "le") if hasattr(one, name)}
+    return "from {ge} to {le}".format_map(bounds) if len(bounds) == 2 else None
 
 
 def refused_by_cluster(error: ApiError) -> HttpError | None:

@@ -1,10 +1,12 @@
 """The handler that lists sessions, and the query that narrows and pages a list."""
 
+import re
 import sys
 
 from aiohttp import web
 from pydantic import Field
 
+from vdi_operator.api.fields import OBJECT_NAME_PATTERN
 from vdi_operator.api.meta import Key
 from vdi_operator.api.session import Session
 from vdi_operator.api.status import Phase
@@ -31,8 +33,8 @@ class Narrowing(Body):
     search: str = Field(
         "",
         max_length=256,
-        description="Words that must each be part of the user, namespace, name, `displayName` or the portal's word"
-        " for the status, in any letter case.",
+        description="Words that must each be part of the user, `namespace/name`, `displayName` or the portal's"
+        " word for the status, in any letter case.",
     )
     namespace: str | None = Field(None, max_length=63)
     phase: Phase | None = None
@@ -55,10 +57,12 @@ class Narrowing(Body):
         return NO_FILTER if wanted == NO_FILTER else wanted  # Most portals then share one object.
 
     def after(self) -> Key | None:
+        if not self.continue_:
+            return None
         namespace, _, name = self.continue_.partition("/")
-        if self.continue_ and not (namespace and name):
+        if "." in namespace or not (_is_name(namespace, 63) and _is_name(name, 253)):
             raise HttpError(422, 'The value of "continue" must be one that an earlier page gave.', "continue")
-        return Key(namespace, name) if name else None
+        return Key(namespace, name)
 
 
 class Selection(Narrowing):
@@ -131,10 +135,14 @@ def continue_token(page: Page) -> str | None:
     return str(page.entries[-1].key) if page.next_key else None
 
 
+def _is_name(text: str, max_length: int) -> bool:
+    return len(text) <= max_length and re.fullmatch(OBJECT_NAME_PATTERN, text) is not None
+
+
 def _parse_selector(text: str) -> LabelSelector:
     try:
         return LabelSelector.parse(text)
     except InvalidSelector as error:
         fault = f"cannot have {quoted(error.requirement)}" if error.requirement else "has a comma too many"
-        forms = "key=value, key!=value, key in (a,b), key notin (a,b), key or !key"
+        forms = "key=value, key!=value, key in (a,b), key notin (a,b), key>1, key<9, key or !key"
         raise HttpError(422, f"The label selector {fault}. Write {forms}.", "labelSelector") from error

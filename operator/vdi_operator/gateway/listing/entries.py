@@ -44,13 +44,13 @@ class Filter:
     namespace: str | None = None
     phase: Phase | None = None
     words: tuple[str, ...] = ()
-    """In lower case. Each must be part of the user, the namespace, the name, the template's title or the status."""
+    """In lower case. Each must be part of the user, `namespace/name`, the template's title or the status."""
 
     def matches(self, entry: Entry) -> bool:
         if self.namespace not in (None, entry.key.namespace) or self.phase not in (None, entry.phase):
             return False
         if self.words:
-            text = " ".join((entry.owner, *entry.key, entry.display_name, entry.status)).lower()
+            text = " ".join((entry.owner, str(entry.key), entry.display_name, entry.status)).lower()
             if not all(map(text.__contains__, self.words)):
                 return False
         return self.selector.matches(entry.labels)
