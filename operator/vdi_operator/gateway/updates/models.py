@@ -25,7 +25,9 @@ class ListedSession(SessionView):
 
 
 class PermissionsView(Model):
-    oversees: bool
+    oversees: bool = Field(
+        description="Whether you manage or observe a session. For `overview`, an empty namespace counts too."
+    )
     may_lock: bool
 
 

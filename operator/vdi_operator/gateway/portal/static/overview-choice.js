@@ -17,7 +17,7 @@ let drawnSelector = null;
 let refused = null;
 
 const chosen = () => new URLSearchParams(location.hash.slice(OVERVIEW.length));
-const selector = () => chosen().get("selector") ?? "";
+export const selector = () => chosen().get("selector") ?? "";
 
 export const wantsOverview = () => location.hash.split("?")[0] === OVERVIEW;
 

@@ -9,7 +9,7 @@ import { browserTimeZone } from "./fields.js";
 import { homeRow, startWithHome } from "./homes.js";
 import { askToChangeLock, askToLock, askToUnlock, drawLocks } from "./locks.js";
 import { askForOptions } from "./options.js";
-import { drawChoice, forgetChoice, overviewQuery, refuseSelector, selectorRefusal, wantsOverview, wantsThumbnails } from "./overview-choice.js";
+import { drawChoice, forgetChoice, overviewQuery, refuseSelector, selector, selectorRefusal, wantsOverview, wantsThumbnails } from "./overview-choice.js";
 import { Pager } from "./pager.js";
 import { clearRefusal, reviewRefusal, showRefusal } from "./refusals.js";
 import { askToRestore } from "./restore.js";
@@ -35,8 +35,6 @@ let permissions;
 const sharedPager = new Pager(byId("shared-section"), follow), overviewPager = new Pager(byId("overview"), follow);
 
 const hasOverview = () => permissions?.oversees || permissions?.mayLock;
-// A tutor oversees nothing, and still gets thumbnails of the desktops that are shared with them.
-const overviewShown = () => (hasOverview() || !permissions ? wantsOverview() : wantsThumbnails());
 
 /** A change arrives by itself, unless the page is waiting to connect again. */
 const refresh = () => updates?.retryNow();
@@ -149,10 +147,24 @@ function describeTotals({ total, counts }) {
   return [count(all, "in all"), ...statuses, found].filter(Boolean).join(" · ");
 }
 
+const isNarrowed = () => Boolean(selector() || overviewPager.search);
+
+/** A tutor oversees nothing, and still gets thumbnails of the desktops that are shared with them. */
+const hasNothingToOversee = (state) =>
+  permissions && !hasOverview() && (!wantsThumbnails() || (state.summary?.total === 0 && !isNarrowed()));
+
+function whyOverviewIsEmpty(state) {
+  if (!state.page) return "The desktops cannot be listed until the cluster answers.";
+  if (!isNarrowed()) return "There are no desktops.";
+  return permissions?.oversees ? "No desktop matches." : "No desktop matches, and there are no others that you may oversee.";
+}
+
 function drawOverview(state) {
-  const page = selectorRefusal() ? null : state.page, listed = sessionsOf(state, page?.uids ?? []);
+  const page = selectorRefusal() || hasNothingToOversee(state) ? null : state.page;
+  const listed = sessionsOf(state, page?.uids ?? []);
+  setText(byId("overview-title"), permissions?.oversees === false ? "My desktops and those shared with me" : "All desktops");
   setText(byId("totals"), page ? describeTotals(state.summary) : "");
-  setText(byId("no-match"), state.page ? "No desktop matches." : "The desktops cannot be listed until the cluster answers.");
+  setText(byId("no-match"), whyOverviewIsEmpty(state));
   drawChoice(state.summary?.rosters ?? []);
   drawLocks(state.locks ?? [], actions);
   drawDesktops("all", wantsThumbnails() ? [] : listed);
@@ -174,7 +186,7 @@ function drawHome(state) {
 }
 
 function draw(state) {
-  const overview = overviewShown(), shared = overview ? 0 : state.summary.total;
+  const overview = wantsOverview(), shared = overview ? 0 : state.summary.total;
   // The field stays while it is being emptied, until the whole list is back.
   const isFiltered = sharedPager.search || document.activeElement === sharedPager.field;
   setText(byId("user"), me.user);
@@ -189,7 +201,8 @@ function draw(state) {
     views: hasOverview() || overview,
     layouts: hasOverview(),
     home: !overview,
-    overview,
+    overview: overview && !hasNothingToOversee(state),
+    "no-oversight": overview && hasNothingToOversee(state),
     "viewer-problem": info.viewerProblem,
     "by-ticket": me.byTicket,
     "sign-in-fully": info.signIn,
@@ -201,7 +214,7 @@ function draw(state) {
   };
   for (const [id, visible] of Object.entries(shown)) byId(id).hidden = !visible;
   for (const link of byId("views").children) link.ariaCurrent = Boolean(link.hash) === overview ? "page" : null;
-  byId("views").lastElementChild.hash = hasOverview() || !permissions ? "#overview" : byId("shared-thumbnails").hash;
+  byId("views").lastElementChild.hash = permissions && !hasOverview() && wantsThumbnails() ? byId("shared-thumbnails").hash : "#overview";
   (overview ? drawOverview : drawHome)(state);
 }
 
@@ -232,7 +245,7 @@ function clearPage() {
   forgetChoice();
   sharedPager.forget();
   overviewPager.forget();
-  for (const id of ["account", "views", "home", "overview", "viewer-problem"]) byId(id).hidden = true;
+  for (const id of ["account", "views", "home", "overview", "no-oversight", "viewer-problem"]) byId(id).hidden = true;
   for (const id of ["locks-section", "locked-out", "signed-out"]) byId(id).hidden = true;
 }
 
@@ -263,11 +276,11 @@ async function openWantedRestore() {
 }
 
 const currentQuery = () =>
-  overviewShown() ? overviewPager.query(overviewQuery()) : sharedPager.query({ view: "home", limit: String(SHARED_ON_A_PAGE) });
+  wantsOverview() ? overviewPager.query(overviewQuery()) : sharedPager.query({ view: "home", limit: String(SHARED_ON_A_PAGE) });
 
 function onUpdate(state) {
   [me, permissions] = [state.account, state.permissions ?? permissions];
-  if (followed.view !== (overviewShown() ? "overview" : "home")) return follow();
+  if (followed.view !== (wantsOverview() ? "overview" : "home")) return follow();
   // Overview's first page follows the person's permissions. Until then, the page stays as it is.
   if (!state.page && !state.problem) return;
   sessions = [...state.sessions.values()];
