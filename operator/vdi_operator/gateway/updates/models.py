@@ -5,9 +5,12 @@ from typing import Literal
 from pydantic import Field
 
 from vdi_operator.api.fields import Model
+from vdi_operator.api.meta import Key
 from vdi_operator.gateway.api.locks import LockSummary
 from vdi_operator.gateway.api.models import Account, HomeView, SessionView, TemplateView
 from vdi_operator.gateway.api.session_list import MAX_LIMIT, Narrowing
+from vdi_operator.gateway.errors import HttpError
+from vdi_operator.gateway.updates.paging import Position
 
 
 class Subscription(Narrowing):
@@ -17,6 +20,17 @@ class Subscription(Narrowing):
         " `overview` pages all that you may see, and has `locks`. With `uid`, only `page` has that session.",
     )
     limit: int = Field(50, ge=1, le=MAX_LIMIT, description="The size of the page.")
+    until: str = Field(
+        "", max_length=320, description="In place of `continue`: the `previous` of the page after this one."
+    )
+
+    def position(self) -> Position:
+        namespace, _, name = self.until.partition("/")
+        if self.until and not (namespace and name):
+            raise HttpError(422, 'The value of "until" must be the "previous" that a page gave.', "until")
+        if self.until and self.continue_:
+            raise HttpError(422, 'Pass either "continue" or "until", but not both.', "until")
+        return Position(self.after(), Key(namespace, name) if name else None, self.limit)
 
 
 class ListedSession(SessionView):
@@ -40,6 +54,9 @@ class Summary(Model):
 class PageView(Model):
     uids: list[str]
     continue_: str | None = Field(alias="continue", description="Pass it to get the next page.")
+    previous: str | None = Field(
+        None, description="Pass it as `until` to get the page before. The first page has none."
+    )
 
 
 class Update(Model):

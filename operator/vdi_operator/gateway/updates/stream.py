@@ -20,6 +20,7 @@ from vdi_operator.gateway.listing.person_list import PersonList, audiences_of
 from vdi_operator.gateway.pacer import Pacer
 from vdi_operator.gateway.services import Services
 from vdi_operator.gateway.updates.models import Subscription
+from vdi_operator.gateway.updates.paging import read_page
 from vdi_operator.gateway.updates.permissions import Permissions
 from vdi_operator.gateway.updates.restore_watch import RestoreWatch
 from vdi_operator.gateway.updates.shared_views import SharedViews
@@ -58,7 +59,7 @@ class Stream:
         self.permissions: Permissions | None = None
         self.has_new_topics = False
         self._sources = sources
-        self._filter, self._after, self._limit = asked.filter(), asked.after(), asked.limit
+        self._filter, self._position = asked.filter(), asked.position()
         self.is_confined = asked.uid is not None or principal.session_uids is not None
         self.shows_by_permission = self.is_confined or not self.is_home
         """False for a home page, which shows a shared desktop as its share gives it, even to an administrator."""
@@ -186,13 +187,15 @@ class Stream:
         return {"own": json.dumps(self._own)} if self.is_home else {}
 
     def _read_page(self) -> str:
-        page = self._list.page(self._after, self._limit) if self._list else None
+        index, listed = self._sources.services.index, self._list
+        page, previous = read_page(index, listed, self._filter, self._position) if listed else (None, None)
         paged = [entry.uid for entry in page.entries] if page else []
         self._next_key = page.next_key if page else None
         if self._shown.keys() != (uids := {*self._own, *paged}):
             self._outdated_sessions |= uids - self._shown.keys()
             self._shown, self.has_new_topics = {uid: self._shown.get(uid) for uid in uids}, True
-        return json.dumps(page and {"uids": paged, "continue": continue_token(page)})
+        earlier = {"previous": str(previous)} if previous else {}
+        return json.dumps(page and {"uids": paged, "continue": continue_token(page), **earlier})
 
     def _summary(self) -> str:
         if (listed := self._list) is None:
