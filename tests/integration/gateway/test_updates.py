@@ -254,7 +254,7 @@ def test_the_portal_pages_a_long_list_polls_nothing_and_comes_back_after_a_resta
         page.locator("#shared .desktop"),
         page.get_by_role("navigation", name="Pages of shared desktops"),
     )
-    expect(pager).to_contain_text("Page 1 · 20 of 21 desktops")
+    expect(pager).to_contain_text("20 of 21 desktops")
     page.on("request", lambda request: requests.append(request.url))
     page.clock.run_for(35_000)
 

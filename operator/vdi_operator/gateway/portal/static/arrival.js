@@ -13,4 +13,4 @@ export const deliberate =
   location.hash !== UNASKED;
 
 // A restored tab keeps its history's state, whatever the browser calls the navigation.
-history.replaceState({ seen: true }, "");
+history.replaceState({ ...history.state, seen: true }, "");

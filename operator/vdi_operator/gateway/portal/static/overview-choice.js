@@ -30,7 +30,13 @@ function addressWith(changes) {
 }
 
 /** A selector that the gateway has refused matches no session, and the field says why. */
-export const selectorRefusal = () => (refused?.selector === selector() ? refused.message : null);
+export function selectorRefusal() {
+  // A very long selector in the address would make a request that the gateway cannot even read.
+  if (selector().length > selectorInput.maxLength) {
+    return `A label selector can have at most ${selectorInput.maxLength.toLocaleString("en")} characters.`;
+  }
+  return refused?.selector === selector() ? refused.message : null;
+}
 
 /** @param {string} message */
 export function refuseSelector(message) {

@@ -7,6 +7,7 @@ import { confirmDelete, confirmReset, confirmScheduledStop, confirmStop, confirm
 import { byId, dismiss, drawList, notify, setText } from "./dom.js";
 import { browserTimeZone } from "./fields.js";
 import { homeRow, startWithHome } from "./homes.js";
+import { claimPlaces } from "./list-history.js";
 import { askToChangeLock, askToLock, askToUnlock, drawLocks } from "./locks.js";
 import { askForOptions } from "./options.js";
 import { drawChoice, forgetChoice, overviewQuery, refuseSelector, selector, selectorRefusal, wantsOverview, wantsThumbnails } from "./overview-choice.js";
@@ -33,6 +34,7 @@ let info, me, sessions = [], launching = false, updates, followed;
 let permissions;
 
 const sharedPager = new Pager(byId("shared-section"), follow), overviewPager = new Pager(byId("overview"), follow);
+const pagers = [sharedPager, overviewPager];
 
 const hasOverview = () => permissions?.oversees || permissions?.mayLock;
 
@@ -143,7 +145,7 @@ function describeTotals({ total, counts }) {
   const count = (number, words) => `${number.toLocaleString("en")} ${words}`;
   const all = Object.values(counts).reduce((sum, number) => sum + number, 0);
   const statuses = Object.entries(counts).map(([status, number]) => count(number, status.toLowerCase()));
-  const found = overviewPager.search && count(total, total === 1 ? "matches the filter" : "match the filter");
+  const found = overviewPager.search && !overviewPager.refusal && count(total, total === 1 ? "matches the filter" : "match the filter");
   return [count(all, "in all"), ...statuses, found].filter(Boolean).join(" · ");
 }
 
@@ -160,10 +162,13 @@ function whyOverviewIsEmpty(state) {
 }
 
 function drawOverview(state) {
-  const page = selectorRefusal() || hasNothingToOversee(state) ? null : state.page;
+  const isRefused = Boolean(selectorRefusal() || overviewPager.refusal);
+  const page = isRefused || hasNothingToOversee(state) ? null : state.page;
   const listed = sessionsOf(state, page?.uids ?? []);
   setText(byId("overview-title"), permissions?.oversees === false ? "My desktops and those shared with me" : "All desktops");
-  setText(byId("totals"), page ? describeTotals(state.summary) : "");
+  // The counts are for all that the selector matches, so a refused search leaves them true.
+  setText(byId("totals"), state.page && !selectorRefusal() ? describeTotals(state.summary) : "");
+  byId("no-match").hidden = isRefused;
   setText(byId("no-match"), whyOverviewIsEmpty(state));
   drawChoice(state.summary?.rosters ?? []);
   drawLocks(state.locks ?? [], actions);
@@ -176,8 +181,10 @@ function drawHome(state) {
   drawThumbnails([]);
   for (const id of ["all", "locks", "totals"]) byId(id).replaceChildren();
   drawDesktops("mine", sessionsOf(state, state.own));
-  drawDesktops("shared", sessionsOf(state, state.page.uids));
-  sharedPager.draw(state.page, state.summary.total);
+  const page = sharedPager.refusal ? null : state.page;
+  drawDesktops("shared", sessionsOf(state, page?.uids ?? []));
+  byId("no-shared").hidden = !page;
+  sharedPager.draw(page, state.summary?.total);
   drawHomes(state.homes);
   byId("no-templates").hidden = !state.templates;
   if (state.templates) {
@@ -243,8 +250,7 @@ function clearPage() {
   }
   drawThumbnails([]);
   forgetChoice();
-  sharedPager.forget();
-  overviewPager.forget();
+  for (const pager of pagers) pager.forget();
   for (const id of ["account", "views", "home", "overview", "no-oversight", "viewer-problem"]) byId(id).hidden = true;
   for (const id of ["locks-section", "locked-out", "signed-out"]) byId(id).hidden = true;
 }
@@ -280,6 +286,10 @@ const currentQuery = () =>
 
 function onUpdate(state) {
   [me, permissions] = [state.account, state.permissions ?? permissions];
+  if (!claimPlaces(me.user)) {
+    for (const pager of pagers) pager.forget();
+    return follow();
+  }
   if (followed.view !== (wantsOverview() ? "overview" : "home")) return follow();
   // Overview's first page follows the person's permissions. Until then, the page stays as it is.
   if (!state.page && !state.problem) return;
@@ -294,8 +304,9 @@ const showProblem = (text) => (text ? notify("offline", text) : dismiss("offline
 function onLost(error) {
   if (error.status === 401) return drawSignedOut();
   if (error.code === "locked") return drawLockedOut(error.message);
-  if (error.field !== "labelSelector") return showProblem(`${error.message} What you see may be out of date.`);
-  refuseSelector(error.message);
+  if (error.field === "labelSelector") refuseSelector(error.message);
+  else if (error.field === "search") (followed.view === "home" ? sharedPager : overviewPager).refuseSearch(error.message);
+  else return showProblem(`${error.message} What you see may be out of date.`);
   follow();
 }
 
@@ -334,7 +345,10 @@ byId("sign-out").onclick = byId("locked-sign-out").onclick = async () => {
   }
 };
 onSignOutElsewhere(forgetAccount);
-addEventListener("hashchange", follow);
+addEventListener("hashchange", () => {
+  for (const pager of pagers) pager.recall();
+  follow();
+});
 // Someone who was signed out or locked here may have signed in again in another tab.
 document.addEventListener("visibilitychange", () => document.hidden || followed || begin());
 begin();

@@ -16,7 +16,7 @@ const SIGN_IN_ENDINGS = ["SignedOut", "SignInExpired", "Locked"];
  * @typedef {object} State
  * @property {number} [heartbeatSeconds]
  * @property {string[]} [own]
- * @property {{uids: string[], continue: string | null} | null} [page]
+ * @property {{uids: string[], continue: string | null, previous?: string} | null} [page]
  * @property {string | null} [restoresVersion]
  * @property {Map<string, import("./models.js").Session>} sessions
  */
