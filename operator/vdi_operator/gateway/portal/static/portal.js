@@ -4,12 +4,13 @@ import { ApiError, api, pathOf, signInPath } from "./api.js";
 import { UNASKED, deliberate } from "./arrival.js";
 import { desktopRow, templateCard } from "./cards.js";
 import { confirmDelete, confirmReset, confirmScheduledStop, confirmStop, confirmSuspend, offerRestart, reread } from "./confirmations.js";
-import { byId, dismiss, drawList, notify, setText } from "./dom.js";
+import { byId, drawList, notify, setText } from "./dom.js";
 import { browserTimeZone } from "./fields.js";
 import { homeRow, startWithHome } from "./homes.js";
 import { claimPlaces } from "./list-history.js";
 import { askToChangeLock, askToLock, askToUnlock, drawLocks } from "./locks.js";
 import { askForOptions } from "./options.js";
+import { showOutage } from "./outage.js";
 import { drawChoice, forgetChoice, overviewQuery, refuseSelector, selector, selectorRefusal, wantsOverview, wantsThumbnails } from "./overview-choice.js";
 import { Pager } from "./pager.js";
 import { clearRefusal, reviewRefusal, showRefusal } from "./refusals.js";
@@ -32,6 +33,10 @@ let wantsRestore = new URLSearchParams(location.search).get("restore");
 let info, me, sessions = [], launching = false, updates, followed;
 // The last that the gateway could tell. They are unknown while the cluster does not answer.
 let permissions;
+// The query whose answer is on screen, and the announcement that came with it.
+let drawn;
+
+const UNLISTED = "The desktops cannot be listed right now.";
 
 const sharedPager = new Pager(byId("shared-section"), follow), overviewPager = new Pager(byId("overview"), follow);
 const pagers = [sharedPager, overviewPager];
@@ -156,7 +161,7 @@ const hasNothingToOversee = (state) =>
   permissions && !hasOverview() && (!wantsThumbnails() || (state.summary?.total === 0 && !isNarrowed()));
 
 function whyOverviewIsEmpty(state) {
-  if (!state.page) return "The desktops cannot be listed until the cluster answers.";
+  if (!state.page) return UNLISTED;
   if (!isNarrowed()) return "There are no desktops.";
   return permissions?.oversees ? "No desktop matches." : "No desktop matches, and there are no others that you may oversee.";
 }
@@ -180,20 +185,23 @@ function drawOverview(state) {
 function drawHome(state) {
   drawThumbnails([]);
   for (const id of ["all", "locks", "totals"]) byId(id).replaceChildren();
-  drawDesktops("mine", sessionsOf(state, state.own));
+  drawDesktops("mine", sessionsOf(state, state.own ?? []));
+  setText(byId("no-desktops"), state.own ? "You have no desktop yet." : UNLISTED);
   const page = sharedPager.refusal ? null : state.page;
   drawDesktops("shared", sessionsOf(state, page?.uids ?? []));
-  byId("no-shared").hidden = !page;
+  byId("no-shared").hidden = Boolean(sharedPager.refusal);
+  setText(byId("no-shared"), page ? "No desktop matches." : UNLISTED);
   sharedPager.draw(page, state.summary?.total);
-  drawHomes(state.homes);
+  drawHomes(state.homes ?? []);
   byId("no-templates").hidden = !state.templates;
+  byId("templates-unknown").hidden = Boolean(state.templates || !state.problem || byId("templates").children.length);
   if (state.templates) {
     drawList(byId("templates"), state.templates, (template) => template.name, (template) => templateCard(template, actions));
   }
 }
 
 function draw(state) {
-  const overview = wantsOverview(), shared = overview ? 0 : state.summary.total;
+  const overview = wantsOverview(), shared = overview ? 0 : state.summary?.total;
   // The field stays while it is being emptied, until the whole list is back.
   const isFiltered = sharedPager.search || document.activeElement === sharedPager.field;
   setText(byId("user"), me.user);
@@ -244,7 +252,8 @@ function clearPage() {
   updates?.stop();
   document.querySelector("dialog")?.close();
   // The next person at this browser must find nothing of the last one in the page.
-  [sessions, permissions, followed] = [[], undefined, undefined];
+  [sessions, permissions, followed, drawn] = [[], undefined, undefined, undefined];
+  showOutage(null);
   for (const id of ["mine", "shared", "homes", "templates", "all", "locks", "lock-message", "user", "totals", "announcement", "notices"]) {
     byId(id).replaceChildren();
   }
@@ -284,7 +293,7 @@ async function openWantedRestore() {
 const currentQuery = () =>
   wantsOverview() ? overviewPager.query(overviewQuery()) : sharedPager.query({ view: "home", limit: String(SHARED_ON_A_PAGE) });
 
-function onUpdate(state) {
+function onUpdate(state, _isNews, isLive) {
   [me, permissions] = [state.account, state.permissions ?? permissions];
   if (!claimPlaces(me.user)) {
     for (const pager of pagers) pager.forget();
@@ -294,19 +303,26 @@ function onUpdate(state) {
   // Overview's first page follows the person's permissions. Until then, the page stays as it is.
   if (!state.page && !state.problem) return;
   sessions = [...state.sessions.values()];
-  showProblem(state.problem);
+  drawn = { query: JSON.stringify(followed), announcement: state.announcement };
+  if (isLive) showOutage(state.problem);
   reviewRefusal(sessions);
   draw(state);
 }
 
-const showProblem = (text) => (text ? notify("offline", text) : dismiss("offline"));
+function drawOutage(problem) {
+  showOutage(problem);
+  if (!drawn || drawn.query === JSON.stringify(followed)) return;
+  // The rows on screen are for another view, page or filter than the one that is now chosen.
+  drawn.query = null;
+  draw({ announcement: drawn.announcement, problem });
+}
 
 function onLost(error) {
   if (error.status === 401) return drawSignedOut();
   if (error.code === "locked") return drawLockedOut(error.message);
   if (error.field === "labelSelector") refuseSelector(error.message);
   else if (error.field === "search") (followed.view === "home" ? sharedPager : overviewPager).refuseSearch(error.message);
-  else return showProblem(`${error.message} What you see may be out of date.`);
+  else return drawOutage(`${error.message} What you see may be out of date.`);
   follow();
 }
 

@@ -50,7 +50,8 @@ export class Updates {
 
   /**
    * @param {Record<string, string>} query
-   * @param {(state: State, isNews: boolean) => void} onUpdate `isNews` is false for a heartbeat.
+   * @param {(state: State, isNews: boolean, isLive: boolean) => void} onUpdate `isNews` is false for a heartbeat.
+   *   `isLive` is false for a state that a plain request got because the websocket does not get through.
    * @param {(error: ApiError) => void} onLost Called whenever changes may be missed. After a refusal that will not pass,
    *   such as a 401, nothing more follows.
    */
@@ -94,7 +95,7 @@ export class Updates {
       state = merge(state ?? { sessions: new Map() }, JSON.parse(data));
       this.#failures = 0;
       this.#deadline = Date.now() + CONNECT_MS + 2000 * (state.heartbeatSeconds ?? 0);
-      this.onUpdate(state, data !== "{}");
+      this.onUpdate(state, data !== "{}", true);
     };
     this.#socket.onclose = ({ reason }) => {
       if (!state || SIGN_IN_ENDINGS.includes(reason)) this.#askWhy(Boolean(state));
@@ -117,7 +118,7 @@ export class Updates {
       return this.#lose(isUnclear ? new ApiError(401, "Your sign-in has ended.") : answer);
     }
     if (signInEnded) return this.#connect(); // Another tab has signed in again.
-    this.onUpdate(merge({ sessions: new Map() }, answer), true);
+    this.onUpdate(merge({ sessions: new Map() }, answer), true, false);
     if (attempt === this.#attempt) this.#lose(new ApiError(0, "The gateway's websocket does not get through."));
   }
 
