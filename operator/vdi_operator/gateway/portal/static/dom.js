@@ -49,7 +49,18 @@ const drawn = new WeakMap(), successors = new WeakMap();
 /** Focuses a control or, if its item has been redrawn, the one that took its place. */
 export function refocus(control) {
   while (control && !control.isConnected) control = successors.get(control);
-  control?.focus();
+  const isLandmark = control?.matches("li, h2");
+  if (isLandmark) control.tabIndex = -1;
+  control?.focus({ preventScroll: isLandmark });
+}
+
+/**
+ * What takes the focus from a removed item: the one now in its place, or else a heading. It is never a button,
+ * because a key that was meant for the removed item would then act on another.
+ */
+function heirOf(list, index) {
+  const headings = [list.closest("section, dialog")?.querySelector("h2"), ...document.querySelectorAll("main h2")];
+  return list.children[index] ?? list.lastElementChild ?? headings.find((heading) => heading?.offsetParent);
 }
 
 /** Redraws only the items that changed, and keeps the keyboard's focus. */
@@ -61,9 +72,10 @@ export function drawList(list, items, keyOf, draw) {
     if (old && drawn.get(old).state === state) return old;
     const node = draw(item);
     drawn.set(node, { key, state });
+    if (old) successors.set(old, node);
     for (const control of old?.querySelectorAll("a, button, summary") ?? []) {
       const controls = [...node.querySelectorAll("a, button, summary")];
-      successors.set(control, controls.find((other) => other.textContent === control.textContent) ?? controls[0]);
+      successors.set(control, controls.find((other) => other.textContent === control.textContent) ?? controls[0] ?? node);
     }
     return node;
   });
@@ -71,6 +83,11 @@ export function drawList(list, items, keyOf, draw) {
   for (const old of before.values()) if (!kept.has(old)) old.remove();
   nodes.forEach((node, index) => {
     if (list.children[index] !== node) list.insertBefore(node, list.children[index] ?? null);
+  });
+  [...before.values()].forEach((old, index) => {
+    if (kept.has(old) || successors.has(old)) return;
+    const heir = heirOf(list, index);
+    for (const gone of [old, ...old.querySelectorAll("a, button, summary")]) successors.set(gone, heir);
   });
   if (!focused.isConnected) refocus(focused);
 }
