@@ -36,8 +36,10 @@ def test_a_manager_without_the_right_sees_no_button(scene):
 def test_a_locked_person_loses_the_picture_reads_the_message_as_text_and_can_sign_out(scene):
     with scene.showing(table.viewer_locked_out) as page:
         expect(page.locator("#screen canvas")).to_have_count(0)
+        scene.shows("When the lock is lifted, sign in again.")
         page.get_by_role("link", name="All desktops").filter(visible=True).first.click()
         expect(page.locator("#lock-message")).to_contain_text(table.LOCK_MESSAGE)
+        expect(page.get_by_role("link", name="sign in again")).to_be_visible()
 
         with page.expect_response("**/sign-out") as answer:
             scene.press("Sign out")

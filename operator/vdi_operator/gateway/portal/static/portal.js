@@ -246,6 +246,7 @@ function drawLockedOut(message) {
   clearPage();
   byId("locked-out").hidden = false;
   setText(byId("lock-message"), message);
+  byId("after-unlock").hidden = !info?.signIn;
 }
 
 function clearPage() {

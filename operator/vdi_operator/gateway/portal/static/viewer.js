@@ -84,7 +84,8 @@ function clearPage() {
 function showLockedOut(message) {
   clearPage();
   forgetRun();
-  showFinal("Access is locked", message);
+  if (!info?.signIn) return showFinal("Access is locked", message);
+  showFinal("Access is locked", `${message}\nWhen the lock is lifted, sign in again.`, { action: { label: "Sign in", run: signIn } });
 }
 
 function showSignedOut() {
