@@ -132,6 +132,7 @@ def test_a_tutor_gets_thumbnails_of_the_desktops_that_are_shared_with_them(scene
     scene.page.get_by_role("link", name="Thumbnails").click()
     live_tile(scene.page, "ben")
     expect(scene.page.locator(".thumbnail")).to_have_count(2)
+    expect(scene.page.locator("#overview-title")).to_have_text("My desktops and those shared with me")
     expect(scene.page.locator("#roster option")).to_have_text(["All", "cs101"])
     server.peers[0].hang_up()
     expect(tile(scene.page, "ben")).to_contain_text("No picture")

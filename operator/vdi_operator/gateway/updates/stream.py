@@ -157,7 +157,9 @@ class Stream:
         needs_review = not (self.is_confined and all(map(self._grant, self.confined_to())))
         lacks_permissions = self._review_failed and needs_review
         # A home page offers Overview only if it has something in it. An open Overview stays when it runs empty.
-        oversees = held and (held.oversight.covers_a_session(lister) if self.is_home else bool(held.oversight))
+        oversees = held and (
+            held.oversight.covers_a_session(lister) if self.is_home else bool(held.oversight)
+        )
         state = {
             "announcement": lister.announcement(),
             "problem": _OUT_OF_TOUCH if not is_in_touch else _NO_PERMISSIONS if lacks_permissions else None,

@@ -63,7 +63,8 @@ export class Pager {
   query(query) {
     this.#asked = this.search;
     const list = { ...query, ...(this.search && !this.refusal && { search: this.search }) };
-    if (this.#list !== JSON.stringify(list)) [this.#list, this.#position, this.#page] = [JSON.stringify(list), {}, null];
+    if (this.#list !== JSON.stringify(list))
+      [this.#list, this.#position, this.#page] = [JSON.stringify(list), {}, null];
     rememberPlace(this.name, { search: this.search, list: this.#list, position: this.#position });
     return { ...list, ...this.#position };
   }

@@ -362,7 +362,8 @@ byId("sign-out").onclick = byId("locked-sign-out").onclick = async () => {
   }
 };
 onSignOutElsewhere(forgetAccount);
-addEventListener("hashchange", () => {
+// Unlike "hashchange", this event comes before any update could overwrite what the history entry remembers.
+addEventListener("popstate", () => {
   for (const pager of pagers) pager.recall();
   follow();
 });
