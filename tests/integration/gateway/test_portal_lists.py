@@ -191,3 +191,10 @@ def test_a_home_page_says_that_templates_cannot_be_listed_without_the_api_server
         proxy.mend()
         expect(page.locator("#templates-unknown")).to_be_hidden()
         replica.server.stop()
+
+
+def test_a_page_cannot_end_at_something_that_is_no_name_or_begin_and_end_at_once(gateway, teacher):
+    visitor = gateway.sign_in(teacher)
+    for query in ("until=nonsense", "until=a/b&continue=a/a"):
+        answer = visitor.get(f"/api/v1/updates?{query}")
+        assert (answer.status, answer.json()["error"]["field"]) == (422, "until")

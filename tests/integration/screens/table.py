@@ -168,6 +168,13 @@ def overview(scene):
 
 
 @screen
+def overview_without_a_role(scene):
+    assert scene.client
+    scene.page.goto("/#overview")
+    scene.shows("There are no desktops that you may oversee.")
+
+
+@screen
 def overview_thumbnails(scene):
     scene.offer()
     scene.offer_notebooks()
