@@ -57,12 +57,7 @@ class Narrowing(Body):
         return NO_FILTER if wanted == NO_FILTER else wanted  # Most portals then share one object.
 
     def after(self) -> Key | None:
-        if not self.continue_:
-            return None
-        namespace, _, name = self.continue_.partition("/")
-        if "." in namespace or not (_is_name(namespace, 63) and _is_name(name, 253)):
-            raise HttpError(422, 'The value of "continue" must be one that an earlier page gave.', "continue")
-        return Key(namespace, name)
+        return key_in_token(self.continue_, "continue")
 
 
 class Selection(Narrowing):
@@ -133,6 +128,15 @@ def entries_of(services: Services, sessions: list[Session]) -> list[Entry]:
 def continue_token(page: Page) -> str | None:
     """A page begins after a name, and not at a position, so sessions that come and go shift nothing past a reader."""
     return str(page.entries[-1].key) if page.next_key else None
+
+
+def key_in_token(token: str, parameter: str) -> Key | None:
+    if not token:
+        return None
+    namespace, _, name = token.partition("/")
+    if "." in namespace or not (_is_name(namespace, 63) and _is_name(name, 253)):
+        raise HttpError(422, f'The value of "{parameter}" must be one that an earlier page gave.', parameter)
+    return Key(namespace, name)
 
 
 def _is_name(text: str, max_length: int) -> bool:

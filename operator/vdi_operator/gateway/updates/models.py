@@ -5,10 +5,9 @@ from typing import Literal
 from pydantic import Field
 
 from vdi_operator.api.fields import Model
-from vdi_operator.api.meta import Key
 from vdi_operator.gateway.api.locks import LockSummary
 from vdi_operator.gateway.api.models import Account, HomeView, SessionView, TemplateView
-from vdi_operator.gateway.api.session_list import MAX_LIMIT, Narrowing
+from vdi_operator.gateway.api.session_list import MAX_LIMIT, Narrowing, key_in_token
 from vdi_operator.gateway.errors import HttpError
 from vdi_operator.gateway.updates.paging import Position
 
@@ -25,12 +24,9 @@ class Subscription(Narrowing):
     )
 
     def position(self) -> Position:
-        namespace, _, name = self.until.partition("/")
-        if self.until and not (namespace and name):
-            raise HttpError(422, 'The value of "until" must be the "previous" that a page gave.', "until")
         if self.until and self.continue_:
             raise HttpError(422, 'Pass either "continue" or "until", but not both.', "until")
-        return Position(self.after(), Key(namespace, name) if name else None, self.limit)
+        return Position(self.after(), key_in_token(self.until, "until"), self.limit)
 
 
 class ListedSession(SessionView):
