@@ -74,7 +74,7 @@ def serve(options: dict[str, Any], run: Callable[["Client", str, tuple[str, ...]
 
     # Decoding JSON makes many short-lived objects. At Python's default threshold, they would make the garbage
     # collector walk the whole cache again and again.
-    gc.set_threshold(50_000)
+    gc.set_threshold(20_000)
     configure_logging(options["log_level"], options["log_format"])
     try:
         uvloop.run(main())

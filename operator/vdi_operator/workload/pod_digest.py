@@ -9,7 +9,7 @@ from vdi_operator.api.template import TemplateSpec
 from vdi_operator.policy.per_template import once_per_template
 from vdi_operator.workload.pod import build_pod, warm_digest
 
-_MOST_REMEMBERED = 20_000
+_MOST_REMEMBERED = 2_000
 
 
 @once_per_template
@@ -22,7 +22,7 @@ def wanted_digest(session: Session, template: TemplateSpec, *, started_warm: boo
     inputs = digest(f"{session.meta.name} {started_warm} {session.spec.model_dump_json()}")
     if inputs not in remembered:
         if len(remembered) >= _MOST_REMEMBERED:
-            remembered.clear()  # Most of them belong to sessions that are gone.
+            remembered.clear()  # Most of them belong to sessions that are gone or at rest.
         remembered[inputs] = (
             warm_digest(session.spec, template)
             if started_warm
