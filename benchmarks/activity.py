@@ -219,7 +219,7 @@ async def _failed_shares(bench: Bench, replicas: list[Gateway], name: str, cooki
 
     accepted = await asyncio.gather(*map(share, range(SHARES)))
     stored = (await bench.send("GET", f"{SESSIONS}/{name}"))["spec"].get("sharedWith", [])
-    return SHARES - len({share["user"] for share in stored}.intersection(accepted))
+    return SHARES - len({share.get("user") for share in stored}.intersection(accepted))
 
 
 def show_figures(figures: Figures) -> None:
