@@ -132,7 +132,7 @@ async def stateful_sets(bench: Bench, count: int) -> Cost:
 
 
 async def floor(bench: Bench, count: int) -> Cost:
-    """The lower bound: a client that makes the operator's nine writes, but watches and decides nothing."""
+    """The lower bound: a client that makes the seven writes that a session needs, but watches and decides nothing."""
     keys = KeyRing.of({"current": b"k" * 32})
 
     async def create(name: str) -> None:
@@ -146,26 +146,19 @@ async def floor(bench: Bench, count: int) -> Cost:
         await operator.send("POST", f"{CORE}/secrets", build_secret(made, keys, keys.current or "", None))
         await operator.send("POST", "/apis/networking.k8s.io/v1/namespaces/default/networkpolicies", policy)
         await operator.send("POST", f"{CORE}/pods", build_pod(made, TEMPLATE))
-        for phase in ("Creating", "Running"):
-            note = {"reason": phase, "message": "The desktop is ready."}
-            ready = {
-                "type": "Ready",
-                "status": "True",
-                "observedGeneration": 1,
-                "lastTransitionTime": now(),
-                **note,
-            }
-            await operator.send(
-                "PATCH",
-                f"{SESSIONS}/{name}/status",
-                {"status": {"phase": phase, "conditions": [ready], **note}},
-            )
-            about = {"kind": "VDISession", "namespace": "default", "name": name}
-            await operator.send(
-                "POST",
-                f"{CORE}/events",
-                {"metadata": {"generateName": name}, "involvedObject": about, **note},
-            )
+        note = {"reason": "Running", "message": "The desktop is ready."}
+        ready = {
+            "type": "Ready",
+            "status": "True",
+            "observedGeneration": 1,
+            "lastTransitionTime": now(),
+            **note,
+        }
+        status = {"phase": "Running", "conditions": [ready], **note}
+        await operator.send("PATCH", f"{SESSIONS}/{name}/status", {"status": status})
+        about = {"kind": "VDISession", "namespace": "default", "name": name}
+        event = {"metadata": {"generateName": name}, "involvedObject": about, **note}
+        await operator.send("POST", f"{CORE}/events", event)
 
     async with bench.as_operator() as operator:
         return await burst(bench, SESSIONS, count, create, None)

@@ -90,6 +90,7 @@ class Operator:
             GatewayAddress(system_namespace, gateway_url),
             self._heartbeats.reports,
             self._quota,
+            self._queue.has_backlog,
         )
         self._orphan_queue = WorkQueue()
         self._orphans = OrphanCollector(fenced, caches, self._orphan_queue.add)

@@ -16,6 +16,8 @@ from vdi_operator.api.meta import Key
 from vdi_operator.kube.retries import Blocker, Retries
 from vdi_operator.kube.turns import Lane, Place, Turns
 
+_BACKLOG = 16
+
 
 class Result(NamedTuple):
     """How a reconcile ended: whether to retry it after a backoff, and by when to reconcile again in any case."""
@@ -40,6 +42,9 @@ class WorkQueue:
 
     def __len__(self) -> int:
         return len(self._pending)
+
+    def has_backlog(self) -> bool:
+        return len(self._pending) >= _BACKLOG
 
     def longest_running_seconds(self) -> float:
         now = time.monotonic()

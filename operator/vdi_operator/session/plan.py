@@ -22,7 +22,7 @@ from datetime import datetime
 from vdi_operator.api.resources import PODS, SESSIONS
 from vdi_operator.api.session import Session, UnreadableSession
 from vdi_operator.api.status import SessionStatus
-from vdi_operator.kube.writes import Delete
+from vdi_operator.kube.writes import Create, Delete
 from vdi_operator.policy.access import share_exceeds_template
 from vdi_operator.policy.problem import Reason, waiting
 from vdi_operator.policy.schedule import schedule_never_starts
@@ -55,6 +55,10 @@ class Plan:
     """True if this plan creates, reserves or adopts a Pod, which counts against the user's quota."""
     is_last: bool = False
     """True if storing the status cannot call for anything more, which saves a plan that would only confirm that."""
+
+    @property
+    def creates_pod(self) -> bool:
+        return any(isinstance(step, Create) and step.resource is PODS for step in self.steps)
 
 
 def look_for_missed_resume(inputs: PlanInputs) -> PartialPlan:

@@ -5,6 +5,10 @@ the next round sees its own writes without waiting for a watch. The loop ends wh
 its status is stored. A write that the API server refuses goes into the next snapshot, and the planner
 turns it into a reason in status.
 
+While many sessions wait, a reconcile ends as soon as it has created the Pod, and the session goes to the back of the
+queue. A status and its Event cost the API server more than a Pod does. So the other desktops start sooner, and a
+Pod that is ready by its session's next turn needs one status instead of two.
+
 Caches lag behind the cluster. Patches and deletes carry preconditions, so a stale plan fails and is made again.
 A create cannot carry one, and some decisions cannot be taken back, so the reconciler first reads live whatever
 those depend on.
@@ -17,7 +21,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from vdi_operator.api.meta import Key, Meta
-from vdi_operator.api.resources import PODS, SESSIONS, TEMPLATES
+from vdi_operator.api.resources import SESSIONS, TEMPLATES
 from vdi_operator.api.session import Session, State, UnreadableSession
 from vdi_operator.api.status import SessionStatus
 from vdi_operator.kube.apply import apply_write, is_conflict, write_status
@@ -57,22 +61,26 @@ class SessionReconciler:
         gateway: GatewayAddress,
         reports: Callable[[], ActivityReports],
         quota: UserQuota | None,
+        has_backlog: Callable[[], bool],
     ) -> None:
         self._client = client
         self._caches = caches
         self._quota = quota
+        self._has_backlog = has_backlog
+        self._status_deferred: set[Key] = set()
         self._warnings = Warnings(client)
         self._live_locks = LiveLocks(client, caches)
         self._observer = Observer(caches, keys, gateway, reports, quota)
 
     async def reconcile(self, key: Key) -> Result:
-        first = self._caches.sessions.get(key)
+        first, was_deferred = self._caches.sessions.get(key), key in self._status_deferred
+        self._status_deferred.discard(key)
         if first is None:
             return Result()  # The garbage collector deletes the children of a deleted session.
         children, lookups = ChildWriter(self._client, self._caches), Lookups(self._client, self._warnings)
         # A session without a status has just come from the watch, so it exists. Any other is read live before
         # its first write: it may have been deleted, and the loss of its children may have reached us first.
-        is_new = known_to_exist = first.status.observed_generation < 0
+        is_new = known_to_exist = first.status.observed_generation < 0 and not was_deferred
         if isinstance(first, Session):
             await self._read_ahead_of_watches(first)
 
@@ -93,7 +101,8 @@ class SessionReconciler:
                         return Result(planned.retry, planned.deadline, children.blocker)
                 elif allowed:
                     await self._apply(planned, children, lookups, read_before_create=not is_new)
-                    if _has_just_got_through(session, planned, children):
+                    if planned.creates_pod and not children.errors and self._has_backlog():
+                        self._status_deferred.add(key)
                         return Result(deadline=datetime.now(UTC))
         return Result(retry=True)
 
@@ -196,17 +205,3 @@ class SessionReconciler:
             self._caches.sessions.put(body, notify=False)
         else:
             self._caches.sessions.evict(meta.key, meta.uid, meta.version)
-
-
-def _has_just_got_through(session: Session | UnreadableSession, planned: Plan, children: ChildWriter) -> bool:
-    """True if a session whose writes were being refused has got its Pod.
-
-    Hundreds may be waiting behind the same quota. A status and its Event cost the API server more than a Pod does,
-    so the session goes to the back of the queue, and writes them once the others have had their turn to start.
-    """
-    was_refused = session.status.reason in (Reason.QUOTA_EXCEEDED, Reason.ADMISSION_DENIED, Reason.API_ERROR)
-    return (
-        was_refused
-        and not children.errors
-        and any(isinstance(step, Create) and step.resource is PODS for step in planned.steps)
-    )

@@ -53,3 +53,16 @@ def test_sessions_over_quota_take_turns_to_ask_and_all_start_once_there_is_room(
     kube.patch("ResourceQuota", "budget", {"spec": {"hard": {"pods": "30"}}})
     for session in blocked:
         session.reaches("Running")
+
+
+def test_a_backlog_of_new_sessions_gets_its_pods_before_its_statuses(start_replica, desktops, proxy):
+    sessions = [desktops.create(f"s{number}", user=f"user{number}") for number in range(50)]
+
+    start_replica(kubeconfig=proxy.kubeconfig)
+
+    for session in sessions:
+        session.reaches("Running")
+    written = [call.resource for call in proxy.writes]
+    assert written.count("pods") == 50
+    # The last 16 are still in progress when the first gets its second turn.
+    assert written[: written.index("vdisessions/status")].count("pods") >= 50 - 16
