@@ -32,6 +32,8 @@ from vdi_testkit.vdi.replica import Replica
 
 SMALL, LARGE = 1_000, 10_000
 UNRELATED_PODS, CYCLES = 5_000, 10_000
+CYCLES_IN_A_BATCH = 250
+POLICIES = "/apis/networking.k8s.io/v1/namespaces/default/networkpolicies"
 FLAT_MIB = 10
 IDLE_SECONDS = 60  # Long enough for each watch to be renewed three times.
 ROUNDS = 3
@@ -154,10 +156,17 @@ async def leaks() -> None:
                 await event.wait()
                 await bench.send("DELETE", f"{SESSIONS}/{name}", {})
 
+            async def cycles(first: int, end: int) -> None:
+                """The garbage collector falls behind, and children that still exist would count as a leak."""
+                for start in range(first, end, CYCLES_IN_A_BATCH):
+                    await for_each(range(start, start + CYCLES_IN_A_BATCH), cycle)
+                    while (await bench.send("GET", f"{POLICIES}?limit=1"))["items"]:  # noqa: ASYNC110
+                        await asyncio.sleep(0.1)
+
             following = asyncio.create_task(follow())
-            await for_each(range(CYCLES // 10), cycle)
+            await cycles(0, CYCLES // 10)
             before = resident_mib(operator.pid)
-            await for_each(range(CYCLES // 10, CYCLES), cycle)
+            await cycles(CYCLES // 10, CYCLES)
             show("MiB gained from cycle 1,000 to 10,000", resident_mib(operator.pid) - before, FLAT_MIB)
             following.cancel()
 
