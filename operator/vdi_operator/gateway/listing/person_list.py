@@ -1,7 +1,9 @@
 """One person's list, which is the union of their audiences' listings and their own sessions."""
 
+import bisect
 import dataclasses
 from collections import Counter
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from vdi_operator.api.meta import Key
@@ -47,18 +49,20 @@ class PersonList:
         self._held: dict[Filter, dict[str, Listing]] = {}
 
     def page(self, after: Key | None, limit: int) -> Page:
-        found = {
-            entry.key: entry
-            for listing in self._listings(self._wanted).values()
-            for entry in listing.after(after, limit + 1 + len(self.left_out))
-        }
-        for entry in self.left_out:
-            found.pop(entry.key, None)
-        for entry in filter(self._wanted.matches, self.singles):
-            if after is None or entry.key > after:
-                found[entry.key] = entry
-        entries = sorted(found.values(), key=BY_KEY)
+        entries = self._merge(
+            lambda listing: listing.after(after, limit + 1 + len(self.left_out)),
+            [entry for entry in self.singles if after is None or entry.key > after],
+        )
         return Page(entries[:limit], entries[limit].key if len(entries) > limit else None)
+
+    def last_entries(self, until: Key, count: int) -> list[Entry]:
+        """The last `count` entries up to and including `until`."""
+
+        def tail(listing: Listing) -> list[Entry]:
+            end = bisect.bisect_right(listing.entries, until, key=BY_KEY)
+            return listing.entries[max(0, end - count - len(self.left_out)) : end]
+
+        return self._merge(tail, [entry for entry in self.singles if entry.key <= until])[-count:]
 
     def total(self) -> int:
         return sum(self._count(self._wanted).values())
@@ -74,6 +78,14 @@ class PersonList:
         return sorted(
             filter(None, names.union(*(one.by_roster for one in self._listings(NO_FILTER).values())))
         )
+
+    def _merge(self, part_of: Callable[[Listing], Iterable[Entry]], singles: list[Entry]) -> list[Entry]:
+        listings = self._listings(self._wanted).values()
+        found = {entry.key: entry for listing in listings for entry in part_of(listing)}
+        for entry in self.left_out:
+            found.pop(entry.key, None)
+        found |= {entry.key: entry for entry in filter(self._wanted.matches, singles)}
+        return sorted(found.values(), key=BY_KEY)
 
     def _listings(self, wanted: Filter) -> dict[str, Listing]:
         found = {name: one for name in self.audiences if (one := self._index.listing(name, wanted))}

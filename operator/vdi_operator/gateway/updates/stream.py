@@ -189,8 +189,7 @@ class Stream:
         return {"own": json.dumps(self._own)} if self.is_home else {}
 
     def _read_page(self) -> str:
-        index, listed = self._sources.services.index, self._list
-        page, previous = read_page(index, listed, self._filter, self._position) if listed else (None, None)
+        page, previous = read_page(self._list, self._position) if self._list else (None, None)
         paged = [entry.uid for entry in page.entries] if page else []
         self._next_key = page.next_key if page else None
         if self._shown.keys() != (uids := {*self._own, *paged}):
