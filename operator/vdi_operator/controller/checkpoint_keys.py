@@ -33,6 +33,7 @@ class CheckpointKeys:
             caches.pods, lambda pod: pod.password_key if RESTORES_ANNOTATION in pod.meta.annotations else None
         )
         self._is_empty = False
+        """True if the Secret had no keys when it was last read, and has not been written since."""
 
     async def sync(self, known: KeyRing) -> dict[str, bytes]:
         """Returns the keys to keep, by their ids. The leader also stores those in use, and drops the others."""

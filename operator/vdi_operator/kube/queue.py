@@ -16,6 +16,7 @@ from vdi_operator.api.meta import Key
 from vdi_operator.kube.retries import Blocker, Retries
 from vdi_operator.kube.turns import Lane, Place, Turns
 
+# With fewer keys than this waiting, sending one to the back of the queue would gain the others little.
 _BACKLOG = 16
 
 

@@ -22,7 +22,7 @@ from vdi_operator.api.meta import Key
 
 _FIRST_BACKOFF_SECONDS = 0.25
 _LONGEST_BACKOFF_SECONDS = 8.0
-# A large group takes seconds to get through, so it must learn sooner that it can, and spread the news faster.
+# A large group takes seconds to get through, so it retries sooner, and each success wakes more of its keys.
 _LARGE_GROUP = 100
 _LARGE_GROUP_BACKOFF_SECONDS = 1.5
 _LARGE_GROUP_WAKES = 4

@@ -68,6 +68,7 @@ class SessionReconciler:
         self._quota = quota
         self._has_backlog = has_backlog
         self._status_deferred: set[Key] = set()
+        """Sessions that have got their Pod during a backlog. They may lack a status, but are no longer new."""
         self._warnings = Warnings(client)
         self._live_locks = LiveLocks(client, caches)
         self._observer = Observer(caches, keys, gateway, reports, quota)
