@@ -12,6 +12,7 @@ from vdi_testkit.kube import ApiError, Kube, Object, name_of
 from vdi_testkit.namespaces import Namespaces
 
 _LOG_TAIL = 500_000
+_SUMMARY_LINES = 15
 
 
 class Artifacts:
@@ -58,6 +59,15 @@ class Artifacts:
                     obj["metadata"].pop("managedFields", None)
                 text = yaml.safe_dump_all(objects, allow_unicode=True)
                 (folder / f"{kind}.yaml").write_text(text, encoding="utf-8")
+
+
+def summary_of(folder: Path) -> str:
+    """The folder's path and its latest events, for a CI system that keeps only a run's output."""
+    lines = [str(folder)]
+    for events in sorted(folder.glob("*/events.txt")):
+        if latest := events.read_text(encoding="utf-8").splitlines()[-_SUMMARY_LINES:]:
+            lines += [f"Latest events in {events.parent.name}:", *latest]
+    return "\n".join(lines)
 
 
 def _event_line(event: Object) -> str:

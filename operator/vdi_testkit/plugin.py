@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterator
 
 import pytest
 
-from vdi_testkit.artifacts import Artifacts
+from vdi_testkit.artifacts import Artifacts, summary_of
 from vdi_testkit.binaries import DEFAULT_KUBERNETES_VERSION
 from vdi_testkit.clusters import CLUSTERS, ExistingCluster, KindCluster
 from vdi_testkit.clusters.base import Cluster, ClusterError, Feature
@@ -58,7 +58,7 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
             item.config.rootpath / "test-artifacts" / item.config.getoption("cluster") / _folder_name(item)
         )
         item.stash[_ARTIFACTS].write(folder)
-        report.sections.append(("objects, events and logs", str(folder)))
+        report.sections.append(("objects, events and logs", summary_of(folder)))
     return report
 
 

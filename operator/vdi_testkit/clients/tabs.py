@@ -9,6 +9,7 @@ from typing import Any, Self
 from urllib.parse import urljoin
 
 from playwright.sync_api import Page
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from selenium.common.exceptions import WebDriverException
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
@@ -63,7 +64,11 @@ class PlaywrightTab(Tab):
         self._page.goto(path)
 
     def wait_for(self, xpath: str) -> None:
-        self._page.locator(xpath).filter(visible=True).first.wait_for()
+        try:
+            self._page.locator(xpath).filter(visible=True).first.wait_for()
+        except PlaywrightTimeout as error:
+            error.add_note(f"The page says: {self._page.inner_text('body')!r}")
+            raise
 
     def click(self, xpath: str) -> None:
         self._page.locator(xpath).filter(visible=True).click()
