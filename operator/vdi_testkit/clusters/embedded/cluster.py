@@ -158,6 +158,7 @@ class EmbeddedCluster(LocalCluster):
             "--leader-elect=false",
             "--secure-port=0",
             *control_plane.UNTHROTTLED,
+            *settings.scheduler_flags(self.kubernetes_version),
         )
 
     def _wait_for_node(self, name: str, *, log: str, timeout: float = 120) -> None:

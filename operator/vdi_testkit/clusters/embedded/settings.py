@@ -66,6 +66,18 @@ def kubelet(serving: Identity) -> str:
     return json.dumps(config)
 
 
+def scheduler_flags(kubernetes_version: str) -> list[str]:
+    """Makes a Pod whose PVC was unbound wait out its backoff of a second, as it did up to Kubernetes 1.32.
+
+    A PVC is bound in several writes. A Pod that is scheduled between them can reach the kubelet while the PVC is
+    still Pending, and the kubelet then waits 10 to 15 s. The scheduler may also retry before its own cache of
+    volumes has the last write (kubernetes/kubernetes#73305), and then waits five minutes.
+    """
+    # A feature gate is removed after a few releases, and an unknown one stops the scheduler.
+    skips_backoff = kubernetes_version.removeprefix("v").startswith(("1.33.", "1.34."))
+    return ["--feature-gates=SchedulerPopFromBackoffQ=false"] if skips_backoff else []
+
+
 def kube_proxy_flags(kubernetes_version: str) -> list[str]:
     nftables_is_alpha = kubernetes_version.removeprefix("v").startswith("1.30.")
     return [
