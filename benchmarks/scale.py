@@ -20,7 +20,7 @@ import mass_changes
 import neighbours
 import portals
 import uvloop
-from bench_cluster import Bench, cpu_seconds, for_each, new_bench, peak_mib, resident_mib
+from bench_cluster import Bench, anonymous_mib, cpu_seconds, for_each, new_bench, peak_mib
 from bursts import CORE, SESSIONS, Cost, seconds_to_pod, session
 from options import EVERY_TEMPLATE_OPTION, operator_of
 from report import missed, show
@@ -165,15 +165,15 @@ async def leaks() -> None:
 
             following = asyncio.create_task(follow())
             await cycles(0, CYCLES // 10)
-            before = resident_mib(operator.pid)
+            before = anonymous_mib(operator.pid)
             await cycles(CYCLES // 10, CYCLES)
-            show("MiB gained from cycle 1,000 to 10,000", resident_mib(operator.pid) - before, FLAT_MIB)
+            show("MiB gained from cycle 1,000 to 10,000", anonymous_mib(operator.pid) - before, FLAT_MIB)
             following.cancel()
 
-            before, spec = resident_mib(operator.pid), {"containers": [{"name": "main", "image": "any"}]}
+            before, spec = anonymous_mib(operator.pid), {"containers": [{"name": "main", "image": "any"}]}
             pods = ({"metadata": {"name": f"p{number}"}, "spec": spec} for number in range(UNRELATED_PODS))
             await for_each(pods, lambda pod: bench.send("POST", f"{CORE}/pods", pod))
-            show("MiB gained under 5,000 unrelated Pods", resident_mib(operator.pid) - before, FLAT_MIB)
+            show("MiB gained under 5,000 unrelated Pods", anonymous_mib(operator.pid) - before, FLAT_MIB)
 
 
 async def main(parts: set[str]) -> None:
