@@ -51,9 +51,7 @@ def test_a_desktop_is_restored_from_the_midst_of_video_and_ssh(start, guests):
         assert dpi() == ["120"]
         ssh = agent.ssh("nohup sleep infinity >/dev/null 2>&1 & echo $!; exec sleep infinity")
         job = int(ssh.stdout.readline())
-        with person.screen() as screen:
-            screen.type("python3 ~/motion.py\n")
-            screen.frame()  # TigerVNC drops the keys that it has not read when a client hangs up.
+        person.type("python3 ~/motion.py\n")
         arrive(agent.video(), "video")
 
         person.hibernate()

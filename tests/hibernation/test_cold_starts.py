@@ -63,8 +63,7 @@ def test_a_template_that_has_become_stricter(at_work, kube, starts_cold):
 
 def test_a_restore_that_fails_because_an_open_file_has_changed(at_work, kube, starts_cold):
     person = at_work()
-    with person.screen() as screen:
-        screen.type("exec 9<~/thesis\n")
+    person.type("exec 9<~/thesis\n")
     person.recalls("ff8000")
     person.hibernate()
     volume = kube.get("PersistentVolume", person.session.claim()["spec"]["volumeName"])

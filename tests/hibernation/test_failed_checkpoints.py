@@ -61,9 +61,8 @@ def test_a_full_store(at_work, guests, changed, runs_on):
 def test_a_program_that_criu_cannot_dump(at_work, runs_on):
     person = at_work()
     pod = person.session.pod()
-    with person.screen() as screen:
-        # CRIU cannot dump an open file that has been deleted but still has another hard link.
-        screen.type("touch /tmp/one; ln /tmp/one /tmp/two; exec 9</tmp/one; rm /tmp/one\n")
+    # CRIU cannot dump an open file that has been deleted but still has another hard link.
+    person.type("touch /tmp/one; ln /tmp/one /tmp/two; exec 9</tmp/one; rm /tmp/one\n")
     person.recalls("ff8000")
     person.ask_for("Hibernated")
     runs_on(person, pod, because="CRIU says")

@@ -109,6 +109,13 @@ class Person:
         password = base64.b64decode(self.session.kube.get("Secret", name_of(pod))["data"]["password"])
         return VncClient(self.cluster.dial(pod["status"]["podIP"], 5901), password.decode(), GUEST_TIMEOUT)
 
+    def type(self, text: str) -> None:
+        """Type on the desktop, over a connection that lasts until the server has read every key."""
+        with self.screen() as screen:
+            screen.type(text)
+            # TigerVNC drops unread keys when a client hangs up. It reads in order, so a frame follows the last key.
+            screen.frame()
+
     def inside(self, command: str) -> str:
         return self.kubectl(
             "exec", name_of(self.session.pod()), "--", "sh", "-c", command, timeout=GUEST_TIMEOUT
@@ -129,8 +136,7 @@ class Person:
         """
         # Under emulation the image gives up waiting for a window, and keys sent before one exists are lost.
         self.inside("until desktop-is-ready; do sleep 1; done")
-        with self.screen() as screen:
-            screen.type(f"unset HISTFILE; colour={colour}\n")
+        self.type(f"unset HISTFILE; colour={colour}\n")
         self.recalls(colour)
 
     def recalls(self, colour: str) -> None:
