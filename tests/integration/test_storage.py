@@ -55,7 +55,7 @@ def session(desktops, kube, namespace):
 
 @pytest.mark.api_only
 @pytest.mark.parametrize("told_in", ["a condition", "an Event"])
-def test_a_growth_that_the_driver_refuses_is_quoted_and_can_be_taken_back(session, kube, told_in):
+def test_a_growth_that_the_driver_refuses_is_quoted_and_can_be_taken_back(session, cluster, kube, told_in):
     session.edit(persistence={"size": "900Gi"})
     claim = eventually(session.claim, lambda claim: requested(claim) == "900Gi")
     words = "rpc error: code = OutOfRange desc = the pool has 3Gi left"
@@ -77,7 +77,9 @@ def test_a_growth_that_the_driver_refuses_is_quoted_and_can_be_taken_back(sessio
     assert words in session.reaches("Running", "HomeCannotGrow")["message"]
     session.edit(persistence={"size": "1Gi"})
     assert [one["type"] for one in session.reaches("Running", "DesktopReady")["conditions"]] == ["Ready"]
-    assert requested(session.claim()) == str(2**30 + 1)
+    # Kubernetes lets a PVC's request be lowered only since 1.32, and only to above its capacity.
+    can_be_lowered = int(cluster.kubernetes_version.split(".")[1]) >= 32
+    assert requested(session.claim()) == (str(2**30 + 1) if can_be_lowered else "900Gi")
 
 
 @pytest.mark.api_only
