@@ -22,6 +22,12 @@ x = CDLL("libX11.so.6"); x.XOpenDisplay.restype = c_void_p
 display, out = c_void_p(x.XOpenDisplay(None)), [c_long() for _ in range(7)]
 x.XQueryPointer(display, c_long(x.XDefaultRootWindow(display)), *map(byref, out))
 print(out[2].value, out[3].value)'"""
+# Stops xfwm4 just before the windows are placed at 200%, as loading the enlarged theme does on a busy node.
+STALL_XFWM = (
+    'until xwininfo -id $0 | grep -q "Width: 1200"; do sleep 0.02; done; '
+    "until xfconf-query -c xfwm4 -p /general/theme | grep -q -- -2.0; do :; done; "
+    "pkill -STOP xfwm4; sleep 2; pkill -CONT xfwm4"
+)
 
 
 def settings(run):
@@ -51,6 +57,7 @@ def check_dense_screens(page, run):
     editor = xfce.launch("mousepad", "Mousepad")
     run(f"wmctrl -i -r {editor} -e 1,200,100,400,300")
     eventually(lambda: xfce.edges(editor)[:2] == (200, 100), what="the editor to move")
+    run(f"{ON_THE_BUS}; setsid --fork sh -c '{STALL_XFWM}' {editor} >/dev/null 2>&1")
 
     for ratio, expected in ((1.5, [1, OWN_DPI * 1.5, 60]), (2, [2, OWN_DPI, 40])):
         # Chromium tells a page of an emulated ratio only together with a new size.

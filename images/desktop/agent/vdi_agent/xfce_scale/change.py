@@ -45,8 +45,7 @@ def change_desktop(percent: int, size: list[int]) -> None:
         screen.reload_cursor()
         if split(before["percent"])[0] != split(percent)[0]:
             screen.wait_for_programs(windows)
-        for window in windows:
-            screen.place(window, growth)
+        screen.place(windows, growth)
         if percent == 100:
             path.unlink()
         else:

@@ -9,6 +9,7 @@ from vdi_agent.xfce_scale import run
 _OUTPUT = "VNC-0"
 _PANEL_SECONDS = 10
 _PROGRAM_SECONDS = 4
+_XFWM_SECONDS = 4
 _SIZED_BY_XFWM = re.compile(r"TYPE_DESKTOP|TYPE_DOCK|FULLSCREEN|MAXIMIZED.*MAXIMIZED")
 
 
@@ -68,16 +69,22 @@ def wait_for_panels(reserved_before: list[int]) -> None:
         last = now
 
 
+def _window(window: str) -> Window | None:
+    """None for a window that has closed."""
+    frame = _numbers(run("xprop", "-id", window, "_NET_FRAME_EXTENTS", check=False))
+    left, _, top, _ = frame or (0, 0, 0, 0)
+    if not (geometry := _geometry("-id", window)):
+        return None
+    x, y, width, height = geometry
+    return Window(window, x - left, y - top, width, height)
+
+
 def windows() -> list[Window]:
     found = []
     for window in re.findall(r"0x[0-9a-f]+", run("xprop", "-root", "_NET_CLIENT_LIST")):
         kind = run("xprop", "-id", window, "_NET_WM_WINDOW_TYPE", "_NET_WM_STATE", check=False)
-        frame = _numbers(run("xprop", "-id", window, "_NET_FRAME_EXTENTS", check=False))
-        left, _, top, _ = frame or (0, 0, 0, 0)
-        # A window that has closed meanwhile has no geometry.
-        if not _SIZED_BY_XFWM.search(kind) and (geometry := _geometry("-id", window)):
-            x, y, width, height = geometry
-            found.append(Window(window, x - left, y - top, width, height))
+        if not _SIZED_BY_XFWM.search(kind) and (placed := _window(window)):
+            found.append(placed)
     return found
 
 
@@ -94,12 +101,33 @@ def wait_for_programs(windows: list[Window]) -> None:
             time.sleep(0.1)
 
 
-def place(window: Window, growth: float) -> None:
+def place(windows: list[Window], growth: float) -> None:
+    """Returns once xfwm4 has acted. wmctrl only asks it to, and fit-windows would put a window back that it still
+    found in its old place.
+
+    xfwm4 may refuse a place, so the wait has an end.
+    """
+    moves = [(_window(window.id), _grown(window, growth)) for window in windows]
+    for _, wanted in moves:
+        # Gravity 1 makes the position that of the frame's top left corner.
+        run("wmctrl", "-i", "-r", wanted.id, "-e", ",".join(map(str, (1, *wanted[1:]))), check=False)
+    deadline = time.monotonic() + _XFWM_SECONDS
+    for before, wanted in moves:
+        while not _has_moved(before, wanted) and time.monotonic() < deadline:
+            time.sleep(0.1)
+
+
+def _grown(window: Window, growth: float) -> Window:
     # xfwm4 rounds a terminal's size down to whole characters, which would cost it a line at each change.
     hints = run("xprop", "-id", window.id, "WM_NORMAL_HINTS", check=False)
     steps = _numbers("".join(re.findall(r"resize increment: .*", hints))) or [0, 0]
     extra = [0, 0, *(step // 2 if step > 4 else 0 for step in steps)]
     numbers = (round(number * growth) + more for number, more in zip(window[1:], extra, strict=True))
-    # wmctrl takes -1 for "as it is", and gravity 1 for the frame's top left corner.
-    geometry = ",".join(str(max(0, number)) for number in numbers)
-    run("wmctrl", "-i", "-r", window.id, "-e", f"1,{geometry}", check=False)
+    # wmctrl takes -1 for "as it is".
+    return Window(window.id, *(max(0, number) for number in numbers))
+
+
+def _has_moved(before: Window | None, wanted: Window) -> bool:
+    """A program limits its window's size, so at the wanted position any change counts."""
+    now = _window(wanted.id)
+    return now is None or now == wanted or (now != before and (now.x, now.y) == (wanted.x, wanted.y))
