@@ -27,6 +27,7 @@ from vdi_testkit.clusters import (
 )
 from vdi_testkit.clusters.local import free_ports
 from vdi_testkit.kube import Kube, name_of
+from vdi_testkit.kubectl import Kubectl
 from vdi_testkit.system_packages import SystemPackageError, ensure_programs
 from vdi_testkit.waiting import eventually
 
@@ -136,6 +137,40 @@ def test_a_component_that_cannot_start_is_named_with_its_log(tmp_path, monkeypat
 
     assert descendants(os.getpid()) <= earlier
     assert not list((cache_dir() / "clusters").iterdir())
+
+
+def add_crd(cluster, kind):
+    plural, schema = f"{kind.lower()}s", {"openAPIV3Schema": {"type": "object"}}
+    spec = {
+        "group": "example.com",
+        "scope": "Namespaced",
+        "names": {"kind": kind, "plural": plural},
+        "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+    }
+    Kube(cluster.kubeconfig).create("CustomResourceDefinition", f"{plural}.example.com", spec=spec)
+    Kubectl(cluster)("wait", f"crd/{plural}.example.com", "--for=condition=Established")
+    cluster.discover_new_kinds()
+
+
+@pytest.mark.slow
+@pytest.mark.own_cluster
+@pytest.mark.api_only
+def test_a_new_kind_may_own_objects_as_soon_as_it_is_discovered():
+    with EnvtestCluster() as cluster:
+        kube = Kube(cluster.kubeconfig).within("default")
+        resources = ["configmaps", "gadgets/finalizers", "widgets/finalizers"]
+        kube.create("Role", "maker", rules=[{"apiGroups": ["*"], "resources": resources, "verbs": ["*"]}])
+        Kubectl(cluster, "default")("create", "rolebinding", "maker", "--role=maker", "--user=maker")
+
+        # The first child makes admission take its copy of discovery, which then lacks the second kind.
+        for kind in ("Gadget", "Widget"):
+            add_crd(cluster, kind)
+            owner = {"apiVersion": "example.com/v1", "kind": kind, "name": "one", "uid": "one"}
+            metadata = {"name": kind.lower(), "ownerReferences": [owner | {"blockOwnerDeletion": True}]}
+            made = kube.request(
+                "POST", kube.path("ConfigMap"), {"metadata": metadata}, {"Impersonate-User": "maker"}
+            )
+            assert made["metadata"]["ownerReferences"][0]["kind"] == kind
 
 
 def pvc_spec(size, **more):

@@ -130,12 +130,11 @@ def test_locks_and_holds_apply_from_the_moment_an_api_server_starts_and_stop_nob
     with locked(kube, LENA.upper(), hold=True, message="Call us."):
         await_listing(kube)
         with operator.stopped(), locks_undiscoverable(cluster, kube):
-            cluster.restart_api_server()
+            cluster.restart_api_server(wait_for_admission=False)
 
             assert is_held(kube, hers)
             assert "Call us." in write_as(kube, LENA, "PATCH", "VDISession", "lena", LABEL)
             assert write_as(kube, OTTO, "PATCH", "VDISession", "otto", LABEL) == ""
             assert deletes(kube, his) == ["", ""]
 
-    # Until it has found the CRDs, the API server also refuses a session's children, which would fail the next test.
-    desktops.create("next").reaches("Running", timeout=120)
+    desktops.running("next")

@@ -81,8 +81,11 @@ class Cluster(ABC):
         """A file of JSON lines, one for each finished write by a service account outside kube-system."""
         raise NotImplementedError(Feature.OWN_CONTROL_PLANE)
 
-    def restart_api_server(self) -> None:
-        """Kill the API server and return once its successor serves, at the same address."""
+    def restart_api_server(self, *, wait_for_admission: bool = True) -> None:
+        """Kill the API server and return once its successor serves, at the same address.
+
+        Without `wait_for_admission`, the successor may refuse the children of custom resources for 30 s more.
+        """
         raise NotImplementedError(Feature.OWN_CONTROL_PLANE)
 
     def restart_etcd(self) -> None:
@@ -90,7 +93,7 @@ class Cluster(ABC):
         raise NotImplementedError(Feature.OWN_CONTROL_PLANE)
 
     def discover_new_kinds(self) -> None:
-        """Make garbage collection and quota notice new CRDs now, which would otherwise take up to 30 s."""
+        """Return once garbage collection, quota and admission know new CRDs, which each looks for every 30 s."""
         return
 
     def dial(self, address: str, port: int, timeout: float = 5) -> socket.socket:

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from vdi_testkit.binaries import DEFAULT_KUBERNETES_VERSION, BinaryError
-from vdi_testkit.clusters import collector, port_forward
+from vdi_testkit.clusters import admission, collector, port_forward
 from vdi_testkit.clusters.base import Cluster, ClusterError
 
 
@@ -61,6 +61,7 @@ class ExternalCluster(Cluster):
         kinds = set(self._ask("get", "crds", "--output=jsonpath={.items[*].metadata.uid}").split())
         if not kinds <= self._discovered:
             collector.wait_for_discovery(self._ask)
+            admission.wait_for_discovery(self)
         self._discovered = kinds
 
     def dial(self, address: str, port: int, timeout: float = 5) -> socket.socket:

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from vdi_testkit.binaries import DEFAULT_KUBERNETES_VERSION, BinaryError, kubernetes_program
+from vdi_testkit.clusters import admission
 from vdi_testkit.clusters.api import ApiError
 from vdi_testkit.clusters.base import Cluster, ClusterError, Feature
 from vdi_testkit.clusters.control_plane import PROGRAMS, ControlPlane, Placement
@@ -59,21 +60,28 @@ class LocalCluster(Cluster):
     def audit_log(self) -> Path:
         return self._control_plane.audit_log
 
-    def restart_api_server(self) -> None:
+    def restart_api_server(self, *, wait_for_admission: bool = True) -> None:
         self._control_plane.restart_api_server()
+        if wait_for_admission:
+            admission.wait_for_discovery(self)
 
     def restart_etcd(self) -> None:
         self._control_plane.restart_etcd()
+        admission.wait_for_discovery(self)
 
     def back_up_etcd(self) -> Path:
-        return self._control_plane.back_up_etcd()
+        backup = self._control_plane.back_up_etcd()
+        admission.wait_for_discovery(self)
+        return backup
 
     def restore_etcd(self, backup: Path) -> None:
         """Undo every write since the backup. The resourceVersions go back too."""
         self._control_plane.restore_etcd(backup)
+        admission.wait_for_discovery(self)
 
     def discover_new_kinds(self) -> None:
         self._control_plane.restart_controllers()
+        admission.wait_for_discovery(self)
 
     @abstractmethod
     def _boot(self, unique_name: str) -> None:

@@ -136,7 +136,7 @@ def check_unused(cluster: Cluster) -> None:
 
 
 def wait_for_crds(cluster: Cluster) -> None:
-    """Wait until the chart's CRDs are served, and the garbage collector has noticed them.
+    """Wait until the chart's CRDs are served, and the garbage collector and admission have noticed them.
 
     An earlier release's chart has fewer, so this waits for those that have been created.
     """
